@@ -1,0 +1,12 @@
+//! Ids and quantities that the scheduler, the wire and the node all speak of.
+
+mod exit;
+mod ids;
+mod resource;
+pub mod text;
+mod time;
+
+pub use exit::ExitStatus;
+pub use ids::{AppId, AttemptId, ContainerId, NodeId, ParseIdError};
+pub use resource::Resource;
+pub use time::Time;
