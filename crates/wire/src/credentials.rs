@@ -1,0 +1,181 @@
+//! Hadoop's credentials file, which carries tokens and secrets into a container.
+
+use prost::Message;
+
+use crate::convert::Malformed;
+use crate::proto::{self, Token};
+
+const MAGIC: &[u8] = b"HDTS";
+const WRITABLE_FORMAT: u8 = 0;
+const PROTOBUF_FORMAT: u8 = 1;
+/// A length above 127 starts with this byte less the number of big-endian bytes that follow.
+const LENGTH_MARKER: u8 = 0x90;
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Credentials {
+    tokens: Vec<(Vec<u8>, Token)>,
+    secrets: Vec<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Credentials {
+    /// Reads either format. No bytes at all mean no credentials.
+    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        match bytes.strip_prefix(MAGIC) {
+            None if bytes.is_empty() => Some(Self::default()),
+            Some([WRITABLE_FORMAT, body @ ..]) => Reader(body).credentials(),
+            Some([PROTOBUF_FORMAT, body @ ..]) => {
+                proto::Credentials::decode_length_delimited(body).ok().and_then(Self::from_message)
+            }
+            _ => None,
+        }
+        .ok_or_else(|| {
+            Malformed(
+                "the tokens are not in the form Credentials.writeTokenStorageToStream writes"
+                    .into(),
+            )
+        })
+    }
+
+    fn from_message(message: proto::Credentials) -> Option<Self> {
+        let tokens = message.tokens.into_iter().map(|kv| Some((kv.alias.into(), kv.token?)));
+        let secrets = message.secrets.into_iter().map(|kv| Some((kv.alias.into(), kv.secret?)));
+        Some(Self {
+            tokens: tokens.collect::<Option<_>>()?,
+            secrets: secrets.collect::<Option<_>>()?,
+        })
+    }
+
+    /// Writes the older format, which every Hadoop version reads.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = [MAGIC, &[WRITABLE_FORMAT]].concat();
+        put_length(&mut out, self.tokens.len());
+        for (alias, Token { identifier, password, kind, service }) in &self.tokens {
+            for field in [alias, identifier, password, kind.as_bytes(), service.as_bytes()] {
+                put_string(&mut out, field);
+            }
+        }
+        put_length(&mut out, self.secrets.len());
+        for (alias, secret) in &self.secrets {
+            put_string(&mut out, alias);
+            put_string(&mut out, secret);
+        }
+        out
+    }
+
+    /// Files the token under its service, replacing any that was there.
+    pub fn add_token(&mut self, token: Token) {
+        self.tokens.retain(|(alias, _)| alias != token.service.as_bytes());
+        self.tokens.push((token.service.clone().into(), token));
+    }
+
+    pub fn token_of_kind(&self, kind: &str) -> Option<&Token> {
+        self.tokens.iter().map(|(_, token)| token).find(|token| token.kind == kind)
+    }
+}
+
+fn put_length(out: &mut Vec<u8>, length: usize) {
+    if length < 128 {
+        return out.push(length as u8);
+    }
+    let bytes = length.to_be_bytes();
+    let significant = &bytes[length.leading_zeros() as usize / 8..];
+    out.push(LENGTH_MARKER - significant.len() as u8);
+    out.extend(significant);
+}
+
+fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_length(out, bytes.len());
+    out.extend(bytes);
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn credentials(mut self) -> Option<Credentials> {
+        let mut credentials = Credentials::default();
+        for _ in 0..self.length()? {
+            let (alias, identifier, password) = (self.string()?, self.string()?, self.string()?);
+            let (kind, service) = (self.text()?, self.text()?);
+            credentials.tokens.push((alias, Token { identifier, password, kind, service }));
+        }
+        for _ in 0..self.length()? {
+            credentials.secrets.push((self.string()?, self.string()?));
+        }
+        Some(credentials)
+    }
+
+    fn length(&mut self) -> Option<usize> {
+        match *self.0.split_off_first()? {
+            small @ 0..128 => Some(small.into()),
+            marker @ 0x8C..LENGTH_MARKER => {
+                let bytes = self.0.split_off(..usize::from(LENGTH_MARKER - marker))?;
+                Some(bytes.iter().fold(0, |length, &byte| length << 8 | usize::from(byte)))
+            }
+            _ => None,
+        }
+    }
+
+    fn string(&mut self) -> Option<Vec<u8>> {
+        let length = self.length()?;
+        self.0.split_off(..length).map(<[u8]>::to_vec)
+    }
+
+    fn text(&mut self) -> Option<String> {
+        String::from_utf8(self.string()?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn token(size: usize, service: &str) -> Token {
+        let (identifier, password) = (vec![7; size], vec![9; 20]);
+        Token { identifier, password, kind: "kind".into(), service: service.into() }
+    }
+
+    #[test]
+    fn empty_credentials_still_have_a_header() {
+        assert_eq!(Credentials::decode(b"").unwrap().encode(), b"HDTS\0\0\0");
+    }
+
+    #[test]
+    fn lengths_are_hadoop_vints() {
+        for (length, bytes) in [(127, &[127][..]), (128, &[0x8F, 128]), (300, &[0x8E, 1, 44])] {
+            let mut out = Vec::new();
+            put_length(&mut out, length);
+            assert_eq!(out, bytes);
+            assert_eq!(Reader(bytes).length(), Some(length));
+        }
+    }
+
+    #[test]
+    fn adding_a_token_keeps_the_others_and_the_secrets() {
+        let entry = |alias: &str, token, secret| proto::CredentialsKv {
+            alias: alias.into(),
+            token,
+            secret,
+        };
+        let message = proto::Credentials {
+            tokens: vec![entry("hdfs", Some(token(300, "hdfs")), None)],
+            secrets: vec![entry("shuffle", None, Some(vec![1, 2]))],
+        };
+        let file = [b"HDTS\x01", &message.encode_length_delimited_to_vec()[..]].concat();
+        let mut credentials = Credentials::decode(&file).unwrap();
+        credentials.add_token(token(1, ""));
+        credentials.add_token(token(2, ""));
+
+        let read = Credentials::decode(&credentials.encode()).unwrap();
+        assert_eq!(read.tokens, [(b"hdfs".to_vec(), token(300, "hdfs")), (vec![], token(2, ""))]);
+        assert_eq!(read.secrets, [(b"shuffle".to_vec(), vec![1, 2])]);
+    }
+
+    #[test]
+    fn every_truncation_is_an_error() {
+        let mut credentials = Credentials::default();
+        credentials.add_token(token(200, "rm"));
+        let file = credentials.encode();
+        assert!((1..file.len()).all(|end| Credentials::decode(&file[..end]).is_err()));
+        assert!(Credentials::decode(b"HDTS\0\x8C\x7F\xFF\xFF\xFF").is_err());
+    }
+}

@@ -1,0 +1,109 @@
+//! Which request belongs to which method, and what answers it.
+
+use prost::Message;
+
+use crate::proto::admin::*;
+use crate::proto::operator::*;
+use crate::proto::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Client,
+    Master,
+    Tracker,
+    Containers,
+    Admin,
+    /// raddle's own calls, served on the client port.
+    Operator,
+}
+
+impl Protocol {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Client => "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB",
+            Self::Master => "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB",
+            Self::Tracker => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
+            Self::Containers => "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
+            Self::Admin => {
+                "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"
+            }
+            Self::Operator => "raddle.OperatorProtocol",
+        }
+    }
+}
+
+/// The request message of one RPC method.
+pub trait Request: Message + Default {
+    const METHOD: &'static str;
+    type Response: Message + Default;
+}
+
+macro_rules! methods {
+    ($($method:literal: $request:ty => $response:ty;)*) => {$(
+        impl Request for $request {
+            const METHOD: &'static str = $method;
+            type Response = $response;
+        }
+    )*};
+}
+
+methods! {
+    // Protocol::Client
+    "getNewApplication": GetNewApplicationRequest => GetNewApplicationResponse;
+    "submitApplication": SubmitApplicationRequest => SubmitApplicationResponse;
+    "getApplicationReport": GetApplicationReportRequest => GetApplicationReportResponse;
+    "getApplications": GetApplicationsRequest => GetApplicationsResponse;
+    "forceKillApplication": KillApplicationRequest => KillApplicationResponse;
+    "failApplicationAttempt": FailApplicationAttemptRequest => FailApplicationAttemptResponse;
+    "updateApplicationPriority":
+        UpdateApplicationPriorityRequest => UpdateApplicationPriorityResponse;
+    "updateApplicationTimeouts":
+        UpdateApplicationTimeoutsRequest => UpdateApplicationTimeoutsResponse;
+    "getApplicationAttemptReport":
+        GetApplicationAttemptReportRequest => GetApplicationAttemptReportResponse;
+    "getApplicationAttempts": GetApplicationAttemptsRequest => GetApplicationAttemptsResponse;
+    "getContainerReport": GetContainerReportRequest => GetContainerReportResponse;
+    "getContainers": GetContainersRequest => GetContainersResponse;
+    "getClusterMetrics": GetClusterMetricsRequest => GetClusterMetricsResponse;
+    "getClusterNodes": GetClusterNodesRequest => GetClusterNodesResponse;
+    "getQueueInfo": GetQueueInfoRequest => GetQueueInfoResponse;
+    "getQueueUserAcls": GetQueueUserAclsInfoRequest => GetQueueUserAclsInfoResponse;
+    "getResourceTypeInfo": GetAllResourceTypeInfoRequest => GetAllResourceTypeInfoResponse;
+    "getClusterNodeLabels": GetClusterNodeLabelsRequest => GetClusterNodeLabelsResponse;
+    "getNodeToLabels": GetNodesToLabelsRequest => GetNodesToLabelsResponse;
+    "getLabelsToNodes": GetLabelsToNodesRequest => GetLabelsToNodesResponse;
+
+    // Protocol::Client and Protocol::Containers
+    "signalToContainer": SignalContainerRequest => SignalContainerResponse;
+
+    // Protocol::Containers
+    "startContainers": StartContainersRequest => StartContainersResponse;
+    "stopContainers": StopContainersRequest => StopContainersResponse;
+    "getContainerStatuses": GetContainerStatusesRequest => GetContainerStatusesResponse;
+
+    // Protocol::Master
+    "registerApplicationMaster":
+        RegisterApplicationMasterRequest => RegisterApplicationMasterResponse;
+    "allocate": AllocateRequest => AllocateResponse;
+    "finishApplicationMaster": FinishApplicationMasterRequest => FinishApplicationMasterResponse;
+
+    // Protocol::Tracker
+    "registerNodeManager": RegisterNodeManagerRequest => RegisterNodeManagerResponse;
+    "nodeHeartbeat": NodeHeartbeatRequest => NodeHeartbeatResponse;
+    "unRegisterNodeManager": UnRegisterNodeManagerRequest => UnRegisterNodeManagerResponse;
+
+    // Protocol::Admin
+    "refreshNodes": RefreshNodesRequest => RefreshNodesResponse;
+    "checkForDecommissioningNodes":
+        CheckForDecommissioningNodesRequest => CheckForDecommissioningNodesResponse;
+    "getGroupsForUser": GetGroupsForUserRequest => GetGroupsForUserResponse;
+    "addToClusterNodeLabels": AddToClusterNodeLabelsRequest => AddToClusterNodeLabelsResponse;
+    "removeFromClusterNodeLabels":
+        RemoveFromClusterNodeLabelsRequest => RemoveFromClusterNodeLabelsResponse;
+    "replaceLabelsOnNodes": ReplaceLabelsOnNodeRequest => ReplaceLabelsOnNodeResponse;
+
+    // Protocol::Operator
+    "listNodes": ListNodesRequest => JsonResponse;
+    "explain": ExplainRequest => JsonResponse;
+    "overrideHost": OverrideHostRequest => JsonResponse;
+}

@@ -1,0 +1,84 @@
+//! Frames: a big-endian length, then protobuf messages, each with its own length in front.
+
+use std::io;
+
+use bytes::{Buf, Bytes, BytesMut};
+use prost::Message;
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+/// The largest frame, as `ipc.maximum.data.length` has it by default.
+pub const MAX_FRAME: usize = 128 << 20;
+/// The largest frame from a peer that has not yet said who it is.
+pub const MAX_LOGIN_FRAME: usize = 64 << 10;
+const READ_SIZE: usize = 1024;
+
+pub fn invalid(what: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what.into())
+}
+
+/// Bytes received and not yet used. It grows as bytes arrive, never by a declared length.
+#[derive(Default)]
+pub struct Inbound(BytesMut);
+
+impl Inbound {
+    /// Safe to cancel, like [`Self::frame`].
+    pub async fn exactly(
+        &mut self,
+        from: &mut (impl AsyncRead + Unpin),
+        length: usize,
+    ) -> io::Result<Bytes> {
+        self.fill(from, length).await?;
+        Ok(self.0.split_to(length).freeze())
+    }
+
+    /// Safe to cancel: a partly received frame stays in the buffer.
+    pub async fn frame(
+        &mut self,
+        from: &mut (impl AsyncRead + Unpin),
+        limit: usize,
+    ) -> io::Result<Frame> {
+        self.fill(from, 4).await?;
+        let length = (&self.0[..]).get_u32() as usize;
+        if length > limit {
+            return Err(invalid(format!("a frame of {length} bytes is over the limit of {limit}")));
+        }
+        let frame = self.exactly(from, 4 + length).await?.slice(4..);
+        if length > MAX_LOGIN_FRAME {
+            // Otherwise one large frame would pin its buffer for the life of the connection.
+            self.0 = BytesMut::from(&self.0[..]);
+        }
+        Ok(Frame(frame))
+    }
+
+    async fn fill(&mut self, from: &mut (impl AsyncRead + Unpin), length: usize) -> io::Result<()> {
+        while self.0.len() < length {
+            self.0.reserve(READ_SIZE);
+            if from.read_buf(&mut self.0).await? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The messages of one frame that have not been taken yet.
+pub struct Frame(Bytes);
+
+impl Frame {
+    pub fn take<M: Message + Default>(&mut self) -> io::Result<M> {
+        M::decode_length_delimited(&mut self.0).map_err(|error| invalid(error.to_string()))
+    }
+}
+
+/// Appends a frame whose messages `fill` writes with [`put`].
+pub fn write_frame(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend([0; 4]);
+    fill(out);
+    let length = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+}
+
+pub fn put(out: &mut Vec<u8>, message: &impl Message) {
+    message.encode_length_delimited(out).expect("a Vec grows as needed");
+}
