@@ -1,0 +1,23 @@
+//! Hadoop's configuration files, read by the rules of Hadoop 3.4.2's `Configuration` class.
+//!
+//! Load a [`Configuration`], then turn it into typed settings through a [`Reader`], which
+//! collects every [`Problem`] and knows which keys nobody asked for.
+
+mod address;
+mod configuration;
+mod file;
+mod hosts;
+mod node;
+mod problem;
+mod reader;
+mod site;
+mod variables;
+
+pub use address::{Address, RmAddresses};
+pub use configuration::{Configuration, parse_override};
+pub use hosts::{HostList, TopologyTable};
+pub use node::NodeSettings;
+pub use problem::{Origin, Problem, Severity};
+pub use reader::Reader;
+pub use site::site_xml;
+pub use variables::login_name;
