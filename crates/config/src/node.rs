@@ -28,7 +28,7 @@ pub struct NodeSettings {
     pub label: Option<String>,
     /// Variables that containers inherit from the node's own environment.
     pub inherited_env: Vec<String>,
-    /// Variables set in every container, whatever the application says.
+    /// Variables for every container, appended to any value that the application gives them.
     pub admin_env: Vec<(String, String)>,
     pub enforce_memory: bool,
     pub monitor_interval: Duration,
