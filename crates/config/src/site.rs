@@ -24,6 +24,8 @@ pub(crate) struct Property {
 pub(crate) struct Site {
     pub(crate) properties: Vec<Property>,
     pub(crate) warnings: Vec<Problem>,
+    /// Hadoop resolves every include against the outermost file, even one in an included file.
+    folder: PathBuf,
     /// The chain of includes being read, as canonical paths.
     open: Vec<PathBuf>,
     includes: usize,
@@ -31,7 +33,8 @@ pub(crate) struct Site {
 
 impl Site {
     pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
-        let mut site = Self::default();
+        let folder = path.parent().unwrap_or(path).into();
+        let mut site = Self { folder, ..Self::default() };
         site.add_file(path)?;
         Ok(site)
     }
@@ -97,11 +100,14 @@ impl Site {
         let Some(target) = local_path(href) else {
             return refuse("which is not a local file; copy it here and include it by its path");
         };
-        let target = file.path.parent().unwrap_or(Path::new("")).join(target);
+        let target = self.folder.join(target);
         if !target.exists() {
             return match include.children().find(|node| node.tag_name().name() == "fallback") {
                 Some(fallback) => self.add_children(file, fallback),
-                None => refuse("which does not exist; correct the path or add <xi:fallback/>"),
+                None => refuse(&format!(
+                    "but {} does not exist; correct the path or add <xi:fallback/>",
+                    target.display()
+                )),
             };
         }
         if self.open.contains(&canonical(&target)) {

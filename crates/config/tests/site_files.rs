@@ -93,14 +93,14 @@ fn a_deprecated_key_is_an_alias() {
 }
 
 #[test]
-fn includes_are_relative_and_fall_back_only_when_missing() {
+fn includes_start_from_the_site_file_and_fall_back_only_when_missing() {
     let include = |href: &str, key: &str| {
         let fallback = property(key, "fallback");
         format!("<xi:include href='{href}'><xi:fallback>{fallback}</xi:fallback></xi:include>")
     };
     let conf = load(&[
         ("yarn-site.xml", site(&(include("sub/one.xml", "a") + &include("absent.xml", "b")))),
-        ("sub/one.xml", site("<xi:include href='two.xml'/>")),
+        ("sub/one.xml", site("<xi:include href='sub/two.xml'/>")),
         ("sub/two.xml", site(&property("c", "included"))),
     ])
     .unwrap();
