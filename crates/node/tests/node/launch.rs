@@ -48,6 +48,13 @@ async fn the_command_passes_through_two_shells() {
 }
 
 #[tokio::test]
+async fn a_working_folder_is_deleted_even_if_made_read_only() {
+    let cluster = Cluster::start(&[]).await;
+    let script = "mkdir -p a/b && touch a/b/c && chmod 0 a/b && chmod 500 a . && echo -n $PWD";
+    until_gone(cluster.output(&shell(script)).await.as_ref()).await;
+}
+
+#[tokio::test]
 async fn the_token_file_is_private_and_never_empty() {
     let cluster = Cluster::start(&[]).await;
     let mut context = shell("f=$HADOOP_TOKEN_FILE_LOCATION; stat -c '%a %s' $f; head -c 4 $f");
