@@ -10,7 +10,9 @@ mod hosts;
 mod node;
 mod problem;
 mod reader;
+mod rm;
 mod site;
+mod source;
 mod variables;
 
 pub use address::{Address, RmAddresses};
@@ -19,5 +21,7 @@ pub use hosts::{HostList, TopologyTable};
 pub use node::NodeSettings;
 pub use problem::{Origin, Problem, Severity};
 pub use reader::Reader;
+pub use rm::{Acl, HostFiles, RmSettings, Topology};
 pub use site::site_xml;
+pub use source::Source;
 pub use variables::login_name;

@@ -1,6 +1,136 @@
-//! The ResourceManager as a deterministic state machine.
+//! The ResourceManager as a deterministic state machine. It has no clock, threads, files or
+//! sockets, so any run can be replayed.
 
+mod app;
+mod audit;
+mod cluster;
+mod container;
+mod explain;
+mod handlers;
 pub mod health;
 mod keys;
+mod lifecycle;
+mod refusal;
+mod schedule;
+mod settings;
+mod standings;
+#[cfg(test)]
+mod testing;
+mod views;
 
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Time};
+use rustc_hash::FxHashMap;
+
+pub use app::attempt::{Attempt, AttemptState, LaunchFault, Registration};
+pub use app::logs::LogStatus;
+pub use app::submission::{Opaque, Submission};
+pub use app::{App, AppState, FinalStatus};
+pub use cluster::host_rules::HostRules;
+pub use cluster::node::{NodeReport, NodeState, Orders, Utilization, Vitals};
+pub use container::{Completion, Container, Grant, Signal};
+pub use explain::{AttemptStory, Detail};
+pub use handlers::admin::Decommission;
+pub use handlers::master::{Allocation, Demand, Welcome};
+pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply};
 pub use keys::{HostKey, PartitionKey, UserKey};
+pub use refusal::{Refusal, RefusalKind};
+pub use schedule::asks::{ANYWHERE, AskKey, AskRow};
+pub use schedule::queue::{QUEUE, QueueReport};
+pub use settings::{Avoidance, HealthMode, Settings, Sizes};
+
+/// All that the ResourceManager knows.
+///
+/// Feed it events through the `on_*` methods, each with the current time. After any number of
+/// them, call [`schedule`](Self::schedule) until it returns false, and carry out everything from
+/// [`poll_effect`](Self::poll_effect). Call [`on_tick`](Self::on_tick) by
+/// [`next_tick`](Self::next_tick).
+pub struct Core {
+    settings: Settings,
+    /// Also the first half of every application id issued.
+    started: Time,
+    last_app_number: i32,
+    cluster: cluster::Cluster,
+    host_rules: HostRules,
+    users: keys::Table<UserKey, Arc<str>>,
+    apps: FxHashMap<AppId, App>,
+    live_apps: BTreeSet<AppId>,
+    /// Oldest first.
+    ended_apps: VecDeque<AppId>,
+    containers: FxHashMap<ContainerId, Container>,
+    queue: schedule::queue::Queue,
+    lines: schedule::lines::Lines,
+    /// Where the next search for room starts, so that work spreads over equal nodes.
+    next_node: keys::NodeKey,
+    health: health::Health,
+    /// The hosts on probation for anyone, each with the container now testing it.
+    trials: BTreeMap<HostKey, Option<ContainerId>>,
+    next_sweep: Time,
+    next_container_sweep: Time,
+    effects: VecDeque<Effect>,
+}
+
+/// Something for the world outside to do.
+pub enum Effect {
+    /// Start an AM, then report with [`Core::on_launch_result`].
+    Launch(Launch),
+    /// Stop an AM now; its node would hear of it only at its next heartbeat.
+    StopMaster {
+        container: ContainerId,
+        node: NodeId,
+        user: Arc<str>,
+    },
+    /// From now until `AttemptEnded`, this attempt's AMRM token is good.
+    AttemptStarted(AttemptId),
+    AttemptEnded(AttemptId),
+    /// A line for the operator's log. It may hold users' text.
+    Info(String),
+    Warning(String),
+}
+
+pub struct Launch {
+    pub grant: Grant,
+    pub user: Arc<str>,
+    pub submitted: Time,
+    pub context: Opaque,
+    pub log_aggregation: Option<Opaque>,
+}
+
+impl Core {
+    pub fn new(settings: Settings, host_rules: HostRules, now: Time) -> Self {
+        Self {
+            started: now,
+            last_app_number: 0,
+            cluster: cluster::Cluster::new(settings.sizes),
+            host_rules,
+            users: keys::Table::default(),
+            apps: FxHashMap::default(),
+            live_apps: BTreeSet::new(),
+            ended_apps: VecDeque::new(),
+            containers: FxHashMap::default(),
+            queue: schedule::queue::Queue::default(),
+            lines: schedule::lines::Lines::default(),
+            next_node: keys::NodeKey(0),
+            health: health::Health::new(settings.health.clone()),
+            trials: BTreeMap::new(),
+            next_sweep: now,
+            next_container_sweep: now,
+            effects: VecDeque::new(),
+            settings,
+        }
+    }
+
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    fn info(&mut self, line: String) {
+        self.effects.push_back(Effect::Info(line));
+    }
+
+    fn warn(&mut self, line: String) {
+        self.effects.push_back(Effect::Warning(line));
+    }
+}

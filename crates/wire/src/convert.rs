@@ -144,6 +144,13 @@ impl From<i32> for proto::Priority {
     }
 }
 
+impl proto::FinalApplicationStatus {
+    /// As Hadoop prints it: `SUCCEEDED`.
+    pub fn name(self) -> &'static str {
+        self.as_str_name().trim_start_matches("APP_")
+    }
+}
+
 impl proto::StringStringMap {
     pub fn new(key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { key: Some(key.into()), value: Some(value.into()) }

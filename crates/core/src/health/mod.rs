@@ -169,6 +169,11 @@ impl Health {
         }
     }
 
+    pub fn is_on_probation_for_anyone(&self, host: HostKey) -> bool {
+        let mut verdicts = self.hosts.get(host.index()).into_iter().flat_map(Host::verdicts);
+        verdicts.any(|verdict| verdict.in_force == Standing::Probation)
+    }
+
     pub fn last_success(&self, host: HostKey) -> Option<Time> {
         self.hosts.get(host.index())?.evidence.last_success
     }

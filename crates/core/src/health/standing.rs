@@ -55,7 +55,7 @@ impl fmt::Display for Standing {
 pub struct Badness {
     pub standing: Standing,
     /// An admin's word outweighs any score.
-    pub(super) quarantined_by_admin: bool,
+    pub(crate) quarantined_by_admin: bool,
     /// Whole points only, so that traces of old evidence do not decide placement.
     pub(super) points: u32,
     /// Includes failures that are not yet, or never will be, held against the host.

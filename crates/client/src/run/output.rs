@@ -1,0 +1,134 @@
+//! Brings the tasks' output back. Each task's wrapper connects to us and follows its own log
+//! files, so this needs nothing of a node but bash and coreutils.
+
+use std::ffi::OsString;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use raddle_config::Address;
+use subtle::ConstantTimeEq;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+use crate::shell;
+
+/// A longer line is passed on in pieces.
+const MAX_LINE: usize = 64 << 10;
+/// What a wrapper writes to its log when it cannot connect, before our address.
+pub const CUT_OFF: &str = "this node cannot reach `raddle run` at";
+const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub task: u32,
+    pub stream: Stream,
+    /// Whole lines, unless one is very long or the stream ends without a line break. Empty when
+    /// the stream has closed.
+    pub bytes: Vec<u8>,
+}
+
+pub struct Collector {
+    address: SocketAddr,
+    /// Only our own tasks know it.
+    secret: Arc<str>,
+    acceptor: JoinHandle<()>,
+    pub outputs: mpsc::Receiver<Output>,
+}
+
+impl Collector {
+    /// Listens on the interface that faces the ResourceManager, which its nodes can reach too.
+    pub async fn start(towards: &Address) -> io::Result<Self> {
+        let peers = tokio::net::lookup_host((&*towards.host, towards.port)).await?;
+        let peer = peers.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?;
+        // Connecting a UDP socket sends nothing; it only picks the route.
+        let probe = UdpSocket::bind(if peer.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
+        probe.connect(peer).await?;
+        let listener = TcpListener::bind((probe.local_addr()?.ip(), 0)).await?;
+        let secret = Arc::<str>::from(format!("{:032x}", rand::random::<u128>()));
+        let (sender, outputs) = mpsc::channel(16);
+        let address = listener.local_addr()?;
+        Ok(Self {
+            address,
+            acceptor: tokio::spawn(accept(listener, secret.clone(), sender)),
+            secret,
+            outputs,
+        })
+    }
+
+    /// After this, `outputs` closes as soon as the open streams have.
+    pub fn stop_accepting(&self) {
+        self.acceptor.abort();
+    }
+
+    /// Waiting for our answer before it starts means that no task ends with its output unclaimed.
+    pub fn script(&self, task: u32, command: &[OsString]) -> Vec<u8> {
+        let (secret, address) = (&self.secret, self.address);
+        let socket = format!("/dev/tcp/{}/{}", address.ip(), address.port());
+        let before = format!(
+            "exec 3<>{socket} 4<>{socket} && echo {secret} {task} out >&3 && echo {secret} {task} err >&4 &&
+             read -r -u 3 && read -r -u 4 || {{ echo '{CUT_OFF} {address}' >&2; exit 1; }}
+             (trap - INT QUIT; exec -- "
+        );
+        let after = br#" 3>&- 4>&-) & task=$!
+            tail -c +1 -f -s 0.05 --pid=$task "$log/stdout" >&3 &
+            tail -c +1 -f -s 0.05 --pid=$task "$log/stderr" >&4 &
+            wait $task 2>/dev/null; status=$?; wait; exit $status"#;
+        [before.as_bytes(), &shell::quoted(command), after].concat()
+    }
+}
+
+impl Drop for Collector {
+    fn drop(&mut self) {
+        self.stop_accepting();
+    }
+}
+
+async fn accept(listener: TcpListener, secret: Arc<str>, outputs: mpsc::Sender<Output>) {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => drop(tokio::spawn(follow(socket, secret.clone(), outputs.clone()))),
+            // Out of files: finishing tasks will free some.
+            Err(_) => sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn follow(socket: TcpStream, secret: Arc<str>, outputs: mpsc::Sender<Output>) -> Option<()> {
+    let (mut socket, mut greeting) = (BufReader::new(socket), String::new());
+    timeout(GREETING_TIMEOUT, (&mut socket).take(100).read_line(&mut greeting)).await.ok()?.ok()?;
+    let (task, stream) = match greeting.split_whitespace().collect::<Vec<_>>()[..] {
+        [claim, ..] if claim.as_bytes().ct_ne(secret.as_bytes()).into() => return None,
+        [_, task, "out"] => (task.parse().ok()?, Stream::Stdout),
+        [_, task, "err"] => (task.parse().ok()?, Stream::Stderr),
+        _ => return None,
+    };
+    socket.write_all(b"\n").await.ok()?;
+
+    let send = async |bytes| outputs.send(Output { task, stream, bytes }).await.ok();
+    let mut pending = Vec::new();
+    loop {
+        pending.reserve(8 << 10);
+        if socket.read_buf(&mut pending).await.unwrap_or(0) == 0 {
+            break;
+        }
+        let whole = pending.iter().rposition(|&byte| byte == b'\n').map(|last| last + 1);
+        if let Some(end) = whole.or((pending.len() >= MAX_LINE).then_some(pending.len())) {
+            send(pending.drain(..end).collect()).await?;
+        }
+    }
+    if !pending.is_empty() {
+        send(pending).await?;
+    }
+    send(Vec::new()).await
+}

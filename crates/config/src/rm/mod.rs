@@ -1,0 +1,149 @@
+//! The ResourceManager's settings.
+
+mod nodes;
+mod scheduling;
+#[cfg(test)]
+mod tests;
+mod unsupported;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use raddle_core::{HostRules, Settings};
+
+pub use self::nodes::{HostFiles, Topology};
+use crate::reader::split_list;
+use crate::{Address, Reader, RmAddresses};
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+#[derive(Clone, Debug)]
+pub struct RmSettings {
+    pub core: Settings,
+    pub addresses: RmAddresses,
+    /// Where to listen, if not on the addresses' own hosts.
+    pub bind_host: Option<String>,
+    pub heartbeat_interval: Duration,
+    pub host_rules: HostRules,
+    pub topology: Topology,
+    /// How long a node has to take an AM.
+    pub launch_timeout: Duration,
+    pub container_key_interval: Duration,
+    pub node_key_interval: Duration,
+    pub master_key_interval: Duration,
+    pub admins: Acl,
+    /// Whom each proxy user may act for.
+    pub proxy_users: BTreeMap<String, Acl>,
+    /// Hadoop's standalone proxy server, for tracking URLs.
+    pub web_proxy: Option<Address>,
+    /// The version that nodes are told, since they may demand a minimum.
+    pub hadoop_version: String,
+    pub max_tags: usize,
+    pub max_tag_length: usize,
+}
+
+impl RmSettings {
+    /// Also reports each ResourceManager key that is set and not honoured.
+    pub fn read(reader: &mut Reader<'_>) -> Self {
+        reader.refuse_kerberos();
+        let core = scheduling::read(reader);
+        let (node_expiry, master_expiry) = (core.node_expiry, core.master_expiry);
+        let settings = Self {
+            core,
+            addresses: RmAddresses::read(reader),
+            bind_host: reader.string(&key("bind-host")),
+            heartbeat_interval: heartbeat_interval(reader),
+            host_rules: HostFiles::read(reader).rules,
+            topology: Topology::read(reader),
+            launch_timeout: positive_millis(reader, "yarn.client.nodemanager-connect.max-wait-ms")
+                .unwrap_or(Duration::from_secs(30)),
+            container_key_interval: key_interval(reader, "container-tokens", node_expiry),
+            node_key_interval: key_interval(reader, "nm-tokens", node_expiry),
+            master_key_interval: key_interval(reader, "am-rm-tokens", master_expiry),
+            admins: reader
+                .untrimmed("yarn.admin.acl")
+                .map_or(Acl::everyone(), |acl| Acl::parse(&acl)),
+            proxy_users: proxy_users(reader),
+            web_proxy: reader.address("yarn.web-proxy.address", 9099),
+            hadoop_version: reader.string("raddle.hadoop-version").unwrap_or("3.4.2".into()),
+            max_tags: reader.int_in(&key("application.max-tags"), 0..=10_000).unwrap_or(10),
+            max_tag_length: reader
+                .int_in(&key("application.max-tag.length"), 0..=10_000)
+                .unwrap_or(100),
+        };
+        unsupported::report(reader);
+        settings
+    }
+}
+
+fn key(name: &str) -> String {
+    format!("yarn.resourcemanager.{name}")
+}
+
+fn positive_millis(reader: &mut Reader<'_>, key: &str) -> Option<Duration> {
+    reader.int_in(key, 1..=i32::MAX as u64).map(Duration::from_millis)
+}
+
+fn heartbeat_interval(reader: &mut Reader<'_>) -> Duration {
+    positive_millis(reader, &key("nodemanagers.heartbeat-interval-ms"))
+        .unwrap_or(Duration::from_secs(1))
+}
+
+/// A new key takes one and a half expiry intervals to reach everyone, and the old one must stay
+/// good for as long again.
+fn key_interval(reader: &mut Reader<'_>, kind: &str, expiry: Duration) -> Duration {
+    let key = key(&format!("{kind}.master-key-rolling-interval-secs"));
+    let interval = reader.int_in(&key, 1..=i32::MAX as u64).map_or(DAY, Duration::from_secs);
+    if interval <= 3 * expiry {
+        let least = (3 * expiry).as_secs() + 1;
+        let message = format!(
+            "keys would roll before every holder has the last one; use at least {least}, which is \
+             over three times the liveness expiry interval"
+        );
+        reader.error(&key, message);
+    }
+    interval
+}
+
+/// Hadoop's access list: users, a space, then groups. `*` is everyone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Acl {
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+}
+
+impl Acl {
+    fn everyone() -> Self {
+        Self::parse("*")
+    }
+
+    fn parse(text: &str) -> Self {
+        let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
+        Self { users: split_list(users), groups: split_list(groups) }
+    }
+
+    /// Whether it admits the user whatever their groups.
+    pub fn names(&self, user: &str) -> bool {
+        self.users.iter().any(|name| name == user || name == "*")
+            || self.groups.iter().any(|group| group == "*")
+    }
+}
+
+fn proxy_users(reader: &mut Reader<'_>) -> BTreeMap<String, Acl> {
+    let mut proxies = BTreeMap::<String, Acl>::new();
+    // The ResourceManager's own keys come last, so they win.
+    for prefix in ["hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."] {
+        for key in reader.configuration().keys(prefix) {
+            let Some((proxy, kind)) = key[prefix.len()..].rsplit_once('.') else { continue };
+            let (acl, list) =
+                (proxies.entry(proxy.into()).or_default(), reader.list(key).unwrap_or_default());
+            match kind {
+                "users" => acl.users = list,
+                "groups" => acl.groups = list,
+                "hosts" if list == ["*"] => {}
+                _ => reader.warn(key, "is not enforced: a proxy user may connect from any host; restrict the client port with a firewall"),
+            }
+        }
+    }
+    proxies
+}

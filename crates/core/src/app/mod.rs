@@ -1,0 +1,212 @@
+//! One application, from its submission until it is forgotten.
+
+pub mod attempt;
+pub mod logs;
+pub mod submission;
+pub mod trouble;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::attempt::{Attempt, AttemptState};
+use self::logs::NodeLogs;
+use self::submission::Submission;
+use self::trouble::Troubles;
+use crate::container::Completion;
+use crate::handlers::master::Allocation;
+use crate::keys::{NodeKey, PartitionKey, UserKey};
+use crate::schedule::asks::{Ask, AskKey, AskRow};
+use crate::schedule::lines::{Ticket, Turn};
+use crate::settings::Avoidance;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AppState {
+    Accepted,
+    Running,
+    /// Its AM unregistered. [`FinalStatus`] says whether the job itself succeeded.
+    Finished,
+    Failed,
+    Killed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FinalStatus {
+    Undefined,
+    Succeeded,
+    Failed,
+    Killed,
+    Ended,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct End {
+    pub at: Time,
+    pub state: AppState,
+    pub status: FinalStatus,
+    pub diagnostics: String,
+}
+
+pub struct App {
+    pub submission: Submission,
+    pub submitted: Time,
+    pub launched: Option<Time>,
+    pub priority: i32,
+    /// When it is killed for outliving its lifetime.
+    pub deadline: Option<Time>,
+    /// Empty only if the queue turned it away.
+    pub attempts: Vec<Attempt>,
+    pub(crate) end: Option<End>,
+    pub(crate) user: UserKey,
+    pub(crate) max_attempts: u32,
+    pub(crate) free_launches_used: u32,
+    pub(crate) avoidance: Avoidance,
+    /// A managed AM's size and partition.
+    pub(crate) master: Option<(Resource, PartitionKey)>,
+    pub(crate) usage: Usage,
+    pub(crate) logs: NodeLogs,
+    pub(crate) work: Work,
+}
+
+/// What only a live application needs. Emptied when it ends.
+#[derive(Default)]
+pub(crate) struct Work {
+    pub asks: BTreeMap<AskKey, Ask>,
+    pub containers: BTreeSet<ContainerId>,
+    /// Granted, for the next reply.
+    pub undelivered: Vec<ContainerId>,
+    /// Completed, for the next reply.
+    pub completions: Vec<(NodeKey, Completion)>,
+    /// In the last reply. The AM's next call proves that it arrived.
+    pub unacknowledged: Vec<(NodeKey, Completion)>,
+    /// Hosts and racks, by the names its AM gave.
+    pub blacklist: FxHashSet<String>,
+    pub troubles: Troubles,
+    /// The last change in the cluster that its AM was told of.
+    pub seen_change: u64,
+    pub session: Session,
+}
+
+/// The conversation with the current attempt's AM.
+#[derive(Default)]
+pub(crate) struct Session {
+    pub last_heard: Time,
+    pub last_container: i64,
+    pub last_reply: Option<Arc<Allocation>>,
+    /// The nodes it holds an NM token for, with the epoch of each.
+    pub node_tokens: FxHashMap<NodeKey, u32>,
+}
+
+/// What it holds now, and has held over time.
+#[derive(Default)]
+pub(crate) struct Usage {
+    pub held: Resource,
+    changed: Time,
+    mb_millis: u128,
+    vcore_millis: u128,
+}
+
+impl Usage {
+    fn accrued(&self, now: Time) -> (u128, u128) {
+        let millis = (now - self.changed).as_millis();
+        (
+            self.mb_millis + millis * u128::from(self.held.memory_mb),
+            self.vcore_millis + millis * u128::from(self.held.vcores),
+        )
+    }
+
+    pub fn hold(&mut self, held: Resource, now: Time) {
+        (self.mb_millis, self.vcore_millis) = self.accrued(now);
+        (self.held, self.changed) = (held, now);
+    }
+}
+
+impl App {
+    pub fn id(&self) -> AppId {
+        self.submission.id
+    }
+
+    pub fn is_unmanaged(&self) -> bool {
+        self.submission.master.is_none()
+    }
+
+    pub fn state(&self) -> AppState {
+        match (&self.end, self.attempt_state()) {
+            (Some(end), _) => end.state,
+            (None, Some(AttemptState::Running)) => AppState::Running,
+            (None, _) => AppState::Accepted,
+        }
+    }
+
+    pub fn final_status(&self) -> FinalStatus {
+        self.end.as_ref().map_or(FinalStatus::Undefined, |end| end.status)
+    }
+
+    pub fn finished(&self) -> Option<Time> {
+        self.end.as_ref().map(|end| end.at)
+    }
+
+    pub fn attempt(&self, id: AttemptId) -> Option<&Attempt> {
+        self.attempts.iter().rfind(|attempt| attempt.id == id)
+    }
+
+    pub fn held(&self) -> Resource {
+        self.usage.held
+    }
+
+    /// Megabyte-seconds and vcore-seconds.
+    pub fn resource_seconds(&self, now: Time) -> (i64, i64) {
+        let seconds = |millis: u128| i64::try_from(millis / 1000).unwrap_or(i64::MAX);
+        let (memory, vcores) = self.usage.accrued(now);
+        (seconds(memory), seconds(vcores))
+    }
+
+    pub fn containers(&self) -> impl ExactSizeIterator<Item = ContainerId> {
+        self.work.containers.iter().copied()
+    }
+
+    pub(crate) fn attempt_state(&self) -> Option<AttemptState> {
+        self.attempts.last().map(|attempt| attempt.state)
+    }
+
+    /// The current attempt, unless it is over.
+    pub(crate) fn live_attempt(&mut self) -> Option<&mut Attempt> {
+        self.attempts.last_mut().filter(|attempt| !attempt.state.is_over())
+    }
+
+    /// Whether its only ask is the one for its AM.
+    pub(crate) fn awaits_master(&self) -> bool {
+        self.attempt_state() == Some(AttemptState::Waiting)
+    }
+
+    pub(crate) fn master_ask(&self, now: Time) -> Option<Ask> {
+        let (size, partition) = self.master?;
+        let mut ask = Ask::new(size, now);
+        for row in self.submission.master.iter().flatten() {
+            ask.set(&AskRow { size, count: 1, ..row.clone() }, partition, now);
+        }
+        Some(ask)
+    }
+
+    pub(crate) fn counts_against_limit(&self, attempt: &Attempt, now: Time) -> bool {
+        let age = now - attempt.ended.unwrap_or(now);
+        attempt.failure.as_ref().is_some_and(|failure| failure.uses_attempt)
+            && self.submission.failure_window.is_none_or(|window| age <= window)
+    }
+
+    pub(crate) fn attempts_used(&self, now: Time) -> u32 {
+        self.attempts.iter().filter(|attempt| self.counts_against_limit(attempt, now)).count()
+            as u32
+    }
+
+    pub(crate) fn turn(&self) -> Turn {
+        Turn { priority: Reverse(self.priority), app: self.id() }
+    }
+
+    pub(crate) fn ticket(&self, ask: AskKey) -> Ticket {
+        Ticket { turn: self.turn(), ask }
+    }
+}

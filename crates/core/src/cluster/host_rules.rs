@@ -1,0 +1,48 @@
+//! The operator's include and exclude lists.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Entries are host names or addresses.
+#[derive(Clone, Debug, Default)]
+pub struct HostRules {
+    /// Empty admits every host.
+    pub include: BTreeSet<String>,
+    /// With the host's own drain timeout in seconds, if it has one. Negative is no limit.
+    pub exclude: BTreeMap<String, Option<i32>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Admitted,
+    Excluded { timeout: Option<i32> },
+    NotIncluded,
+}
+
+impl HostRules {
+    pub(crate) fn verdict(&self, host: &str, address: Option<&str>) -> Verdict {
+        let mut names = [Some(host), address].into_iter().flatten();
+        if let Some(&timeout) = names.clone().find_map(|name| self.exclude.get(name)) {
+            Verdict::Excluded { timeout }
+        } else if self.include.is_empty() || names.any(|name| self.include.contains(name)) {
+            Verdict::Admitted
+        } else {
+            Verdict::NotIncluded
+        }
+    }
+}
+
+impl Verdict {
+    /// What a node that may not join is told as it shuts down.
+    pub fn objection(self, host: &str) -> Option<String> {
+        let (fault, key) = match self {
+            Self::Admitted => return None,
+            Self::Excluded { .. } => ("is listed in", "exclude"),
+            Self::NotIncluded => ("is missing from", "include"),
+        };
+        Some(format!(
+            "Disallowed NodeManager: {host} {fault} the file named by \
+             yarn.resourcemanager.nodes.{key}-path. To admit it, edit that file and run \
+             `yarn rmadmin -refreshNodes`."
+        ))
+    }
+}

@@ -1,0 +1,263 @@
+//! The machines: nodes, and the hosts, racks and partitions that they belong to.
+
+pub mod host_rules;
+pub mod node;
+mod room;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use fixedbitset::FixedBitSet;
+use raddle_types::{ContainerId, NodeId, Resource, Time};
+use rustc_hash::FxHashMap;
+
+use self::node::{Node, NodeReport, NodeState, Orders, Vitals};
+use self::room::RoomIndex;
+use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey, Table};
+use crate::settings::Sizes;
+
+/// The nodes without a label.
+pub(crate) const DEFAULT_PARTITION: PartitionKey = PartitionKey(0);
+
+pub(crate) struct Host {
+    pub name: Arc<str>,
+    /// Its active nodes; nearly always one.
+    pub nodes: Vec<NodeKey>,
+}
+
+pub(crate) struct Rack {
+    pub name: Arc<str>,
+    /// Its running nodes.
+    pub nodes: FixedBitSet,
+}
+
+#[derive(Default)]
+pub(crate) struct Partition {
+    /// Empty for the default partition.
+    pub label: Arc<str>,
+    /// False once its label has been removed.
+    pub exists: bool,
+    /// Its running nodes, which alone count towards the totals.
+    pub nodes: FixedBitSet,
+    pub capacity: Resource,
+    pub free: Resource,
+}
+
+/// Where a node is and how large.
+pub(crate) struct Place<'a> {
+    pub id: NodeId,
+    pub rack: &'a str,
+    pub capacity: Resource,
+}
+
+/// Keeps the indexes in step with the nodes. A node's state, capacity, use, rack and partition
+/// change only through these methods.
+pub(crate) struct Cluster {
+    nodes: Vec<Node>,
+    by_id: FxHashMap<NodeId, NodeKey>,
+    pub hosts: Table<HostKey, Host>,
+    pub racks: Table<RackKey, Rack>,
+    pub partitions: Table<PartitionKey, Partition>,
+    /// An entry with port 0 labels every node of its host.
+    pub labels: BTreeMap<NodeId, PartitionKey>,
+    pub room: RoomIndex,
+    /// How many nodes hold containers or could.
+    pub serving: usize,
+    /// The most memory and the most vcores of any running node.
+    pub largest: Resource,
+    /// Each node's latest change of state, in order.
+    changes: BTreeMap<u64, NodeKey>,
+}
+
+impl Cluster {
+    pub fn new(sizes: Sizes) -> Self {
+        let mut partitions = Table::default();
+        partitions.find_or_add("", |_| Partition { exists: true, ..Partition::default() });
+        Self {
+            nodes: Vec::new(),
+            by_id: FxHashMap::default(),
+            hosts: Table::default(),
+            racks: Table::default(),
+            partitions,
+            labels: BTreeMap::new(),
+            room: RoomIndex::new(sizes),
+            serving: 0,
+            largest: Resource::ZERO,
+            changes: BTreeMap::new(),
+        }
+    }
+
+    pub fn find(&self, id: &NodeId) -> Option<NodeKey> {
+        self.by_id.get(id).copied()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = NodeKey> + use<> {
+        (0..self.nodes.len()).map(NodeKey::from)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter()
+    }
+
+    /// Adds a node, which starts out shut down, or updates a known one.
+    pub fn enrol(&mut self, Place { id, rack, capacity }: Place<'_>) -> NodeKey {
+        let rack = self.racks.find_or_add(rack, |name| Rack { name, nodes: FixedBitSet::new() });
+        if let Some(key) = self.find(&id) {
+            self.change(key, |node| (node.rack, node.capacity) = (rack, capacity));
+            return key;
+        }
+        let key = NodeKey::from(self.nodes.len());
+        self.by_id.insert(id.clone(), key);
+        self.nodes.push(Node {
+            host: self.hosts.find_or_add(&id.host, |name| Host { name, nodes: Vec::new() }),
+            partition: self.partition_for(&id),
+            id,
+            address: None,
+            http_port: 0,
+            rack,
+            state: NodeState::Shutdown,
+            drain: None,
+            vitals: Vitals::default(),
+            capacity,
+            used: Resource::ZERO,
+            containers: BTreeSet::new(),
+            running: 0,
+            unacknowledged: BTreeSet::new(),
+            apps: BTreeSet::new(),
+            last_heard: Time::default(),
+            response_id: 0,
+            orders: Orders::default(),
+            last_orders: Orders::default(),
+            token_epoch: 0,
+            change: 0,
+        });
+        key
+    }
+
+    pub fn set_state(&mut self, key: NodeKey, state: NodeState) {
+        let change = self.latest_change() + 1;
+        self.changes.remove(&self.nodes[key.index()].change);
+        self.changes.insert(change, key);
+        self.change(key, |node| (node.state, node.change) = (state, change));
+
+        let siblings = &mut self.hosts[self.nodes[key.index()].host].nodes;
+        siblings.retain(|&sibling| sibling != key);
+        siblings.extend(state.is_active().then_some(key));
+    }
+
+    /// Moves a node to the partition that `labels` now gives it.
+    pub fn relabel(&mut self, key: NodeKey) {
+        let partition = self.partition_for(&self[key].id);
+        if partition != self[key].partition {
+            self.change(key, |node| node.partition = partition);
+        }
+    }
+
+    fn partition_for(&self, id: &NodeId) -> PartitionKey {
+        let whole_host = NodeId { port: 0, ..id.clone() };
+        *self.labels.get(id).or(self.labels.get(&whole_host)).unwrap_or(&DEFAULT_PARTITION)
+    }
+
+    pub fn partition_named(&self, label: &str) -> Option<PartitionKey> {
+        self.partitions.find(label).filter(|&key| self.partitions[key].exists)
+    }
+
+    pub fn occupy(&mut self, key: NodeKey, container: ContainerId, size: Resource) {
+        self[key].containers.insert(container);
+        self.set_used(key, self[key].used + size);
+    }
+
+    pub fn vacate(&mut self, key: NodeKey, container: ContainerId, size: Resource) {
+        self[key].containers.remove(&container);
+        self.set_used(key, self[key].used - size);
+    }
+
+    fn set_used(&mut self, key: NodeKey, used: Resource) {
+        let node = &mut self.nodes[key.index()];
+        let before = node.free();
+        node.used = used;
+        if node.state == NodeState::Running {
+            self.room.update(key, Some(before), Some(node.free()));
+            let partition = &mut self.partitions[node.partition];
+            partition.free = partition.free + node.free() - before;
+        }
+    }
+
+    /// Takes the node out of every index, changes it, and puts it back where it now belongs.
+    fn change(&mut self, key: NodeKey, change: impl FnOnce(&mut Node)) {
+        let node = &mut self.nodes[key.index()];
+        let (was_running, old_capacity) = (node.state == NodeState::Running, node.capacity);
+        self.serving -= usize::from(node.state.holds_containers());
+        if was_running {
+            self.room.update(key, Some(node.free()), None);
+            self.racks[node.rack].nodes.remove(key.index());
+            let partition = &mut self.partitions[node.partition];
+            partition.nodes.remove(key.index());
+            partition.capacity -= node.capacity;
+            partition.free -= node.free();
+        }
+        change(node);
+        self.serving += usize::from(node.state.holds_containers());
+        if node.state == NodeState::Running {
+            self.room.update(key, None, Some(node.free()));
+            self.racks[node.rack].nodes.grow_and_insert(key.index());
+            let partition = &mut self.partitions[node.partition];
+            partition.nodes.grow_and_insert(key.index());
+            partition.capacity += node.capacity;
+            partition.free += node.free();
+            self.largest = self.largest.max_each(node.capacity);
+        }
+        if was_running && (node.state != NodeState::Running || node.capacity != old_capacity) {
+            self.find_largest();
+        }
+    }
+
+    fn find_largest(&mut self) {
+        let previous = std::mem::take(&mut self.largest);
+        for node in self.nodes.iter().filter(|node| node.state == NodeState::Running) {
+            self.largest = self.largest.max_each(node.capacity);
+            if self.largest == previous {
+                break;
+            }
+        }
+    }
+
+    pub fn latest_change(&self) -> u64 {
+        self.changes.last_key_value().map_or(0, |(&change, _)| change)
+    }
+
+    pub fn changed_since(&self, change: u64) -> impl Iterator<Item = NodeKey> {
+        self.changes.range(change + 1..).map(|(_, &key)| key)
+    }
+
+    pub fn report(&self, key: NodeKey) -> NodeReport {
+        let node = &self[key];
+        NodeReport {
+            id: node.id.clone(),
+            http_port: node.http_port,
+            rack: self.racks[node.rack].name.clone(),
+            label: self.partitions[node.partition].label.clone(),
+            state: node.state,
+            drain_timeout: node.drain.and_then(|drain| drain.timeout),
+            vitals: node.vitals.clone(),
+            capacity: node.capacity,
+            used: node.used,
+            containers: node.containers.len(),
+        }
+    }
+}
+
+impl Index<NodeKey> for Cluster {
+    type Output = Node;
+
+    fn index(&self, key: NodeKey) -> &Node {
+        &self.nodes[key.index()]
+    }
+}
+
+impl IndexMut<NodeKey> for Cluster {
+    fn index_mut(&mut self, key: NodeKey) -> &mut Node {
+        &mut self.nodes[key.index()]
+    }
+}

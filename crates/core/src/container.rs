@@ -1,0 +1,88 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use raddle_types::{ContainerId, ExitStatus, NodeId, Resource, Time};
+
+use crate::keys::NodeKey;
+use crate::schedule::asks::{AskKey, Level};
+
+/// Room on a node that belongs to an application. Dropped when it completes.
+#[derive(Clone, Debug)]
+pub struct Container {
+    pub size: Resource,
+    pub ask: AskKey,
+    pub created: Time,
+    pub(crate) node: NodeKey,
+    pub(crate) is_master: bool,
+    pub(crate) stage: Stage,
+}
+
+impl Container {
+    pub(crate) fn ran_for(&self, now: Time) -> Duration {
+        match self.stage {
+            Stage::Running(since) => now - since,
+            Stage::Granted(_) | Stage::Delivered(_) => Duration::ZERO,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// The AM has not been told yet, so the grant can still be taken back. It was charged to
+    /// the ask's rows from this level outwards.
+    Granted(Level),
+    Delivered(Time),
+    /// Since its node first reported it.
+    Running(Time),
+}
+
+/// A container as its holder needs it: all that goes into its token.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    pub id: ContainerId,
+    pub node: NodeId,
+    pub http_port: u16,
+    pub label: Arc<str>,
+    pub size: Resource,
+    pub ask: AskKey,
+    pub created: Time,
+    /// Its holder has no current NM token for this node.
+    pub needs_node_token: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completion {
+    pub id: ContainerId,
+    pub status: ExitStatus,
+    pub diagnostics: String,
+}
+
+/// How a container came to be over. For all but `Exited`, its node must be told to kill it.
+pub(crate) enum Ending {
+    Exited(ExitStatus, String),
+    Released,
+    NodeLost,
+    Unused,
+    AttemptEnded,
+}
+
+impl Ending {
+    pub fn completion(self, id: ContainerId) -> Completion {
+        // Frameworks and operators' scripts match on these texts from Hadoop's `SchedulerUtils`.
+        let text = match self {
+            Self::Exited(status, diagnostics) => return Completion { id, status, diagnostics },
+            Self::Released => "Container released by application",
+            Self::NodeLost => "Container released on a *lost* node",
+            Self::Unused => "Container expired since it was unused",
+            Self::AttemptEnded => "Container of a completed application",
+        };
+        Completion { id, status: ExitStatus::ABORTED, diagnostics: text.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    ThreadDump,
+    Terminate,
+    Kill,
+}

@@ -1,0 +1,356 @@
+//! What ApplicationMasters ask for.
+
+use std::sync::Arc;
+
+use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
+
+use crate::app::attempt::{AttemptState, Registration};
+use crate::app::submission::Opaque;
+use crate::app::{App, AppState, FinalStatus};
+use crate::cluster::DEFAULT_PARTITION;
+use crate::cluster::node::{NodeReport, NodeState};
+use crate::container::{Completion, Ending, Grant, Stage};
+use crate::health::Outcome;
+use crate::keys::PartitionKey;
+use crate::refusal::{Refusal, RefusalKind};
+use crate::schedule::asks::{ANYWHERE, AskRow};
+use crate::schedule::lines::LineKey;
+use crate::schedule::search::Search;
+use crate::{Core, explain};
+
+/// Of the text with which an AM unregisters, as `yarn.app.attempt.diagnostics.limit.kc` has it.
+const DIAGNOSTICS_KEPT: usize = 64 << 10;
+
+pub struct Welcome {
+    pub max_container: Resource,
+    /// Containers that earlier attempts left running.
+    pub inherited: Vec<Grant>,
+    pub user: Arc<str>,
+    pub launch: Opaque,
+}
+
+/// One `allocate` call.
+#[derive(Clone, Debug, Default)]
+pub struct Demand {
+    /// The id of the last reply that the AM received.
+    pub response_id: i32,
+    pub progress: f32,
+    pub tracking_url: Option<String>,
+    pub rows: Vec<AskRow>,
+    pub release: Vec<ContainerId>,
+    pub blacklist: Vec<String>,
+    pub unblacklist: Vec<String>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Allocation {
+    pub response_id: i32,
+    /// When it was first sent. Its containers expire counting from then.
+    pub sent: Time,
+    pub granted: Vec<Grant>,
+    pub completed: Vec<Completion>,
+    pub changed_nodes: Vec<NodeReport>,
+    pub headroom: Resource,
+    pub cluster_nodes: usize,
+    pub priority: i32,
+    /// These two go into the containers' tokens.
+    pub user: Arc<str>,
+    pub log_aggregation: Option<Opaque>,
+}
+
+/// Response ids wrap from 2^31 - 1 to 0.
+pub(crate) fn next_response_id(id: i32) -> i32 {
+    id.wrapping_add(1) & i32::MAX
+}
+
+// AMRMClientUtils and MapReduce's RMCommunicator match on the wording of these refusals.
+fn not_in_cache(kind: RefusalKind, id: AttemptId) -> Refusal {
+    kind.because(format!(
+        "Application attempt {id} doesn't exist in ApplicationMasterService cache."
+    ))
+}
+
+fn already_registered(id: AttemptId) -> Refusal {
+    RefusalKind::OutOfTurn.because(format!("Application Master is already registered : {}", id.app))
+}
+
+fn wrong_response_id(id: AttemptId, expected: i32, got: i32) -> Refusal {
+    RefusalKind::OutOfTurn.because(format!(
+        "Invalid responseId in AllocateRequest from application attempt: {id}, expect responseId \
+         to be {expected}, but get {got}"
+    ))
+}
+
+fn not_registered(id: AttemptId) -> Refusal {
+    RefusalKind::NotRegistered.because(format!("the AM of {id} has not registered; register first"))
+}
+
+impl Core {
+    /// The application, if `id` is its current attempt. Counts as a sign of life.
+    fn hear_from(&mut self, id: AttemptId, now: Time) -> Option<&mut App> {
+        let app = self.apps.get_mut(&id.app)?;
+        app.live_attempt().filter(|live| live.id == id && live.state != AttemptState::Waiting)?;
+        app.work.session.last_heard = now;
+        Some(app)
+    }
+
+    pub fn on_register(
+        &mut self,
+        id: AttemptId,
+        registration: Registration,
+        now: Time,
+    ) -> Result<Welcome, Refusal> {
+        let max_container = self.max_container(now);
+        let app =
+            self.hear_from(id, now).ok_or_else(|| not_in_cache(RefusalKind::OutOfTurn, id))?;
+        // Such an AM has no other way to pick up its containers after its own restart.
+        let may_repeat = app.is_unmanaged() && app.submission.keep_containers;
+        if app.work.session.last_reply.is_some() && !may_repeat {
+            return Err(already_registered(id));
+        }
+        app.work.session.last_reply = Some(Arc::default());
+        app.work.session.node_tokens.clear();
+        app.launched.get_or_insert(now);
+        let gets_further =
+            app.attempts.len() > 1 && app.attempts.iter().all(|a| a.registration.is_none());
+        let (user, launch) = (app.submission.user.clone(), app.submission.launch.clone());
+        let held: Vec<_> = app.containers().collect();
+        let mut node = None;
+        if let Some(attempt) = app.live_attempt() {
+            (attempt.state, attempt.registration) = (AttemptState::Running, Some(registration));
+            node = attempt.master.as_ref().map(|master| master.node);
+        }
+        if let Some(node) = node.filter(|_| gets_further) {
+            // The job starts here and did not elsewhere. That need not wait for its exit, hours off.
+            self.record(id.app, self.cluster[node].host, Outcome::Success, "", now);
+        }
+        let delivered_task = |id: &ContainerId| {
+            (self.containers.get(id))
+                .is_some_and(|c| !c.is_master && !matches!(c.stage, Stage::Granted(_)))
+        };
+        let inherited = held.into_iter().filter(delivered_task).collect();
+        Ok(Welcome { max_container, inherited: self.hand_over(id.app, inherited), user, launch })
+    }
+
+    /// A call that repeats the last one gets the same reply again, and changes nothing.
+    pub fn on_allocate(
+        &mut self,
+        id: AttemptId,
+        mut demand: Demand,
+        now: Time,
+    ) -> Result<Arc<Allocation>, Refusal> {
+        let app =
+            self.hear_from(id, now).ok_or_else(|| not_in_cache(RefusalKind::UnknownAttempt, id))?;
+        let last = app.work.session.last_reply.as_ref().ok_or_else(|| not_registered(id))?;
+        if next_response_id(demand.response_id) == last.response_id {
+            return Ok(last.clone());
+        } else if demand.response_id != last.response_id {
+            return Err(wrong_response_id(id, last.response_id, demand.response_id));
+        }
+        let unregistered = app.end.is_some();
+        let partitions = self.check_demand(id, &mut demand, now)?;
+        let response_id = next_response_id(demand.response_id);
+        if !unregistered {
+            self.apply_demand(id.app, demand, partitions, now);
+            self.schedule(now);
+        }
+        self.reply(id.app, response_id, now)
+            .ok_or_else(|| not_in_cache(RefusalKind::UnknownAttempt, id))
+    }
+
+    /// Returns each row's partition.
+    fn check_demand(
+        &self,
+        id: AttemptId,
+        demand: &mut Demand,
+        now: Time,
+    ) -> Result<Vec<PartitionKey>, Refusal> {
+        let submission = &self.app(id.app)?.submission;
+        let check = |row| self.check_row(row, submission.label.as_deref(), now);
+        let partitions = demand.rows.iter_mut().map(check).collect::<Result<_, _>>()?;
+        if demand.blacklist.iter().any(|place| place == ANYWHERE) {
+            return Err(
+                RefusalKind::BadBlacklist.because("* cannot be blacklisted; name hosts or racks")
+            );
+        }
+        let is_own = |container: &ContainerId| match submission.keep_containers {
+            true => container.app() == id.app,
+            false => container.attempt == id,
+        };
+        match demand.release.iter().find(|container| !is_own(container)) {
+            Some(other) => Err(RefusalKind::BadRelease
+                .because(format!("{id} cannot release {other}, which it does not own"))),
+            None => Ok(partitions),
+        }
+    }
+
+    fn apply_demand(
+        &mut self,
+        id: AppId,
+        demand: Demand,
+        partitions: Vec<PartitionKey>,
+        now: Time,
+    ) {
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        if let Some(attempt) = app.live_attempt() {
+            attempt.progress =
+                if demand.progress.is_nan() { 0.0 } else { demand.progress.clamp(0.0, 1.0) };
+            if let (Some(url), Some(registration)) =
+                (demand.tracking_url, &mut attempt.registration)
+            {
+                registration.tracking_url = url;
+            }
+        }
+        let blacklist_changed = !demand.blacklist.is_empty() || !demand.unblacklist.is_empty();
+        app.work.blacklist.extend(demand.blacklist);
+        for place in &demand.unblacklist {
+            app.work.blacklist.remove(place);
+        }
+
+        if blacklist_changed || !demand.rows.is_empty() {
+            // The AM counted without the grants it has not seen, so its counts include them. Take
+            // them back, apply its counts, and keep those that still match.
+            let undelivered = std::mem::take(&mut app.work.undelivered);
+            for container in &undelivered {
+                if let Some(container) = self.containers.get(container).cloned() {
+                    self.refund(id, &container);
+                }
+            }
+            for (row, partition) in demand.rows.iter().zip(partitions) {
+                self.set_row(id, row, partition, now);
+            }
+            for container in undelivered {
+                if !self.charge_again(container, now) {
+                    self.remove_container(container, now);
+                }
+            }
+        }
+        if blacklist_changed {
+            self.wake_app(id);
+        }
+        for container in demand.release {
+            if self.containers.get(&container).is_some_and(|held| !held.is_master) {
+                self.end_container(container, Ending::Released, now);
+            }
+        }
+    }
+
+    fn charge_again(&mut self, id: ContainerId, now: Time) -> bool {
+        let mut charge = || {
+            let (app, container) = (self.apps.get(&id.app())?, self.containers.get(&id)?);
+            let ask = app.work.asks.get(&container.ask).filter(|ask| ask.size == container.size)?;
+            let (search, node) = (Search::new(self, app, ask, now), &self.cluster[container.node]);
+            let level = search.level_for(node).filter(|_| search.is_usable(node))?;
+
+            let (app, container) = (self.apps.get_mut(&id.app())?, self.containers.get_mut(&id)?);
+            let (ticket, ask) = (app.ticket(container.ask), app.work.asks.get_mut(&container.ask)?);
+            ask.charge(level, &node.id.host, &self.cluster.racks[node.rack].name);
+            if ask.wanted() == 0 {
+                self.lines.leave(LineKey::of(ask), ticket);
+            }
+            container.stage = Stage::Granted(level);
+            app.work.undelivered.push(id);
+            Some(())
+        };
+        charge().is_some()
+    }
+
+    fn reply(&mut self, id: AppId, response_id: i32, now: Time) -> Option<Arc<Allocation>> {
+        let work = &mut self.apps.get_mut(&id)?.work;
+        let undelivered = std::mem::take(&mut work.undelivered);
+        let completions = std::mem::take(&mut work.completions);
+        let completed = completions.iter().map(|(_, completion)| completion.clone()).collect();
+        let acknowledged = std::mem::replace(&mut work.unacknowledged, completions);
+        let seen_change = std::mem::replace(&mut work.seen_change, self.cluster.latest_change());
+        work.asks.retain(|_, ask| !ask.is_spent());
+        self.acknowledge(acknowledged);
+        for id in &undelivered {
+            if let Some(container) = self.containers.get_mut(id) {
+                container.stage = Stage::Delivered(now);
+            }
+        }
+        let granted = self.hand_over(id, undelivered);
+
+        let app = self.apps.get(&id)?;
+        let reply = Arc::new(Allocation {
+            response_id,
+            sent: now,
+            granted,
+            completed,
+            changed_nodes: self
+                .cluster
+                .changed_since(seen_change)
+                .map(|key| self.cluster.report(key))
+                .collect(),
+            headroom: self.headroom(app),
+            cluster_nodes: self.cluster.serving,
+            priority: app.priority,
+            user: app.submission.user.clone(),
+            log_aggregation: app.submission.log_aggregation.clone(),
+        });
+        self.apps.get_mut(&id)?.work.session.last_reply = Some(reply.clone());
+        Some(reply)
+    }
+
+    /// Notes which nodes the AM needs an NM token for.
+    fn hand_over(&mut self, app: AppId, containers: Vec<ContainerId>) -> Vec<Grant> {
+        let grant = |id| {
+            let node = self.containers.get(&id)?.node;
+            let epoch = self.cluster[node].token_epoch;
+            let held = self.apps.get_mut(&app)?.work.session.node_tokens.insert(node, epoch);
+            self.grant_of(id, held != Some(epoch))
+        };
+        containers.into_iter().filter_map(grant).collect()
+    }
+
+    /// The free room in the application's partition, less what it has blacklisted.
+    fn headroom(&self, app: &App) -> Resource {
+        let cluster = &self.cluster;
+        let label = app.submission.label.as_deref().unwrap_or_default();
+        let partition = cluster.partition_named(label.trim()).unwrap_or(DEFAULT_PARTITION);
+        let blacklist = &app.work.blacklist;
+        let racks = blacklist.iter().filter_map(|name| cluster.racks.find(name));
+        let on_racks = racks.flat_map(|rack| cluster.racks[rack].nodes.ones().map(Into::into));
+        let hosts = blacklist.iter().filter_map(|name| cluster.hosts.find(name));
+        let on_hosts = (hosts.flat_map(|host| cluster.hosts[host].nodes.iter().copied()))
+            .filter(|&key| !blacklist.contains(&*cluster.racks[cluster[key].rack].name));
+        let blacklisted = (on_racks.chain(on_hosts).map(|key| &cluster[key]))
+            .filter(|node| node.state == NodeState::Running && node.partition == partition);
+        cluster.partitions[partition].free - blacklisted.map(|node| node.free()).sum()
+    }
+
+    /// The AM's word decides the outcome, whatever its exit code will be.
+    pub fn on_unregister(
+        &mut self,
+        id: AttemptId,
+        status: FinalStatus,
+        diagnostics: &str,
+        tracking_url: String,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        if self.apps.get(&id.app).is_some_and(|app| app.end.is_some()) {
+            return Ok(());
+        }
+        let app =
+            self.hear_from(id, now).ok_or_else(|| not_in_cache(RefusalKind::OutOfTurn, id))?;
+        let unmanaged = app.is_unmanaged();
+        let Some(attempt) = app.live_attempt() else { return Ok(()) };
+        attempt.registration.as_mut().ok_or_else(|| not_registered(id))?.tracking_url =
+            tracking_url;
+        (attempt.state, attempt.progress) = (AttemptState::Finishing, 1.0);
+
+        let mut diagnostics = explain::abridge(diagnostics, DIAGNOSTICS_KEPT);
+        if status == FinalStatus::Failed {
+            diagnostics.extend(self.fault_note(id.app).map(|note| format!("\n{note}")));
+        }
+        self.conclude(id.app, AppState::Finished, status, diagnostics, now);
+        self.leave_lines(id.app);
+        if let Some(app) = self.apps.get_mut(&id.app) {
+            app.work.asks.clear();
+        }
+        if unmanaged {
+            self.close(id.app, AttemptState::Finished, now);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,291 @@
+//! What NodeManagers report.
+
+use std::sync::Arc;
+
+use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource, Time};
+
+use super::master::next_response_id;
+use crate::Core;
+use crate::app::logs::LogStatus;
+use crate::cluster::Place;
+use crate::cluster::node::{NodeState, Orders, Vitals};
+use crate::container::{Ending, Stage};
+use crate::keys::NodeKey;
+
+#[derive(Clone, Debug)]
+pub struct ContainerNews {
+    pub id: ContainerId,
+    /// With the node's diagnostics. `None` while it runs.
+    pub exit: Option<(ExitStatus, String)>,
+}
+
+/// A node's registration.
+#[derive(Clone, Debug)]
+pub struct Enrolment {
+    pub id: NodeId,
+    /// What its host name resolves to, if known.
+    pub address: Option<Arc<str>>,
+    pub http_port: u16,
+    pub rack: String,
+    pub capacity: Resource,
+    pub vitals: Vitals,
+    pub containers: Vec<ContainerNews>,
+    pub apps: Vec<AppId>,
+    pub logs: Vec<(AppId, LogStatus)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Heartbeat {
+    pub id: NodeId,
+    /// The id of the last reply that the node received.
+    pub response_id: i32,
+    pub vitals: Vitals,
+    /// All that are live, and those completed that it has not been told to forget.
+    pub containers: Vec<ContainerNews>,
+    pub logs: Vec<(AppId, LogStatus)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum HeartbeatReply {
+    Orders { response_id: i32, orders: Orders },
+    RegisterAgain(String),
+    ShutDown(String),
+}
+
+impl Core {
+    /// An error tells the node why it must shut down.
+    pub fn on_node_register(&mut self, node: Enrolment, now: Time) -> Result<(), String> {
+        let known = self.cluster.find(&node.id).filter(|&key| self.cluster[key].state.is_active());
+        let draining = known.filter(|&key| self.cluster[key].state == NodeState::Decommissioning);
+        if let Some(key) = draining.filter(|_| node.apps.is_empty()) {
+            self.retire(
+                key,
+                NodeState::Decommissioned,
+                "it restarted with nothing left to finish",
+                now,
+            );
+        }
+        if let Some(objection) =
+            self.objection_to(&node, draining.is_some() && !node.apps.is_empty())
+        {
+            self.warn(format!("node {} was turned away: {objection}", node.id));
+            return Err(objection);
+        }
+        if let Some(key) = known.filter(|_| node.apps.is_empty()) {
+            self.lose_containers(key, now);
+        }
+
+        let Enrolment { id, address, http_port, rack, capacity, vitals, containers, apps, logs } =
+            node;
+        self.info(format!("node {id} registered with {capacity} in rack {rack}"));
+        let key = self.cluster.enrol(Place { id, rack: &rack, capacity });
+        let node = &mut self.cluster[key];
+        (node.address, node.http_port, node.last_heard) = (address, http_port, now);
+        // It may have missed the last reply, and there will be no asking for it again.
+        node.orders.absorb(std::mem::take(&mut node.last_orders));
+        node.response_id = 0;
+        node.token_epoch = node.token_epoch.wrapping_add(1);
+        if known.is_none() {
+            let state = if vitals.unhealthy { NodeState::Unhealthy } else { NodeState::Running };
+            self.cluster.set_state(key, state);
+        }
+        self.on_host_changed(self.cluster[key].host);
+        self.take_vitals(key, vitals, now);
+        for app in apps {
+            self.note_app_on(key, app);
+        }
+        self.take_news(key, containers, now);
+        self.take_logs(key, logs);
+        Ok(())
+    }
+
+    fn objection_to(&self, node: &Enrolment, draining: bool) -> Option<String> {
+        let (host, minimum) = (&node.id.host, self.settings.sizes.minimum);
+        let verdict = self.host_rules.verdict(host, node.address.as_deref());
+        verdict.objection(host).filter(|_| !draining).or_else(|| {
+            (!minimum.fits_in(node.capacity)).then(|| {
+                format!(
+                    "NodeManager {host} offers {}, less than the smallest container of {minimum}. \
+                     Raise its yarn.nodemanager.resource.* keys, or lower \
+                     yarn.scheduler.minimum-allocation-*.",
+                    node.capacity
+                )
+            })
+        })
+    }
+
+    /// A heartbeat that repeats the last one gets the same reply again, and changes nothing.
+    pub fn on_heartbeat(&mut self, beat: Heartbeat, now: Time) -> HeartbeatReply {
+        let known = self.cluster.find(&beat.id);
+        let Some(key) = known.filter(|&key| self.cluster[key].state.is_active()) else {
+            return self.reply_to_stranger(&beat.id, known);
+        };
+        let node = &mut self.cluster[key];
+        node.last_heard = now;
+        if next_response_id(beat.response_id) == node.response_id {
+            let (response_id, orders) = (node.response_id, node.last_orders.clone());
+            return HeartbeatReply::Orders { response_id, orders };
+        } else if beat.response_id != node.response_id {
+            let why = format!("it answered reply {}, not {}", beat.response_id, node.response_id);
+            self.retire(key, NodeState::Rebooted, &why, now);
+            return HeartbeatReply::RegisterAgain(why);
+        }
+
+        self.take_vitals(key, beat.vitals, now);
+        self.take_news(key, beat.containers, now);
+        self.take_logs(key, beat.logs);
+        // A drained node first gets its last orders, which start the final log upload.
+        if self.cluster[key].orders.clean_up.is_empty() && self.finish_drain(key, now) {
+            return self.reply_to_stranger(&beat.id, known);
+        }
+        let node = &mut self.cluster[key];
+        node.response_id = next_response_id(node.response_id);
+        node.last_orders = node.orders.take();
+        HeartbeatReply::Orders { response_id: node.response_id, orders: node.last_orders.clone() }
+    }
+
+    fn reply_to_stranger(&self, id: &NodeId, known: Option<NodeKey>) -> HeartbeatReply {
+        let address = known.and_then(|key| self.cluster[key].address.as_deref());
+        let verdict = self.host_rules.verdict(&id.host, address);
+        // An unknown node may be included by its address, which only registering will show.
+        match verdict.objection(&id.host).filter(|_| known.is_some()) {
+            Some(objection) => HeartbeatReply::ShutDown(objection),
+            None => HeartbeatReply::RegisterAgain(format!("node {id} is not registered")),
+        }
+    }
+
+    pub fn on_node_unregister(&mut self, id: &NodeId, now: Time) {
+        if let Some(key) = self.cluster.find(id).filter(|&key| self.cluster[key].state.is_active())
+        {
+            self.retire(key, NodeState::Shutdown, "it unregistered", now);
+        }
+    }
+
+    /// NM tokens are now signed with a new key, so every AM needs new ones.
+    pub fn on_node_key_change(&mut self) {
+        for key in self.cluster.keys() {
+            self.cluster[key].token_epoch = self.cluster[key].token_epoch.wrapping_add(1);
+        }
+    }
+
+    fn take_vitals(&mut self, key: NodeKey, vitals: Vitals, now: Time) {
+        let node = &mut self.cluster[key];
+        node.vitals = vitals;
+        match (node.state, node.vitals.unhealthy) {
+            (NodeState::Running, true) => {
+                let why = node.vitals.report.clone();
+                self.move_node(key, NodeState::Unhealthy, &why);
+                self.lose_containers(key, now);
+            }
+            (NodeState::Unhealthy, false) => {
+                self.move_node(key, NodeState::Running, "it recovered")
+            }
+            _ => {}
+        }
+    }
+
+    fn take_news(&mut self, key: NodeKey, news: Vec<ContainerNews>, now: Time) {
+        let mut running = Vec::with_capacity(news.len());
+        for ContainerNews { id, exit } in news {
+            let container = (self.containers.get_mut(&id)).filter(|container| {
+                container.node == key && !matches!(container.stage, Stage::Granted(_))
+            });
+            match (container, exit) {
+                (Some(container), None) => {
+                    running.push(id);
+                    if let Stage::Delivered(_) = container.stage {
+                        container.stage = Stage::Running(now);
+                        self.cluster[key].running += 1;
+                        self.note_app_on(key, id.app());
+                    }
+                }
+                (Some(_), Some((status, diagnostics))) => {
+                    self.note_app_on(key, id.app());
+                    self.end_container(id, Ending::Exited(status, diagnostics), now);
+                }
+                (None, _) if self.cluster[key].unacknowledged.contains(&id) => {}
+                (None, exit) => {
+                    self.note_app_on(key, id.app());
+                    let orders = &mut self.cluster[key].orders;
+                    if exit.is_some() { orders.forget.push(id) } else { orders.kill.push(id) }
+                }
+            }
+        }
+        if running.len() < self.cluster[key].running {
+            running.sort_unstable();
+            for id in self.cluster[key].containers.clone() {
+                let was_running =
+                    self.containers.get(&id).is_some_and(|c| matches!(c.stage, Stage::Running(_)));
+                if was_running && running.binary_search(&id).is_err() {
+                    let why =
+                        format!("Container {id} was running, but its node no longer reports it");
+                    self.end_container(id, Ending::Exited(ExitStatus::ABORTED, why), now);
+                }
+            }
+        }
+    }
+
+    /// The node keeps an application's files and shuffle data until it is told that it is over.
+    fn note_app_on(&mut self, key: NodeKey, id: AppId) {
+        let node = &mut self.cluster[key];
+        match self.apps.get_mut(&id).filter(|_| self.live_apps.contains(&id)) {
+            Some(app) => {
+                node.apps.insert(id);
+                app.logs.add(key);
+            }
+            None => node.orders.clean_up.push(id),
+        }
+    }
+
+    fn take_logs(&mut self, key: NodeKey, reports: Vec<(AppId, LogStatus)>) {
+        for (id, status) in reports {
+            if let Some(app) = self.apps.get_mut(&id) {
+                app.logs.report(key, status);
+            }
+        }
+    }
+
+    /// Returns whether a draining node was done, and has now left.
+    pub(crate) fn finish_drain(&mut self, key: NodeKey, now: Time) -> bool {
+        let node = &self.cluster[key];
+        let Some(drain) = node.drain.filter(|_| node.state == NodeState::Decommissioning) else {
+            return false;
+        };
+        let why = if node.containers.is_empty() && node.apps.is_empty() {
+            "its work has finished"
+        } else if drain.is_overdue(now) {
+            "its work did not finish in time"
+        } else {
+            return false;
+        };
+        self.retire(key, NodeState::Decommissioned, why, now);
+        true
+    }
+
+    pub(crate) fn move_node(&mut self, key: NodeKey, state: NodeState, why: &str) {
+        self.cluster.set_state(key, state);
+        self.on_host_changed(self.cluster[key].host);
+        let why = raddle_types::text::head(why, 500);
+        let line = format!("node {} is {}: {why}", self.cluster[key].id, state.name());
+        match state {
+            NodeState::Unhealthy | NodeState::Lost | NodeState::Rebooted => self.warn(line),
+            _ => self.info(line),
+        }
+    }
+
+    /// Takes a node out of the cluster. If it comes back, it will report what it still holds.
+    pub(crate) fn retire(&mut self, key: NodeKey, state: NodeState, why: &str, now: Time) {
+        self.move_node(key, state, why);
+        self.lose_containers(key, now);
+        let node = &mut self.cluster[key];
+        (node.orders, node.last_orders, node.drain) = Default::default();
+        node.unacknowledged.clear();
+        node.apps.clear();
+    }
+
+    fn lose_containers(&mut self, key: NodeKey, now: Time) {
+        for id in self.cluster[key].containers.clone() {
+            self.end_container(id, Ending::NodeLost, now);
+        }
+    }
+}

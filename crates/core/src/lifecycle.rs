@@ -1,0 +1,360 @@
+//! How containers, attempts and applications begin and end.
+
+use raddle_types::{AppId, ContainerId, ExitStatus, Time, text};
+
+use crate::app::attempt::{Attempt, AttemptState, Cause, Failure, LaunchFault, Master};
+use crate::app::{AppState, End, FinalStatus, Session, Work};
+use crate::container::{Completion, Container, Ending, Grant, Stage};
+use crate::health::Outcome;
+use crate::keys::NodeKey;
+use crate::schedule::search::{Pick, Search};
+use crate::{Core, Effect, Launch, explain};
+
+/// Past this, attempts that no longer count against the limit are dropped, oldest first.
+const ATTEMPTS_KEPT: usize = 100;
+/// Of a node's diagnostics for a failed AM. Hadoop's hold the last 4 KB of two log files.
+const DETAIL_KEPT: usize = 16 << 10;
+
+impl Core {
+    pub(crate) fn start_attempt(&mut self, id: AppId, now: Time) {
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        let number = app.attempts.last().map_or(1, |last| last.id.number.saturating_add(1));
+        if app.attempts.len() >= ATTEMPTS_KEPT
+            && let Some(stale) = app.attempts.iter().position(|a| !app.counts_against_limit(a, now))
+        {
+            app.attempts.remove(stale);
+        }
+        let unmanaged = app.is_unmanaged();
+        app.attempts.push(Attempt {
+            id: id.attempt(number),
+            state: if unmanaged { AttemptState::Launched } else { AttemptState::Waiting },
+            started: now,
+            ended: None,
+            master: None,
+            registration: None,
+            progress: 0.0,
+            failure: None,
+        });
+        app.work.session = Session { last_heard: now, ..Session::default() };
+        self.effects.push_back(Effect::AttemptStarted(id.attempt(number)));
+        if unmanaged {
+            app.launched = Some(now);
+        } else if number == 1 {
+            self.queue.enqueue(app);
+        } else {
+            self.ask_for_master(id, now);
+        }
+    }
+
+    pub(crate) fn launch_master(&mut self, id: ContainerId, pick: Pick, waited: bool, now: Time) {
+        let reason = self.placement_reason(id.app(), pick, waited, now);
+        let Some(grant) = self.grant_of(id, true) else { return };
+        let Some(app) = self.apps.get_mut(&id.app()) else { return };
+        app.work.asks.clear();
+        app.work.session.last_heard = now;
+        if let Some(attempt) = app.live_attempt() {
+            attempt.state = AttemptState::Launching;
+            let host = grant.node.host.clone();
+            attempt.master = Some(Master { container: id, host, node: pick.node, reason });
+        }
+        let line = format!("{} starts its AM on {}", id.attempt, grant.node);
+        self.effects.push_back(Effect::Launch(Launch {
+            grant,
+            user: app.submission.user.clone(),
+            submitted: app.submitted,
+            context: app.submission.launch.clone(),
+            log_aggregation: app.submission.log_aggregation.clone(),
+        }));
+        self.info(line);
+    }
+
+    pub(crate) fn grant_of(&self, id: ContainerId, needs_node_token: bool) -> Option<Grant> {
+        let Container { size, ask, created, node, .. } = *self.containers.get(&id)?;
+        let node = &self.cluster[node];
+        let label = self.cluster.partitions[node.partition].label.clone();
+        let (node, http_port) = (node.id.clone(), node.http_port);
+        Some(Grant { id, node, http_port, label, size, ask, created, needs_node_token })
+    }
+
+    /// The answer to [`Effect::Launch`].
+    pub fn on_launch_result(
+        &mut self,
+        container: ContainerId,
+        result: Result<(), (LaunchFault, String)>,
+        now: Time,
+    ) {
+        let Some(app) = self.apps.get_mut(&container.app()) else { return };
+        // The AM may already have registered or exited, or been killed.
+        let Some(attempt) = (app.live_attempt()).filter(|attempt| {
+            attempt.id == container.attempt && attempt.state == AttemptState::Launching
+        }) else {
+            return;
+        };
+        match result {
+            Ok(()) => {
+                attempt.state = AttemptState::Launched;
+                app.launched.get_or_insert(now);
+                app.work.session.last_heard = now;
+            }
+            Err((fault, detail)) => {
+                self.fail_attempt(container.app(), Cause::NotLaunched(fault), &detail, now);
+            }
+        }
+    }
+
+    /// Takes a container off the books, and tells nobody.
+    pub(crate) fn remove_container(&mut self, id: ContainerId, now: Time) -> Option<Container> {
+        let container = self.containers.remove(&id)?;
+        let node = &mut self.cluster[container.node];
+        node.running -= usize::from(matches!(container.stage, Stage::Running(_)));
+        if let Some(trial) = self.trials.get_mut(&node.host).filter(|trial| **trial == Some(id)) {
+            *trial = None;
+            self.lines.wake_all();
+        }
+        self.cluster.vacate(container.node, id, container.size);
+        self.offer_room(container.node);
+        if let Some(app) = self.apps.get_mut(&id.app()) {
+            app.work.containers.remove(&id);
+            app.usage.hold(app.usage.held - container.size, now);
+        }
+        Some(container)
+    }
+
+    pub(crate) fn end_container(&mut self, id: ContainerId, ending: Ending, now: Time) {
+        let Some(container) = self.remove_container(id, now) else { return };
+        if let Stage::Granted(_) = container.stage {
+            return self.refund(id.app(), &container);
+        }
+        let exited = matches!(ending, Ending::Exited(..));
+        let outcome = match ending {
+            Ending::Exited(status, _) => Outcome::of(status, container.ran_for(now)),
+            Ending::Released | Ending::AttemptEnded => {
+                Outcome::of(ExitStatus::KILLED_BY_RESOURCE_MANAGER, container.ran_for(now))
+            }
+            Ending::NodeLost | Ending::Unused => Outcome::NoEvidence,
+        };
+        let completion = ending.completion(id);
+        let node = &mut self.cluster[container.node];
+        match (exited, container.is_master) {
+            (false, _) if node.state.is_active() => node.orders.kill.push(id),
+            (false, _) => {}
+            (true, true) => node.orders.forget.push(id),
+            (true, false) => drop(node.unacknowledged.insert(id)),
+        }
+        if container.is_master {
+            self.on_master_gone(container.node, &completion, outcome, now);
+        } else {
+            self.on_task_gone(container.node, completion, outcome, now);
+        }
+    }
+
+    /// Gives a grant that its AM never saw back to the ask it came from.
+    pub(crate) fn refund(&mut self, id: AppId, container: &Container) {
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        let node = &self.cluster[container.node];
+        if let (Stage::Granted(level), Some(ask)) =
+            (container.stage, app.work.asks.get_mut(&container.ask))
+        {
+            ask.refund(level, &node.id.host, &self.cluster.racks[node.rack].name);
+            self.lines.wake(app.ticket(container.ask));
+        }
+    }
+
+    fn on_task_gone(&mut self, node: NodeKey, completion: Completion, outcome: Outcome, now: Time) {
+        let (id, host) = (completion.id.app(), self.cluster[node].host);
+        let cause = match outcome {
+            Outcome::Failure => {
+                explain::gist(Cause::Exited(completion.status), &completion.diagnostics)
+            }
+            Outcome::Success | Outcome::NoEvidence => String::new(),
+        };
+        self.record(id, host, outcome, &cause, now);
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        app.work.completions.push((node, completion));
+        let opinion_changed = match outcome {
+            Outcome::Failure => {
+                app.work.troubles.task_failed(host, now);
+                true
+            }
+            Outcome::Success => app.work.troubles.task_succeeded(host),
+            Outcome::NoEvidence => false,
+        };
+        if opinion_changed {
+            self.wake_app(id);
+        }
+    }
+
+    fn on_master_gone(&mut self, node: NodeKey, exit: &Completion, outcome: Outcome, now: Time) {
+        let (id, host) = (exit.id.app(), self.cluster[node].host);
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        let cause = Cause::Exited(exit.status);
+        let succeeded = app.final_status() == FinalStatus::Succeeded;
+        let gave_up = app.work.troubles.tasks_fail_away_from(host, now);
+        match app.live_attempt().map(|attempt| attempt.state) {
+            Some(AttemptState::Finishing) => {
+                // Having unregistered, the AM's word counts for more than its exit code.
+                let outcome = match outcome {
+                    _ if succeeded => Outcome::Success,
+                    Outcome::Failure if gave_up => Outcome::NoEvidence,
+                    outcome => outcome,
+                };
+                self.record(id, host, outcome, &explain::gist(cause, &exit.diagnostics), now);
+                self.close(id, AttemptState::Finished, now);
+            }
+            Some(_) => self.fail_attempt(id, cause, &exit.diagnostics, now),
+            None => self.record(id, host, outcome, "", now),
+        }
+    }
+
+    /// Ends the current attempt, then starts another or fails the application.
+    pub(crate) fn fail_attempt(&mut self, id: AppId, cause: Cause, detail: &str, now: Time) {
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        let Some(attempt) = app.live_attempt() else { return };
+        let (attempt_id, registered) = (attempt.id, attempt.registration.is_some());
+        let host = attempt.master.as_ref().map(|master| self.cluster[master.node].host);
+        let after_task_failures = registered
+            && host.is_some_and(|host| app.work.troubles.tasks_fail_away_from(host, now));
+        if let Some(host) = host.filter(|_| cause.could_be_the_host()) {
+            app.work.troubles.master_failed(host, after_task_failures);
+            if !after_task_failures {
+                self.record(id, host, cause.outcome(), &explain::gist(cause, detail), now);
+            }
+        }
+
+        let free_launch = cause.never_ran() && self.deserves_free_launch(id, now);
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        app.free_launches_used += u32::from(free_launch);
+        // Hadoop takes a limit of one attempt to mean that the AM must never run twice.
+        let uses_attempt = !free_launch && (app.max_attempts == 1 || !cause.is_free_in_hadoop());
+        let detail = explain::abridge(detail, DETAIL_KEPT);
+        let summary = text::head(&explain::gist(cause, &detail), 300).to_owned();
+        if let Some(attempt) = app.live_attempt() {
+            attempt.failure = Some(Failure { cause, detail, uses_attempt, after_task_failures });
+        }
+        let retries = !app.is_unmanaged() && app.attempts_used(now) < app.max_attempts;
+        let keep_containers = retries && app.submission.keep_containers;
+        let place =
+            host.map_or(String::new(), |host| format!(" on {}", self.cluster.hosts[host].name));
+        self.warn(format!("{attempt_id} failed{place}: {summary}"));
+
+        if retries {
+            self.end_attempt(id, AttemptState::Failed, keep_containers, now);
+            self.start_attempt(id, now);
+        } else {
+            let diagnostics = self.failure_headline(id);
+            self.conclude(id, AppState::Failed, FinalStatus::Failed, diagnostics, now);
+            self.close(id, AttemptState::Failed, now);
+        }
+    }
+
+    /// Only if there is a host left to try: the same one would just fail the same way.
+    fn deserves_free_launch(&self, id: AppId, now: Time) -> bool {
+        let Some(app) = self.apps.get(&id) else { return false };
+        let Some(ask) = app.master_ask(now) else { return false };
+        let untried = |host| app.work.troubles.on(host, now).master_failures == 0;
+        app.avoidance.enabled
+            && app.free_launches_used < self.settings.free_launches
+            && Search::for_master(self, app, &ask, now)
+                .has_alternative(|_, node| untried(node.host))
+    }
+
+    /// Settles what clients will be told. The first word stands.
+    pub(crate) fn conclude(
+        &mut self,
+        id: AppId,
+        state: AppState,
+        status: FinalStatus,
+        diagnostics: String,
+        now: Time,
+    ) {
+        if let Some(app) = self.apps.get_mut(&id) {
+            app.end.get_or_insert(End { at: now, state, status, diagnostics });
+        }
+    }
+
+    pub(crate) fn kill(&mut self, id: AppId, why: String, now: Time) {
+        if self.apps.get(&id).is_some_and(|app| app.end.is_none()) {
+            self.conclude(id, AppState::Killed, FinalStatus::Killed, why, now);
+            self.close(id, AttemptState::Killed, now);
+        }
+    }
+
+    /// Frees all that the current attempt holds.
+    fn end_attempt(&mut self, id: AppId, state: AttemptState, keep_containers: bool, now: Time) {
+        self.leave_lines(id);
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        let Some(attempt) = app.live_attempt() else { return };
+        let reachable =
+            !matches!(&attempt.failure, Some(Failure { cause, .. }) if cause.never_ran());
+        (attempt.state, attempt.ended) = (state, Some(now));
+        if attempt.registration.is_some() {
+            attempt.progress = 1.0;
+        }
+        self.effects.push_back(Effect::AttemptEnded(attempt.id));
+        app.work.asks.clear();
+        app.work.undelivered.clear();
+
+        let user = app.submission.user.clone();
+        for container_id in app.work.containers.clone() {
+            let Some(container) = self.containers.get(&container_id) else { continue };
+            if container.is_master && reachable {
+                let node = self.cluster[container.node].id.clone();
+                let user = user.clone();
+                self.effects.push_back(Effect::StopMaster { container: container_id, node, user });
+            }
+            let is_running_task =
+                !container.is_master && matches!(container.stage, Stage::Running(_));
+            if !(keep_containers && is_running_task) {
+                self.end_container(container_id, Ending::AttemptEnded, now);
+            }
+        }
+
+        let Some(Work { completions, unacknowledged, blacklist, .. }) =
+            self.apps.get_mut(&id).map(|app| &mut app.work)
+        else {
+            return;
+        };
+        // The last reply may never have arrived, so the next AM hears those completions too.
+        completions.splice(0..0, unacknowledged.drain(..));
+        if !keep_containers {
+            blacklist.clear();
+            let completions = std::mem::take(completions);
+            self.acknowledge(completions);
+        }
+    }
+
+    /// Lets nodes forget completions that no AM needs any more.
+    pub(crate) fn acknowledge(&mut self, completions: Vec<(NodeKey, Completion)>) {
+        for (node, Completion { id, .. }) in completions {
+            let node = &mut self.cluster[node];
+            if node.unacknowledged.remove(&id) {
+                node.orders.forget.push(id);
+            }
+        }
+    }
+
+    /// Ends a concluded application's last attempt, and leaves only its record.
+    pub(crate) fn close(&mut self, id: AppId, attempt_state: AttemptState, now: Time) {
+        self.end_attempt(id, attempt_state, false, now);
+        self.health.forget_app(id);
+        self.live_apps.remove(&id);
+        let Some(app) = self.apps.get_mut(&id) else { return };
+        self.queue.on_end(app);
+        app.work = Work::default();
+        app.submission.launch = [].into();
+        for key in app.logs.nodes() {
+            let node = &mut self.cluster[key];
+            if node.apps.remove(&id) {
+                node.orders.clean_up.push(id);
+            }
+        }
+        let line = format!("{id} ended: {:?}, final status {:?}", app.state(), app.final_status());
+        self.info(line);
+
+        self.ended_apps.push_back(id);
+        let excess = self.ended_apps.len().saturating_sub(self.settings.max_finished_apps);
+        for oldest in self.ended_apps.drain(..excess) {
+            self.apps.remove(&oldest);
+        }
+    }
+}

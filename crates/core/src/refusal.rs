@@ -1,0 +1,26 @@
+/// Why a call was turned down. Stock clients branch on the kind.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub kind: RefusalKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalKind {
+    UnknownApp,
+    UnknownAttempt,
+    UnknownContainer,
+    NotRegistered,
+    OutOfTurn,
+    BadSize,
+    BadLabel,
+    BadBlacklist,
+    BadRelease,
+    Other,
+}
+
+impl RefusalKind {
+    pub(crate) fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal { kind: self, message: message.into() }
+    }
+}

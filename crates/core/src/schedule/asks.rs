@@ -1,0 +1,155 @@
+//! What an application wants, in the rows that YARN's protocol sends.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use raddle_types::{Resource, Time};
+
+use super::search::Wait;
+use crate::cluster::DEFAULT_PARTITION;
+use crate::keys::PartitionKey;
+
+/// The place of a row that accepts any host.
+pub const ANYWHERE: &str = "*";
+
+/// Names an ask within its application. Lower is served first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct AskKey {
+    pub priority: i32,
+    pub request_id: i64,
+}
+
+impl AskKey {
+    pub(crate) const MASTER: Self = Self { priority: 0, request_id: -1 };
+}
+
+/// One row as an AM sends it. It replaces the row with the same key and place.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AskRow {
+    pub key: AskKey,
+    /// A host, a rack (which starts with `/`) or [`ANYWHERE`].
+    pub place: String,
+    pub size: Resource,
+    pub count: u32,
+    /// On a rack or `*` row, whether a container may be granted at that level.
+    pub relax: bool,
+    /// `None` takes the application's label.
+    pub label: Option<String>,
+}
+
+/// How close a container is to where it was wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Level {
+    Host,
+    Rack,
+    Anywhere,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Row {
+    pub count: u32,
+    pub relax: bool,
+}
+
+/// All the rows of one key. The `*` row's count is the number of containers wanted; the others
+/// say where. Rows left over after it reaches zero are kept, not deleted: stock clients resend
+/// only the rows that they changed.
+#[derive(Debug)]
+pub(crate) struct Ask {
+    pub size: Resource,
+    pub partition: PartitionKey,
+    pub anywhere: Row,
+    /// Zero counts stay, because they mask the rack's host rows.
+    pub racks: BTreeMap<Arc<str>, Row>,
+    pub hosts: BTreeMap<Arc<str>, u32>,
+    /// When it last came to want more. Locality waits count from here.
+    pub since: Time,
+    /// When it first passed over an avoided host that had room.
+    pub avoiding_since: Option<Time>,
+    pub wait: Option<Wait>,
+}
+
+impl Ask {
+    pub fn new(size: Resource, now: Time) -> Self {
+        Self {
+            size,
+            partition: DEFAULT_PARTITION,
+            anywhere: Row::default(),
+            racks: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+            since: now,
+            avoiding_since: None,
+            wait: None,
+        }
+    }
+
+    pub fn wanted(&self) -> u32 {
+        self.anywhere.count
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.wanted() == 0 && self.hosts.is_empty() && self.racks.values().all(|row| row.count == 0)
+    }
+
+    /// `row` has been checked, and its size rounded.
+    pub fn set(&mut self, row: &AskRow, partition: PartitionKey, now: Time) {
+        let (place, count, relax) = (row.place.as_str(), row.count, row.relax);
+        if place == ANYWHERE {
+            if count > self.wanted() {
+                self.since = now;
+            }
+            if self.wanted() == 0 {
+                self.avoiding_since = None;
+            }
+            (self.anywhere, self.size, self.partition) =
+                (Row { count, relax }, row.size, partition);
+        } else if place.starts_with('/') {
+            self.racks.insert(place.into(), Row { count, relax });
+        } else if count == 0 {
+            self.hosts.remove(place);
+        } else {
+            self.hosts.insert(place.into(), count);
+        }
+    }
+
+    /// The closest level at which the rows admit a container on this host.
+    pub fn level_for(&self, host: &str, rack: &str) -> Option<Level> {
+        // An AM that maps racks differently sends no row for ours. Its host row still counts.
+        let rack = self.racks.get(rack);
+        if self.wanted() == 0 {
+            None
+        } else if self.hosts.contains_key(host) && rack.is_none_or(|rack| rack.count > 0) {
+            Some(Level::Host)
+        } else if rack.is_some_and(|rack| rack.relax && rack.count > 0) {
+            Some(Level::Rack)
+        } else {
+            self.anywhere.relax.then_some(Level::Anywhere)
+        }
+    }
+
+    /// Lowers the rows that a grant uses up, since the AM's own update comes a heartbeat later.
+    pub fn charge(&mut self, level: Level, host: &str, rack: &str) {
+        self.anywhere.count -= 1;
+        if let Some(row) = self.racks.get_mut(rack).filter(|_| level <= Level::Rack) {
+            row.count -= 1;
+        }
+        if let Some(count) = self.hosts.get_mut(host).filter(|_| level == Level::Host) {
+            *count -= 1;
+            if *count == 0 {
+                self.hosts.remove(host);
+            }
+        }
+    }
+
+    /// Undoes [`Self::charge`], for a grant that the AM never saw.
+    pub fn refund(&mut self, level: Level, host: &Arc<str>, rack: &str) {
+        self.anywhere.count = self.anywhere.count.saturating_add(1);
+        if let Some(row) = self.racks.get_mut(rack).filter(|_| level <= Level::Rack) {
+            row.count = row.count.saturating_add(1);
+        }
+        if level == Level::Host {
+            let count = self.hosts.entry(host.clone()).or_default();
+            *count = count.saturating_add(1);
+        }
+    }
+}

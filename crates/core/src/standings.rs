@@ -1,0 +1,81 @@
+//! Feeds the host scores, and acts on what they conclude.
+
+use raddle_types::{AppId, Time};
+
+use crate::Core;
+use crate::cluster::node::NodeState;
+use crate::health::{Badness, Exit, Outcome, Standing, StandingChange};
+use crate::keys::{HostKey, UserKey};
+use crate::settings::HealthMode;
+
+impl Core {
+    /// How far placement holds a host's standing against it.
+    pub(crate) fn badness(&self, host: HostKey, user: UserKey) -> Badness {
+        if !self.health.troubled().contains(host.index()) {
+            return Badness::default();
+        }
+        let badness = self.health.badness(host, user);
+        match self.settings.health_mode {
+            HealthMode::Observe if !badness.quarantined_by_admin => Badness::default(),
+            HealthMode::Observe | HealthMode::Enforce => badness,
+        }
+    }
+
+    pub(crate) fn record(
+        &mut self,
+        app: AppId,
+        host: HostKey,
+        outcome: Outcome,
+        cause: &str,
+        now: Time,
+    ) {
+        if let Some(user) = self.apps.get(&app).map(|app| app.user) {
+            self.health.record(now, Exit { host, app, user, outcome, cause });
+        }
+    }
+
+    /// Call after a host's nodes come, go or change partition.
+    pub(crate) fn on_host_changed(&mut self, host: HostKey) {
+        let mut nodes = self.cluster.hosts[host].nodes.iter().map(|&key| &self.cluster[key]);
+        let running = nodes.rfind(|node| node.state == NodeState::Running);
+        self.health.set_host(host, running.map(|node| node.partition));
+        self.lines.wake_all();
+    }
+
+    pub(crate) fn apply_standing_changes(&mut self) {
+        while let Some(StandingChange { host, user, from, to, reason }) = self.health.poll_change()
+        {
+            self.lines.wake_all();
+            if to == Standing::Probation {
+                self.trials.entry(host).or_default();
+            }
+            let whom = user.map_or(String::new(), |user| format!(" for user {}", self.users[user]));
+            let mode = match self.settings.health_mode {
+                HealthMode::Enforce => "",
+                HealthMode::Observe => " (observe-only mode)",
+            };
+            let name = &self.cluster.hosts[host].name;
+            let line = format!("host {name} is now {to}{whom}, was {from}: {reason}{mode}");
+            if to > from { self.warn(line) } else { self.info(line) }
+        }
+    }
+
+    /// A trial container that keeps running has passed: an executor may not exit for days.
+    pub(crate) fn review_trials(&mut self, now: Time) {
+        for (host, container) in self.trials.clone() {
+            let passed = container.filter(|id| {
+                self.containers
+                    .get(id)
+                    .is_some_and(|running| running.ran_for(now) >= Outcome::LONG_RUN)
+            });
+            if let Some(id) = passed {
+                self.record(id.app(), host, Outcome::Success, "", now);
+                self.trials.insert(host, None);
+                self.lines.wake_all();
+            }
+            if !self.health.is_on_probation_for_anyone(host) {
+                self.trials.remove(&host);
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Reading the state.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Resource, Time};
+
+use crate::Core;
+use crate::app::App;
+use crate::app::attempt::Attempt;
+use crate::app::logs::LogStatus;
+use crate::cluster::DEFAULT_PARTITION;
+use crate::cluster::node::NodeReport;
+use crate::container::Grant;
+use crate::health::Explanation;
+use crate::keys::{HostKey, UserKey};
+use crate::refusal::{Refusal, RefusalKind};
+use crate::settings::Settings;
+
+/// Until nodes have had this long to register, the first few say nothing about the largest.
+const SETTLING: Duration = Duration::from_secs(10);
+
+impl Core {
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The configured maximum, or the largest running node if that is smaller.
+    pub fn max_container(&self, now: Time) -> Resource {
+        let (configured, largest) = (self.settings.sizes.maximum, self.cluster.largest);
+        let is_known = largest != Resource::ZERO && now - self.started >= SETTLING;
+        if is_known { configured.min_each(largest) } else { configured }
+    }
+
+    /// All the running nodes together.
+    pub fn capacity(&self) -> Resource {
+        self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum()
+    }
+
+    pub fn app(&self, id: AppId) -> Result<&App, Refusal> {
+        self.apps.get(&id).ok_or_else(|| {
+            RefusalKind::UnknownApp.because(format!(
+                "{id} is not known here: it was never submitted, or ended long enough ago to be \
+                 forgotten"
+            ))
+        })
+    }
+
+    pub fn attempt(&self, id: AttemptId) -> Result<(&App, &Attempt), Refusal> {
+        let app = self.app(id.app)?;
+        let unknown = || RefusalKind::UnknownAttempt.because(format!("there is no attempt {id}"));
+        Ok((app, app.attempt(id).ok_or_else(unknown)?))
+    }
+
+    /// A container that has not completed.
+    pub fn container(&self, id: ContainerId) -> Result<Grant, Refusal> {
+        self.attempt(id.attempt)?;
+        self.grant_of(id, false).ok_or_else(|| {
+            RefusalKind::UnknownContainer.because(format!("{id} has completed, or never existed"))
+        })
+    }
+
+    /// Oldest first.
+    pub fn apps(&self) -> Vec<&App> {
+        let mut apps: Vec<_> = self.apps.values().collect();
+        apps.sort_unstable_by_key(|app| app.id());
+        apps
+    }
+
+    pub fn live_apps(&self) -> impl Iterator<Item = &App> {
+        self.live_apps.iter().filter_map(|id| self.apps.get(id))
+    }
+
+    pub fn log_status(&self, app: &App, now: Time) -> LogStatus {
+        let Some(timeout) = self.settings.log_aggregation_timeout else {
+            return LogStatus::Disabled;
+        };
+        let closed = app.finished().filter(|_| !self.live_apps.contains(&app.id()));
+        app.logs.overall(closed.is_some(), closed.is_some_and(|at| now - at > timeout))
+    }
+
+    /// Every node that ever registered.
+    pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
+        self.cluster.keys().map(|key| self.cluster.report(key))
+    }
+
+    /// The partition of a managed AM.
+    pub fn master_label(&self, app: &App) -> Option<&str> {
+        app.master.map(|(_, partition)| &*self.cluster.partitions[partition].label)
+    }
+
+    pub fn labels(&self) -> impl Iterator<Item = &Arc<str>> {
+        let partitions = self.cluster.partitions.iter();
+        let labelled =
+            partitions.filter(|&(key, partition)| key != DEFAULT_PARTITION && partition.exists);
+        labelled.map(|(_, partition)| &partition.label)
+    }
+
+    /// As Hadoop lists them: a labelled host under port 0 until it has nodes, then its nodes.
+    pub fn labelled_nodes(&self) -> Vec<(NodeId, Arc<str>)> {
+        let cluster = &self.cluster;
+        let active = cluster.nodes().filter(|node| node.state.is_active());
+        let absent = cluster.labels.iter().filter(|(id, _)| match id.port {
+            0 => {
+                cluster.hosts.find(&id.host).is_none_or(|host| cluster.hosts[host].nodes.is_empty())
+            }
+            _ => cluster.find(id).is_none_or(|key| !cluster[key].state.is_active()),
+        });
+        (active.map(|node| (&node.id, &node.partition)).chain(absent))
+            .filter(|&(_, &partition)| partition != DEFAULT_PARTITION)
+            .map(|(id, &partition)| (id.clone(), cluster.partitions[partition].label.clone()))
+            .collect()
+    }
+
+    pub(crate) fn host(&self, name: &str) -> Result<HostKey, Refusal> {
+        self.cluster.hosts.find(name).ok_or_else(|| {
+            RefusalKind::Other.because(format!(
+                "no host {name:?} has registered; `raddle nodes` lists those that have"
+            ))
+        })
+    }
+
+    pub fn host_health(&self, name: &str, now: Time) -> Result<Explanation, Refusal> {
+        Ok(self.health.explain(self.host(name)?, now))
+    }
+
+    pub fn user_name(&self, user: UserKey) -> &str {
+        &self.users[user]
+    }
+}

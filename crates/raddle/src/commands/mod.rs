@@ -1,0 +1,13 @@
+//! One file per command: its arguments, and what it prints.
+
+pub mod apps;
+pub mod check;
+pub mod demo;
+pub mod host;
+pub mod master;
+pub mod node;
+pub mod nodes;
+pub mod run;
+pub mod serve;
+pub mod up;
+pub mod why;

@@ -1,0 +1,49 @@
+use raddle_server::api::Node;
+use raddle_types::text;
+use raddle_wire::proto::operator::ListNodesRequest;
+
+use crate::configure::ConfArgs;
+use crate::print;
+
+/// List nodes, with their standing and use
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  raddle nodes\n  raddle nodes --json | jq -r '.[] | select(.standing != \"healthy\") | .host'"
+)]
+pub struct Args {
+    #[command(flatten)]
+    conf: ConfArgs,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let reply = args.conf.cluster()?.call_operator(&ListNodesRequest {}).await?;
+    let nodes: Vec<Node> = serde_json::from_str(reply.json())?;
+    if args.json {
+        return print::json(&nodes);
+    }
+    let headings = ["HOST", "PORT", "STATE", "STANDING", "CONTAINERS", "MEMORY", "RACK", "LABEL"];
+    Ok(match nodes.is_empty() {
+        true => print::line("No node has registered. Start a NodeManager, or `raddle node`."),
+        false => print::line(print::table(headings, nodes.into_iter().map(cells))),
+    }?)
+}
+
+fn cells(node: Node) -> [String; 8] {
+    let standing = match &node.avoided_by[..] {
+        [] => node.standing,
+        users => format!("{} (avoided by {})", node.standing, users.join(", ")),
+    };
+    [
+        node.host,
+        node.port.to_string(),
+        node.state,
+        standing,
+        node.containers.to_string(),
+        format!("{} of {}", text::memory(node.used_mb), text::memory(node.memory_mb)),
+        node.rack,
+        if node.label.is_empty() { "-".into() } else { node.label },
+    ]
+}

@@ -1,0 +1,180 @@
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use raddle_client::Cluster;
+use raddle_client::run::{self, Event, Job, Outcome, Output, Stream};
+use raddle_types::{Resource, text};
+use tokio::sync::Notify;
+use tracing::level_filters::LevelFilter;
+
+use crate::configure::{self, ConfArgs};
+use crate::local::LocalCluster;
+use crate::{logging, print, signals};
+
+/// What shells report for Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+/// Run a command in containers, print their output, and exit with the outcome
+///
+/// Each task starts in an empty folder, with its number in RADDLE_TASK_INDEX (from 0) and the
+/// total in RADDLE_TASK_COUNT. With no cluster configured or running, a temporary local one is used.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  raddle run -- uname -a
+  raddle run -n 8 --memory 2G -- sh -c 'echo shard $RADDLE_TASK_INDEX of $RADDLE_TASK_COUNT'
+  raddle run --label gpu --retries 0 -- /opt/jobs/train.sh")]
+pub struct Args {
+    /// How many tasks
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    tasks: u32,
+    /// Memory for each task, in MB or with M or G
+    #[arg(long, value_name = "M", default_value = "512M", value_parser = parse_memory)]
+    memory: u64,
+    /// How often a failed task is tried again, on another host if there is one
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    retries: u32,
+    /// The queue to run in
+    #[arg(long, value_name = "Q", default_value = "default")]
+    queue: String,
+    /// Run only on nodes with this label
+    #[arg(long, value_name = "L")]
+    label: Option<String>,
+    #[command(flatten)]
+    conf: ConfArgs,
+    /// The program and its arguments, passed on exactly
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn parse_memory(argument: &str) -> Result<u64, &'static str> {
+    let argument = argument.trim().to_ascii_lowercase();
+    let number = argument.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = match &argument[number.len()..] {
+        "" | "m" | "mb" | "mi" | "mib" => 1.0,
+        "g" | "gb" | "gi" | "gib" => 1024.0,
+        _ => f64::NAN,
+    };
+    let mb = number.trim().parse::<f64>().map_or(f64::NAN, |number| (number * unit).ceil());
+    if (1.0..=i32::MAX.into()).contains(&mb) {
+        Ok(mb as u64)
+    } else {
+        Err("use a size such as 512, 512M or 2G")
+    }
+}
+
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let stop = signals::stop_requested()?;
+    let Args { tasks, memory, retries, queue, label, conf, mut command } = args;
+    // Only the program: its arguments may hold secrets, and every user can list applications.
+    let name = format!("raddle run {}", command[0].to_string_lossy());
+    if command[0].as_bytes().contains(&b'/') {
+        command[0] = std::path::absolute(&command[0])?.into();
+    }
+    let label = label.filter(|label| !label.is_empty());
+    let job = Job { name, command, tasks, retries, size: Resource::new(memory, 1), queue, label };
+
+    let source = conf.client_source();
+    if let Some(mut cluster) = configure::connect(&source)? {
+        return follow(&mut cluster, &job, stop).await;
+    }
+    logging::start(LevelFilter::ERROR);
+    print::note("No cluster is configured or running, so this uses a temporary one.");
+    let local = LocalCluster::start_temporary(3, source.overrides).await?;
+    let result = follow(&mut local.client(&configure::user()), &job, stop).await;
+    local.stop().await;
+    result
+}
+
+async fn follow(
+    cluster: &mut Cluster,
+    job: &Job,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<ExitCode> {
+    let (started, all) = (Instant::now(), text::count(job.tasks, "task"));
+    let bar = ProgressBar::new(job.tasks.into());
+    bar.set_style(ProgressStyle::with_template(
+        "{bar:30} {pos}/{len} ended, {msg} running, {elapsed}",
+    )?);
+    let unread = Notify::new();
+    let interrupt = async {
+        tokio::select! {
+            () = stop => {}
+            () = unread.notified() => {}
+        }
+    };
+    let on_event = |event: Event<'_>| match event {
+        Event::Progress { running, ended } => {
+            bar.set_message(running.to_string());
+            bar.set_position(ended.into());
+        }
+        Event::Submitted(id) => bar.suspend(|| print::note(format_args!("Running {all} as {id}"))),
+        Event::Waiting(reason) => bar.suspend(|| print::note(reason)),
+        Event::Failed { failure, will_retry } => {
+            let next = if will_retry { "trying again" } else { "giving up" };
+            bar.suspend(|| print::note(format_args!("{failure}; {next}")));
+        }
+        Event::Output(output) => {
+            // As in `raddle run -- yes | head`.
+            if bar.suspend(|| show(&output, job.tasks > 1)).is_err() {
+                unread.notify_one();
+            }
+        }
+    };
+    let outcome = run::run(cluster, job, interrupt, on_event).await;
+    bar.finish_and_clear();
+
+    let Outcome::Ended(failures) = outcome? else {
+        print::note("Interrupted; the application was killed.");
+        return Ok(INTERRUPTED.into());
+    };
+    let took = text::span(started.elapsed());
+    let Some(first) = failures.first() else {
+        print::note(format_args!("{all} succeeded in {took}."));
+        return Ok(ExitCode::SUCCESS);
+    };
+    print::note(format_args!("{} of {all} failed, after {took}.", failures.len()));
+    Ok(u8::try_from(first.status.0).map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// One task's output goes to a pipe or file byte for byte. Several tasks' lines get their index.
+fn show(Output { task, stream, bytes }: &Output, several: bool) -> io::Result<()> {
+    let (out, is_terminal): (&mut dyn Write, _) = match stream {
+        Stream::Stdout => (&mut io::stdout(), io::stdout().is_terminal()),
+        Stream::Stderr => (&mut io::stderr(), io::stderr().is_terminal()),
+    };
+    let mut shown = Vec::with_capacity(bytes.len());
+    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+        if several {
+            write!(shown, "[{task}] ")?;
+        }
+        match is_terminal {
+            true => shown.extend(text::printable_lines(&String::from_utf8_lossy(line)).bytes()),
+            false => shown.extend(line),
+        }
+        if (several || is_terminal) && !line.ends_with(b"\n") {
+            shown.push(b'\n');
+        }
+    }
+    out.write_all(&shown)?;
+    out.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_is_read_as_people_write_it() {
+        for (argument, mb) in [("512", 512), ("512m", 512), ("2G", 2048), ("1.5 GiB", 1536)] {
+            assert_eq!(parse_memory(argument), Ok(mb));
+        }
+        for argument in ["", "0", "-1", "lots", "2T", "1e99"] {
+            assert!(parse_memory(argument).is_err(), "{argument}");
+        }
+    }
+}

@@ -1,0 +1,38 @@
+use anyhow::bail;
+use raddle_config::{RmAddresses, RmSettings};
+use raddle_server::Server;
+use tracing::level_filters::LevelFilter;
+
+use crate::configure::{self, ConfArgs};
+use crate::{logging, signals};
+
+pub const CRASHED: &str =
+    "the ResourceManager hit a bug and stopped; please report it with the log above";
+
+/// Run the ResourceManager, in place of Hadoop's
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  raddle serve --conf /etc/hadoop/conf
+  raddle serve --conf /etc/hadoop/conf -D raddle.health.mode=observe")]
+pub struct Args {
+    #[command(flatten)]
+    conf: ConfArgs,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let stop = signals::stop_requested()?;
+    let source = args.conf.source();
+    let settings = configure::read(&source.load()?, RmSettings::read)?;
+    logging::start(LevelFilter::INFO);
+    let mut server = Server::start(settings, source).await?;
+    let RmAddresses { client, scheduler, tracker, admin } = server.addresses();
+    tracing::info!(
+        "raddle is serving clients at {client}, AMs at {scheduler}, nodes at {tracker} and admins at {admin}"
+    );
+    tokio::select! {
+        () = stop => tracing::info!("stopping"),
+        () = server.crashed() => bail!(CRASHED),
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use raddle_types::text;
+use tracing::level_filters::LevelFilter;
+
+use crate::configure::Overrides;
+use crate::local::{self, LocalCluster};
+use crate::{logging, print, signals};
+
+/// Start a ResourceManager and built-in nodes on this machine, until Ctrl-C
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  raddle up
+  raddle up --nodes 5 --dir /tmp/cluster
+  raddle up -D yarn.nodemanager.resource.memory-mb=4096")]
+pub struct Args {
+    /// How many nodes, on 127.0.0.1, 127.0.0.2 and so on
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=250))]
+    nodes: u16,
+    /// Where the configuration, the containers' files and their logs go [default: ~/.local/state/raddle]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+pub async fn run(Args { nodes, dir, overrides }: Args) -> anyhow::Result<()> {
+    let stop = signals::stop_requested()?;
+    let dir = dir
+        .or_else(local::default_dir)
+        .context("there is no home folder; name a folder with --dir")?;
+    logging::start(LevelFilter::INFO);
+    let mut cluster = LocalCluster::start(&dir, nodes, overrides.pairs).await?;
+    // The cluster is worth having even if nobody reads this.
+    let _ = print::line(welcome(&cluster));
+    let crashed = tokio::select! {
+        () = stop => false,
+        () = cluster.server.crashed() => true,
+    };
+    cluster.stop().await;
+    if crashed {
+        bail!(super::serve::CRASHED);
+    }
+    Ok(())
+}
+
+fn welcome(cluster: &LocalCluster) -> String {
+    let conf = cluster.dir.join("conf").display().to_string();
+    let is_plain = conf.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    let conf = if is_plain { conf } else { format!("'{}'", conf.replace('\'', r"'\''")) };
+    let program = std::env::args().next().unwrap_or("raddle".into());
+    format!(
+        "raddle is up at {}, with {} of {} each.
+
+In another terminal:
+  export HADOOP_CONF_DIR={conf}
+  {program} run -n 3 -- echo hello
+  spark-submit --master yarn your_job.py
+  {program} apps
+
+Containers' logs are in {}. Ctrl-C stops everything.",
+        cluster.server.addresses().client,
+        text::count(cluster.nodes.len(), "node"),
+        text::memory(cluster.node_size.memory_mb),
+        cluster.node_dir("*").join("logs").display(),
+    )
+}

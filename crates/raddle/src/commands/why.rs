@@ -1,0 +1,104 @@
+use raddle_client::Cluster;
+use raddle_server::api::{Application, Attempt, Evidence, Host, Why};
+use raddle_types::text::printable;
+use raddle_wire::proto::operator::ExplainRequest;
+
+use crate::configure::ConfArgs;
+use crate::print::{self, indented};
+
+/// Explain why an application waits, failed or ran where it did, or why a host has its standing
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  raddle why application_1700000000000_0007\n  raddle why worker17.example.com"
+)]
+pub struct Args {
+    /// An application id or a host name
+    #[arg(value_name = "APP|HOST")]
+    subject: String,
+    #[command(flatten)]
+    conf: ConfArgs,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let why = ask(&mut args.conf.cluster()?, args.subject).await?;
+    if args.json { print::json(&why) } else { Ok(print::line(tell(&why))?) }
+}
+
+pub async fn ask(cluster: &mut Cluster, subject: String) -> anyhow::Result<Why> {
+    let reply = cluster.call_operator(&ExplainRequest { subject: Some(subject) }).await?;
+    Ok(serde_json::from_str(reply.json())?)
+}
+
+pub fn tell(why: &Why) -> String {
+    let paragraphs = match why {
+        Why::Application(app) => application(app),
+        Why::Host(host) => self::host(host),
+    };
+    paragraphs
+        .into_iter()
+        .filter(|paragraph| !paragraph.is_empty())
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}
+
+fn application(app: &Application) -> Vec<String> {
+    let Application { id, name, user, state, final_status, .. } = app;
+    let result =
+        if state == "FINISHED" { format!(", and reported {final_status}") } else { String::new() };
+    let mut told =
+        vec![printable(&format!("{id} ({name}, by {user}) is {state}{result}.")).into_owned()];
+    told.extend(app.waiting.iter().chain([&app.conclusion]).map(|text| indented(text, 0)));
+    told.extend(app.attempts.iter().map(attempt));
+    told
+}
+
+fn attempt(Attempt { number, host, placement, outcome, detail, .. }: &Attempt) -> String {
+    let place = host.as_ref().map_or(String::new(), |host| format!(" on {host}"));
+    let mut lines = vec![format!("Attempt {number}{place}: the AM {outcome}.")];
+    lines.extend(placement.iter().map(|reason| format!("  It was put there because {reason}.")));
+    lines.extend(Some(indented(detail, 4)).filter(|detail| !detail.is_empty()));
+    lines.join("\n")
+}
+
+fn host(host: &Host) -> Vec<String> {
+    let Host { host: name, standing, score, meaning, .. } = host;
+    let mut told =
+        vec![format!("{name} is {standing}, with {score:.1} points against it. {meaning}")];
+    let troubled = host.nodes.iter().filter(|node| node.state != "RUNNING");
+    told.extend(troubled.map(|node| {
+        let line =
+            format!("Its node on port {} is {}. {}", node.port, node.state, node.health_report);
+        printable(line.trim_end()).into_owned()
+    }));
+    told.extend(host.users.iter().map(|own| {
+        printable(&format!("For {} alone it is {}. {}", own.user, own.standing, own.next))
+            .into_owned()
+    }));
+    let headings = ["APPLICATION", "USER", "FAILED HERE", "ELSEWHERE", "POINTS"];
+    told.push(match host.evidence.is_empty() {
+        true => "No application's failures are held against it.".into(),
+        false => print::table(headings, host.evidence.iter().map(evidence)),
+    });
+    told.extend(
+        host.common_error.iter().map(|error| format!("Common error: {}", printable(error))),
+    );
+    told.push(format!("Next: {}", host.next));
+    told
+}
+
+fn evidence(row: &Evidence) -> [String; 5] {
+    let elsewhere = match (row.successes_elsewhere, row.failures_elsewhere) {
+        (0, 0) => "no result yet".into(),
+        (good, bad) => format!("{good} succeeded, {bad} failed"),
+    };
+    [
+        row.application.clone(),
+        row.user.clone(),
+        row.failures_here.to_string(),
+        elsewhere,
+        format!("{:.1}", row.points),
+    ]
+}

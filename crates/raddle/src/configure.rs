@@ -1,0 +1,98 @@
+//! From command-line arguments to settings, and to a cluster to talk to.
+
+use std::env;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use raddle_client::Cluster;
+use raddle_config::{
+    Configuration, Problem, Reader, RmAddresses, Source, login_name, parse_override,
+};
+use raddle_types::text;
+
+use crate::{local, print};
+
+#[derive(clap::Args)]
+pub struct Overrides {
+    /// Set a configuration key; may be repeated
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_override)]
+    pub pairs: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+pub struct ConfArgs {
+    /// The folder with core-site.xml and yarn-site.xml [default: $HADOOP_CONF_DIR]
+    #[arg(long, value_name = "DIR")]
+    conf: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl ConfArgs {
+    pub fn source(self) -> Source {
+        let from_env =
+            || env::var_os("HADOOP_CONF_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+        Source {
+            folder: self.conf.or_else(from_env),
+            overrides: self.overrides.pairs,
+            defaults: Vec::new(),
+        }
+    }
+
+    /// For commands that talk to a cluster: with no folder named, a running `raddle up` serves.
+    pub fn client_source(self) -> Source {
+        let mut source = self.source();
+        source.folder = source.folder.or_else(local::running_conf);
+        source
+    }
+
+    pub fn cluster(self) -> anyhow::Result<Cluster> {
+        connect(&self.client_source())?.context(
+            "no cluster is configured or running; start one with `raddle up`, or name its \
+             configuration with --conf or HADOOP_CONF_DIR",
+        )
+    }
+}
+
+/// `None` if nothing says where a cluster is.
+pub fn connect(source: &Source) -> anyhow::Result<Option<Cluster>> {
+    let names_rm = |(key, _): &(String, String)| {
+        ["yarn.resourcemanager.hostname", "yarn.resourcemanager.address"].contains(&&**key)
+    };
+    if source.folder.is_none() && !source.overrides.iter().any(names_rm) {
+        return Ok(None);
+    }
+    let addresses = read(&source.load()?, |reader| {
+        reader.refuse_kerberos();
+        RmAddresses::read(reader)
+    })?;
+    Ok(Some(Cluster::new(&addresses, &user())))
+}
+
+/// As stock clients choose it.
+pub fn user() -> String {
+    env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty()).unwrap_or_else(login_name)
+}
+
+/// Prints every problem, and fails if any is an error.
+pub fn read<T>(
+    configuration: &Configuration,
+    settings: impl FnOnce(&mut Reader<'_>) -> T,
+) -> anyhow::Result<T> {
+    let mut reader = Reader::new(configuration);
+    let settings = settings(&mut reader);
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        reader.finish().into_iter().partition(Problem::is_error);
+    warnings.iter().for_each(|warning| print::note(format_args!("warning: {warning}")));
+    match &errors[..] {
+        [] => Ok(settings),
+        [only] => bail!("{only}"),
+        _ => {
+            errors.iter().for_each(|error| print::note(format_args!("error: {error}")));
+            bail!(
+                "the configuration has {}; nothing was started",
+                text::count(errors.len(), "error")
+            )
+        }
+    }
+}

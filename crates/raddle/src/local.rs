@@ -1,0 +1,196 @@
+//! A whole cluster in this process: the ResourceManager, and built-in nodes on loopback addresses.
+
+use std::env;
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::net::Ipv4Addr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::thread::available_parallelism;
+
+use anyhow::{Context, anyhow, bail};
+use raddle_client::Cluster;
+use raddle_config::{NodeSettings, RmAddresses, RmSettings, Source, site_xml};
+use raddle_node::Node;
+use raddle_server::Server;
+use raddle_types::Resource;
+use tempfile::TempDir;
+
+use crate::configure;
+
+/// Held while the cluster runs. That it exists also marks the folder as ours to write in.
+const LOCK: &str = "raddle.lock";
+const ADDRESS_KEYS: [&str; 4] =
+    ["address", "scheduler.address", "resource-tracker.address", "admin.address"];
+
+type Pairs = Vec<(String, String)>;
+
+pub fn default_dir() -> Option<PathBuf> {
+    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    Some(state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("raddle"))
+}
+
+/// The configuration of a `raddle up` that is running in the default folder.
+pub fn running_conf() -> Option<PathBuf> {
+    let dir = default_dir()?;
+    let is_held =
+        matches!(File::open(dir.join(LOCK)).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock));
+    is_held.then(|| dir.join("conf"))
+}
+
+pub struct LocalCluster {
+    pub dir: PathBuf,
+    pub nodes: Vec<Node>,
+    pub node_size: Resource,
+    pub server: Server,
+    _lock: File,
+    _temporary: Option<TempDir>,
+}
+
+impl LocalCluster {
+    /// Returns once every node has registered and `dir/conf` is written.
+    pub async fn start(dir: &Path, count: u16, overrides: Pairs) -> anyhow::Result<Self> {
+        let dir = std::path::absolute(dir)?;
+        let source = Source { folder: None, overrides, defaults: small_cluster(count) };
+        let configuration = source.load()?;
+        let (rm, node) = configure::read(&configuration, |reader| {
+            (RmSettings::read(reader), NodeSettings::read(reader))
+        })?;
+        let lock = claim(&dir)?;
+        let server = Server::start(rm, source).await?;
+        let node = NodeSettings { trackers: vec![server.addresses().tracker.clone()], ..node };
+        let mut cluster = Self {
+            dir,
+            nodes: Vec::new(),
+            node_size: node.capacity,
+            server,
+            _lock: lock,
+            _temporary: None,
+        };
+        let started = async {
+            cluster.write_conf(configuration)?;
+            cluster.start_nodes(count, node).await
+        };
+        match started.await {
+            Ok(()) => Ok(cluster),
+            Err(error) => {
+                cluster.stop().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// On free ports, in a folder that goes when it stops.
+    pub async fn start_temporary(count: u16, overrides: Pairs) -> anyhow::Result<Self> {
+        let dir = TempDir::with_prefix("raddle-")
+            .map_err(|error| anyhow!("cannot make a temporary folder: {error}; check TMPDIR"))?;
+        let free_ports =
+            ADDRESS_KEYS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0".into()));
+        let cluster =
+            Self::start(dir.path(), count, free_ports.into_iter().chain(overrides).collect())
+                .await?;
+        Ok(Self { _temporary: Some(dir), ..cluster })
+    }
+
+    async fn start_nodes(&mut self, count: u16, settings: NodeSettings) -> anyhow::Result<()> {
+        for number in 0..u32::from(count) {
+            let host = Ipv4Addr::from_bits(Ipv4Addr::LOCALHOST.to_bits() + number).to_string();
+            self.nodes.push(Node::start(settings.clone(), &host, &self.node_dir(&host)).await?);
+        }
+        for node in &self.nodes {
+            node.registered().await?;
+        }
+        Ok(())
+    }
+
+    pub fn node_dir(&self, host: &str) -> PathBuf {
+        self.dir.join("nodes").join(host)
+    }
+
+    pub fn client(&self, user: &str) -> Cluster {
+        Cluster::new(self.server.addresses(), user)
+    }
+
+    fn write_conf(&self, configuration: raddle_config::Configuration) -> anyhow::Result<()> {
+        let RmAddresses { client, scheduler, tracker, admin } = self.server.addresses();
+        let bound = ADDRESS_KEYS.iter().zip([client, scheduler, tracker, admin]);
+        let configuration = configuration
+            .with_overrides(bound.map(|(key, address)| {
+                (format!("yarn.resourcemanager.{key}"), address.to_string())
+            }));
+        let (yarn, core): (Vec<_>, Vec<_>) = configuration
+            .entries()
+            .partition(|(key, _)| key.starts_with("yarn.") || key.starts_with("raddle."));
+        let conf = self.dir.join("conf");
+        for (name, pairs) in [("yarn-site.xml", yarn), ("core-site.xml", core)] {
+            let xml = site_xml(pairs)?;
+            (fs::create_dir_all(&conf).and_then(|()| fs::write(conf.join(name), xml)))
+                .map_err(|error| anyhow!("cannot write {}: {error}", conf.join(name).display()))?;
+        }
+        Ok(())
+    }
+
+    /// Ends every container first.
+    pub async fn stop(self) {
+        let mut stopping = tokio::task::JoinSet::new();
+        for node in self.nodes {
+            stopping.spawn(async move { node.stop().await });
+        }
+        stopping.join_all().await;
+    }
+}
+
+fn claim(dir: &Path) -> anyhow::Result<File> {
+    let shown = dir.display();
+    if !dir.join(LOCK).exists()
+        && ["conf", "nodes"]
+            .iter()
+            .any(|name| dir.join(name).read_dir().is_ok_and(|mut d| d.next().is_some()))
+    {
+        bail!(
+            "{shown} has a conf or nodes folder that raddle did not make and would overwrite; give --dir another folder"
+        );
+    }
+    let lock = (DirBuilder::new().recursive(true).mode(0o700).create(dir))
+        .and_then(|()| File::create(dir.join(LOCK)))
+        .map_err(|error| anyhow!("cannot write in {shown}: {error}; give --dir another folder"))?;
+    lock.try_lock().ok().with_context(|| {
+        format!(
+            "a cluster is already running in {shown}; use it, stop it, or give --dir another folder"
+        )
+    })?;
+    Ok(lock)
+}
+
+/// Settings under which a default spark-submit, and a second beside it, just run.
+fn small_cluster(nodes: u16) -> Pairs {
+    // Each asks for three containers of 1,408 MB, and uses far less. So a small machine is
+    // over-committed rather than left unable to start them.
+    const SPARK_CONTAINER_MB: u64 = 1536;
+    const SPARK_CONTAINERS: u64 = 6;
+    let (machine, nodes) = (rustix::system::sysinfo(), u64::from(nodes));
+    let machine_mb = (machine.totalram as u64 * u64::from(machine.mem_unit)) >> 20;
+    let memory_mb = (machine_mb * 4 / 5 / nodes / 512 * 512)
+        .max(SPARK_CONTAINER_MB * SPARK_CONTAINERS.div_ceil(nodes));
+    let vcores = available_parallelism().map_or(1, |cores| cores.get()).max(4);
+    [
+        ("fs.defaultFS", "file:///".to_owned()),
+        ("yarn.nodemanager.resource.memory-mb", memory_mb.to_string()),
+        ("yarn.nodemanager.resource.cpu-vcores", vcores.to_string()),
+        ("yarn.nodemanager.container-monitor.interval-ms", "500".into()),
+        ("yarn.nodemanager.localizer.cache.target-size-mb", "1024".into()),
+        ("yarn.scheduler.minimum-allocation-mb", "128".into()),
+        ("yarn.scheduler.maximum-allocation-mb", "${yarn.nodemanager.resource.memory-mb}".into()),
+        (
+            "yarn.scheduler.maximum-allocation-vcores",
+            "${yarn.nodemanager.resource.cpu-vcores}".into(),
+        ),
+        ("yarn.scheduler.capacity.maximum-am-resource-percent", "0.5".into()),
+        ("yarn.resourcemanager.hostname", "127.0.0.1".into()),
+        ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "250".into()),
+        // Otherwise a client of a stopped cluster retries in silence for 15 minutes.
+        ("yarn.resourcemanager.connect.max-wait.ms", "30000".into()),
+        ("yarn.resourcemanager.connect.retry-interval.ms", "1000".into()),
+    ]
+    .map(|(key, value)| (key.into(), value))
+    .into()
+}

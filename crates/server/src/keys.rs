@@ -1,0 +1,215 @@
+//! The three master keys, their rolling, and the tokens signed with them.
+
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Duration;
+
+use raddle_config::RmSettings;
+use raddle_core::Grant;
+use raddle_types::{AttemptId, NodeId, Time};
+use raddle_wire::proto::{
+    self, AmrmTokenIdentifier, ContainerTokenIdentifier, ContainerType, ExecutionType,
+    LogAggregationContext, MasterKey, NmTokenIdentifier, Token,
+};
+use raddle_wire::{Exception, Identifier, Message, RemoteError, SigningKey, required};
+use rustc_hash::FxHashSet;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
+
+use crate::Rm;
+use crate::engine::{Clock, Inbox};
+
+fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
+    lock.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
+    lock.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One kind of key. During a roll, the next is handed out well before it replaces the current.
+pub struct Ring(RwLock<(SigningKey, Option<SigningKey>)>);
+
+impl Ring {
+    /// A node ignores a new key with its current key's id, so ids must not repeat across starts.
+    fn new() -> Self {
+        Self(RwLock::new((SigningKey::generate(rand::random()), None)))
+    }
+
+    pub fn current(&self) -> MasterKey {
+        read(&self.0).0.to_message()
+    }
+
+    /// The key that a node should have, unless it has it.
+    pub fn update_for(&self, held: Option<&MasterKey>) -> Option<MasterKey> {
+        let (current, next) = &*read(&self.0);
+        let newest = next.as_ref().unwrap_or(current);
+        held.is_none_or(|held| held.key_id() != newest.id()).then(|| newest.to_message())
+    }
+
+    fn sign<I: Identifier>(&self, service: String, identifier: impl FnOnce(i32) -> I) -> Token {
+        let (current, _) = &*read(&self.0);
+        current.sign(&identifier(current.id()), service)
+    }
+
+    /// Waits for the next roll, and returns once the new key signs. Whoever misses the news for
+    /// longer than `expiry` has been dropped anyway.
+    async fn roll(&self, schedule: &mut Interval, expiry: Duration) {
+        schedule.tick().await;
+        let next = SigningKey::generate(read(&self.0).0.id().wrapping_add(1));
+        write(&self.0).1 = Some(next.clone());
+        sleep(expiry + expiry / 2).await;
+        *write(&self.0) = (next, None);
+    }
+}
+
+/// Who the containers are for.
+#[derive(Clone, Copy)]
+pub struct Holder<'a> {
+    pub user: &'a str,
+    pub log_aggregation: Option<&'a [u8]>,
+    pub kind: ContainerType,
+    /// When it was handed them.
+    pub since: Time,
+}
+
+/// An AM that has logged in.
+#[derive(Clone, Copy)]
+pub struct Master {
+    pub attempt: AttemptId,
+    key_id: i32,
+}
+
+pub struct Keys {
+    pub container: Ring,
+    pub node: Ring,
+    master: Ring,
+    live_attempts: RwLock<FxHashSet<AttemptId>>,
+    clock: Clock,
+    allocation_expiry: Duration,
+}
+
+impl Keys {
+    pub fn new(settings: &RmSettings, clock: Clock) -> Self {
+        Self {
+            container: Ring::new(),
+            node: Ring::new(),
+            master: Ring::new(),
+            live_attempts: RwLock::default(),
+            clock,
+            allocation_expiry: settings.core.allocation_expiry,
+        }
+    }
+
+    /// Nodes refuse container tokens that do not carry the one they got when they registered.
+    pub fn rm_identifier(&self) -> i64 {
+        self.clock.started().0
+    }
+
+    pub fn admit(&self, attempt: AttemptId) {
+        write(&self.live_attempts).insert(attempt);
+    }
+
+    pub fn revoke(&self, attempt: AttemptId) {
+        write(&self.live_attempts).remove(&attempt);
+    }
+
+    /// Signed with the newest key, since we are its only verifier.
+    pub fn master_token(&self, attempt: AttemptId) -> Token {
+        let (current, next) = &*read(&self.master.0);
+        let key = next.as_ref().unwrap_or(current);
+        let identifier =
+            AmrmTokenIdentifier { app_attempt_id: Some(attempt.into()), key_id: Some(key.id()) };
+        key.sign(&identifier, String::new())
+    }
+
+    /// A new token, if the one that the AM logged in with is on its way out.
+    pub fn renewed_token(&self, master: Master) -> Option<Token> {
+        let held = MasterKey { key_id: Some(master.key_id), bytes: None };
+        self.master.update_for(Some(&held)).map(|_| self.master_token(master.attempt))
+    }
+
+    /// Who an AMRM token stands for, and the password that its holder must know.
+    pub fn check_master(&self, identifier: &[u8]) -> Result<(Master, Vec<u8>), RemoteError> {
+        let invalid = |why: String| Exception::InvalidToken.with(why);
+        let parsed = AmrmTokenIdentifier::parse(identifier).map_err(|e| invalid(e.to_string()))?;
+        let attempt = required(parsed.app_attempt_id).map_err(|e| invalid(e.to_string()))?;
+        if !read(&self.live_attempts).contains(&attempt) {
+            return Err(invalid(format!("the token is for {attempt}, which is not running")));
+        }
+        let (current, next) = &*read(&self.master.0);
+        let key = [Some(current), next.as_ref()]
+            .into_iter()
+            .flatten()
+            .find(|key| key.id() == parsed.key_id());
+        let key = key.ok_or_else(|| {
+            invalid(format!("the token for {attempt} has an unknown or retired key"))
+        })?;
+        Ok((Master { attempt, key_id: key.id() }, key.password(identifier)))
+    }
+
+    pub fn node_token(&self, attempt: AttemptId, node: &NodeId, user: &str) -> Token {
+        self.node.sign(node.to_string(), |key_id| NmTokenIdentifier {
+            app_attempt_id: Some(attempt.into()),
+            node_id: Some(node.into()),
+            app_submitter: Some(user.into()),
+            key_id: Some(key_id),
+        })
+    }
+
+    /// Sets the fields that ContainerTokenIdentifier's constructor sets, defaults included.
+    pub fn container_token(&self, grant: &Grant, holder: Holder<'_>) -> Token {
+        // The node compares the expiry with its own wall clock.
+        let expiry = (holder.since + self.allocation_expiry).0.saturating_add(self.clock.skew());
+        self.container.sign(grant.node.to_string(), |key_id| ContainerTokenIdentifier {
+            container_id: Some(grant.id.into()),
+            nm_host_addr: Some(grant.node.to_string()),
+            app_submitter: Some(holder.user.into()),
+            resource: Some(proto::Resource::from(grant.size).spelled_out()),
+            expiry_time_stamp: Some(expiry),
+            master_key_id: Some(key_id),
+            rm_identifier: Some(self.rm_identifier()),
+            priority: Some(grant.ask.priority.into()),
+            creation_time: Some(grant.created.0),
+            log_aggregation_context: (holder.log_aggregation)
+                .and_then(|context| LogAggregationContext::decode(context).ok()),
+            node_label_expression: Some(grant.label.to_string()),
+            container_type: Some(holder.kind.into()),
+            execution_type: Some(ExecutionType::Guaranteed.into()),
+            version: Some(0),
+            allocation_request_id: Some(grant.ask.request_id),
+            allocation_tags: Vec::new(),
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Container,
+    Node,
+    Master,
+}
+
+/// Rolls one kind of key for ever.
+pub async fn roll(rm: Arc<Rm>, kind: Kind) {
+    let Rm { keys, settings, engine, .. } = &*rm;
+    let (name, ring, every, expiry) = match kind {
+        Kind::Container => (
+            "container",
+            &keys.container,
+            settings.container_key_interval,
+            settings.core.node_expiry,
+        ),
+        Kind::Node => ("NM", &keys.node, settings.node_key_interval, settings.core.node_expiry),
+        Kind::Master => {
+            ("AMRM", &keys.master, settings.master_key_interval, settings.core.master_expiry)
+        }
+    };
+    let mut schedule = interval_at(Instant::now() + every, every);
+    schedule.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ring.roll(&mut schedule, expiry).await;
+        if kind == Kind::Node {
+            let _ = engine.ask(Inbox::Nodes, |core, _| core.on_node_key_change()).await;
+        }
+        tracing::info!("{name} tokens are now signed with a new key");
+    }
+}

@@ -1,0 +1,116 @@
+//! Starts and stops ApplicationMasters on their nodes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use raddle_core::{Launch, LaunchFault};
+use raddle_types::{ContainerId, NodeId};
+use raddle_wire::proto::{
+    ContainerLaunchContext, ContainerType, StartContainerRequest, StartContainersRequest,
+    StopContainersRequest, StringStringMap,
+};
+use raddle_wire::{
+    CallError, Client, Credentials, Exception, Login, Malformed, Message, Protocol, RemoteError,
+};
+use tokio::time::{Instant, sleep};
+
+use crate::Rm;
+use crate::engine::Inbox;
+use crate::keys::Holder;
+
+/// A node that is just restarting gets this long. After that another host is the better bet.
+const PATIENCE: Duration = Duration::from_secs(3);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
+
+pub async fn launch(rm: Arc<Rm>, launch: Launch) {
+    let (container, result) = (launch.grant.id, start(&rm, &launch).await);
+    let report =
+        move |core: &mut raddle_core::Core, now| core.on_launch_result(container, result, now);
+    let _ = rm.engine.ask(Inbox::Masters, report).await;
+}
+
+/// Best effort: the node also gets the order with its next heartbeat.
+pub async fn stop(rm: Arc<Rm>, container: ContainerId, node: NodeId, user: Arc<str>) {
+    let request = StopContainersRequest { container_id: vec![container.into()] };
+    if let Err(error) = connect(&rm, container, &node, &user).call(&request).await {
+        tracing::debug!(
+            "could not stop {container} directly: {}",
+            raddle_types::text::printable(&error.to_string())
+        );
+    }
+}
+
+fn connect(rm: &Rm, container: ContainerId, node: &NodeId, user: &str) -> Client {
+    let login = Login::Token(rm.keys.node_token(container.attempt, node, user));
+    Client::new(&node.host, node.port, Protocol::Containers, login)
+        .with_timeout(rm.settings.launch_timeout)
+}
+
+async fn start(rm: &Rm, launch: &Launch) -> Result<(), (LaunchFault, String)> {
+    let Launch { grant, user, log_aggregation, .. } = launch;
+    let holder = Holder {
+        user,
+        log_aggregation: log_aggregation.as_deref(),
+        kind: ContainerType::ApplicationMaster,
+        since: grant.created,
+    };
+    let context =
+        master_context(rm, launch).map_err(|error| (LaunchFault::NotTried, error.to_string()))?;
+    let request = StartContainersRequest {
+        start_container_request: vec![StartContainerRequest {
+            container_launch_context: Some(context),
+            container_token: Some(rm.keys.container_token(grant, holder)),
+        }],
+    };
+    let mut node = connect(rm, grant.id, &grant.node, user);
+    let give_up = Instant::now() + PATIENCE;
+    loop {
+        let error = match node.call(&request).await.map(|mut reply| reply.failed_requests.pop()) {
+            Ok(None) => return Ok(()),
+            // A refusal can arrive inside a successful reply.
+            Ok(Some(failed)) => RemoteError::from(failed.exception.unwrap_or_default()).into(),
+            Err(error) => error,
+        };
+        let passing = match &error {
+            CallError::Unreachable { .. } => true,
+            CallError::Refused(refusal) => refusal.is(Exception::NodeNotReady),
+            CallError::NoAnswer { .. } => return Err((LaunchFault::Unanswered, error.to_string())),
+        };
+        if !passing || Instant::now() + RETRY_INTERVAL > give_up {
+            let detail = match error {
+                CallError::Refused(refusal) => format!("{} refused it: {refusal}", grant.node),
+                unreachable => unreachable.to_string(),
+            };
+            return Err((LaunchFault::Refused, detail));
+        }
+        sleep(RETRY_INTERVAL).await;
+    }
+}
+
+/// The submitted context with the AMRM token and two variables added. Appending to a message's
+/// bytes merges into it, so fields that we do not know pass through.
+fn master_context(
+    rm: &Rm,
+    Launch { grant, context, submitted, .. }: &Launch,
+) -> Result<Vec<u8>, Malformed> {
+    let mut credentials = credentials_of(context)?;
+    credentials.add_token(rm.keys.master_token(grant.id.attempt));
+    let additions = ContainerLaunchContext {
+        tokens: Some(credentials.encode()),
+        environment: vec![
+            StringStringMap::new(
+                "APPLICATION_WEB_PROXY_BASE",
+                format!("/proxy/{}", grant.id.app()),
+            ),
+            StringStringMap::new("APP_SUBMIT_TIME_ENV", submitted.0.to_string()),
+        ],
+        ..ContainerLaunchContext::default()
+    };
+    Ok([&context[..], &additions.encode_to_vec()].concat())
+}
+
+pub fn credentials_of(context: &[u8]) -> Result<Credentials, Malformed> {
+    let context = ContainerLaunchContext::decode(context)
+        .map_err(|error| Malformed(format!("the AM's launch context does not decode: {error}")))?;
+    Credentials::decode(context.tokens())
+}

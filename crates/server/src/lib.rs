@@ -1,0 +1,110 @@
+//! The ResourceManager as a server: the core's task, the four RPC ports and the AM launcher.
+//!
+//! Everything slow or secret happens out here: decoding, logins, signing, DNS and rack scripts.
+
+mod access;
+pub mod api;
+mod engine;
+mod keys;
+mod launcher;
+mod reports;
+mod requests;
+mod services;
+mod topology;
+
+use std::sync::Arc;
+
+use raddle_config::{Address, RmAddresses, RmSettings, Source};
+use raddle_core::Core;
+use raddle_wire::{BindError, Listener};
+use tokio::task::JoinSet;
+
+use crate::engine::{Clock, Engine};
+use crate::keys::{Keys, Kind};
+use crate::services::{Admins, Clients, Masters, Nodes};
+use crate::topology::Racks;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}; {} yarn.resourcemanager.{key}", match .cause.port_in_use() {
+    true => "stop what uses it (another ResourceManager?), or choose another port in",
+    false => "name an address of this machine in yarn.resourcemanager.hostname or",
+})]
+pub struct StartError {
+    cause: BindError,
+    key: &'static str,
+}
+
+/// What the services share.
+struct Rm {
+    settings: RmSettings,
+    /// For `rmadmin -refreshNodes`, which reads the files again.
+    source: Source,
+    engine: Engine,
+    keys: Keys,
+    racks: Racks,
+}
+
+/// A running ResourceManager. Dropping it stops it.
+pub struct Server {
+    addresses: RmAddresses,
+    tasks: JoinSet<()>,
+}
+
+impl Server {
+    /// Returns once every port is listening.
+    pub async fn start(settings: RmSettings, source: Source) -> Result<Self, StartError> {
+        let mut addresses = settings.addresses.clone();
+        let bind_host = settings.bind_host.as_deref();
+        let masters = listen(&mut addresses.scheduler, bind_host, "scheduler.address").await?;
+        let nodes = listen(&mut addresses.tracker, bind_host, "resource-tracker.address").await?;
+        let admins = listen(&mut addresses.admin, bind_host, "admin.address").await?;
+        // Last, so that a script that waits for this port finds the others open.
+        let clients = listen(&mut addresses.client, bind_host, "address").await?;
+        let mut bound = [&clients, &masters, &nodes, &admins].map(Listener::address).into_iter();
+        if let Some(open) = bound.find(|address| !address.ip().is_loopback()) {
+            tracing::warn!(
+                "listening on {}, where user names are not authenticated: anyone who can reach \
+                 these ports can run commands on the cluster as any user, so keep them behind a \
+                 firewall",
+                open.ip()
+            );
+        }
+
+        let clock = Clock::start();
+        let core = Core::new(settings.core.clone(), settings.host_rules.clone(), clock.started());
+        let (engine, inboxes) = Engine::new(clock);
+        let (keys, racks) = (Keys::new(&settings, clock), Racks::new(settings.topology.clone()));
+        let rm = Arc::new(Rm { settings, source, engine, keys, racks });
+        let mut tasks = JoinSet::new();
+        tasks.spawn(engine::run(core, inboxes, rm.clone()));
+        for kind in [Kind::Container, Kind::Node, Kind::Master] {
+            tasks.spawn(keys::roll(rm.clone(), kind));
+        }
+        tasks.spawn(clients.serve(Arc::new(Clients(rm.clone()))));
+        tasks.spawn(masters.serve(Arc::new(Masters(rm.clone()))));
+        tasks.spawn(nodes.serve(Arc::new(Nodes(rm.clone()))));
+        tasks.spawn(admins.serve(Arc::new(Admins(rm))));
+        Ok(Self { addresses, tasks })
+    }
+
+    /// As configured, but with the real port wherever 0 was asked for.
+    pub fn addresses(&self) -> &RmAddresses {
+        &self.addresses
+    }
+
+    /// Returns only if part of the server has crashed. The rest must not carry on without it.
+    pub async fn crashed(&mut self) {
+        self.tasks.join_next().await;
+    }
+}
+
+async fn listen(
+    address: &mut Address,
+    bind_host: Option<&str>,
+    key: &'static str,
+) -> Result<Listener, StartError> {
+    let listener = Listener::bind(bind_host.unwrap_or(&address.host), address.port).await;
+    let listener = listener.map_err(|cause| StartError { cause, key })?;
+    address.port = listener.address().port();
+    Ok(listener)
+}

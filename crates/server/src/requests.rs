@@ -1,0 +1,198 @@
+//! From messages to what the core takes. Whatever raddle cannot honour is refused here, by name.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use raddle_config::RmSettings;
+use raddle_core::{
+    ANYWHERE, AskKey, AskRow, ContainerNews, FinalStatus, LogStatus, Signal, Submission,
+    Utilization, Vitals,
+};
+use raddle_types::{AppId, ExitStatus, Time, text};
+use raddle_wire::proto::{
+    self, ApplicationSubmissionContext, ContainerState, ExecutionType, FinalApplicationStatus,
+    LogAggregationReport, LogAggregationStatus, NodeStatus, ResourceRequest,
+    SignalContainerCommand,
+};
+use raddle_wire::{Exception, Malformed, Message, RemoteError, required};
+
+use crate::launcher::credentials_of;
+
+/// Hadoop cuts an application's type to this many characters.
+const MAX_KIND: usize = 20;
+/// Of a name, a URL or a node's health report.
+pub const MAX_TEXT: usize = 4096;
+/// Of a completed container's diagnostics. Hadoop's nodes keep 10,000 characters.
+const MAX_DIAGNOSTICS: usize = 64 << 10;
+
+pub fn clipped(text: &str) -> String {
+    text::head(text, MAX_TEXT).into()
+}
+
+pub fn ask_row(request: ResourceRequest) -> Result<AskRow, RemoteError> {
+    let invalid = |fault: &str| {
+        Exception::InvalidResourceRequest.with(format!("Invalid resource request: {fault}"))
+    };
+    let kind = request.execution_type_request.unwrap_or_default();
+    // Unless it insists, a guaranteed container is an allowed answer, and the one Hadoop gives.
+    if kind.execution_type() == ExecutionType::Opportunistic && kind.enforce_execution_type() {
+        return Err(invalid(
+            "raddle does not support opportunistic containers; ask for guaranteed ones",
+        ));
+    }
+    if let Some(extra) = request.capability.as_ref().and_then(proto::Resource::extra_resource) {
+        return Err(invalid(&format!(
+            "raddle schedules only memory and vcores, not {}",
+            clipped(extra)
+        )));
+    }
+    let place = request.resource_name();
+    if place.is_empty() || place.len() > MAX_TEXT {
+        return Err(invalid("its resource name must be a host, a rack or *"));
+    }
+    Ok(AskRow {
+        key: AskKey {
+            priority: request.priority.unwrap_or_default().priority(),
+            request_id: request.allocation_request_id(),
+        },
+        count: request.num_containers().try_into().unwrap_or(0),
+        relax: request.relax_locality(),
+        size: required(request.capability).map_err(|Malformed(fault)| invalid(&fault))?,
+        label: request.node_label_expression,
+        place: request.resource_name.unwrap_or_default(),
+    })
+}
+
+pub fn submission(
+    context: ApplicationSubmissionContext,
+    user: &str,
+    settings: &RmSettings,
+) -> Result<Submission, RemoteError> {
+    if context.reservation_id.is_some() {
+        return Err(Exception::Yarn
+            .with("raddle does not support reservations; submit without a reservation id"));
+    }
+    credentials_of(context.am_container_spec())?;
+    let positive = |amount: i64| u64::try_from(amount).ok().filter(|&amount| amount > 0);
+    let property = |pair: &proto::StringStringMap| (clipped(pair.key()), clipped(pair.value()));
+    Ok(Submission {
+        id: required(context.application_id)?,
+        user: user.into(),
+        name: clipped(context.application_name()),
+        kind: context.application_type().chars().take(MAX_KIND).collect(),
+        queue: clipped(context.queue()),
+        tags: tags(&context.application_tags, settings)?,
+        properties: context.application_scheduling_properties.iter().map(property).collect(),
+        priority: context.priority.unwrap_or_default().priority(),
+        label: context.node_label_expression.as_deref().map(clipped),
+        master: (!context.unmanaged_am()).then(|| master_rows(&context)).transpose()?,
+        max_attempts: context.max_app_attempts().try_into().ok().filter(|&attempts| attempts > 0),
+        failure_window: positive(context.attempt_failures_validity_interval())
+            .map(Duration::from_millis),
+        keep_containers: context.keep_containers_across_application_attempts(),
+        lifetime: (context.application_timeouts.last())
+            .and_then(|lifetime| positive(lifetime.timeout()))
+            .map(Duration::from_secs),
+        launch: context.am_container_spec().into(),
+        log_aggregation: context
+            .log_aggregation_context
+            .map(|context| context.encode_to_vec().into()),
+    })
+}
+
+/// Spark gives the AM's size as `resource`, MapReduce as requests.
+fn master_rows(context: &ApplicationSubmissionContext) -> Result<Vec<AskRow>, RemoteError> {
+    if !context.am_container_resource_request.is_empty() {
+        return context.am_container_resource_request.iter().cloned().map(ask_row).collect();
+    }
+    let anywhere = |size| ResourceRequest {
+        resource_name: Some(ANYWHERE.into()),
+        capability: Some(size),
+        ..ResourceRequest::default()
+    };
+    context.resource.clone().map(anywhere).into_iter().map(ask_row).collect()
+}
+
+fn tags(tags: &[String], settings: &RmSettings) -> Result<Vec<String>, RemoteError> {
+    let RmSettings { max_tags, max_tag_length, .. } = *settings;
+    let refuse = |fault: String| Err(Exception::Yarn.with(fault));
+    if tags.len() > max_tags {
+        return refuse(format!(
+            "the application has {} tags, but yarn.resourcemanager.application.max-tags allows {max_tags}",
+            tags.len()
+        ));
+    }
+    let is_bad = |tag: &&String| {
+        tag.len() > max_tag_length || !tag.bytes().all(|b| matches!(b, b' '..=b'~'))
+    };
+    if let Some(tag) = tags.iter().find(is_bad) {
+        return refuse(format!(
+            "the tag {:?} is not valid; use up to {max_tag_length} printable ASCII characters",
+            text::head(tag, 200)
+        ));
+    }
+    Ok(BTreeSet::from_iter(tags.iter().cloned()).into_iter().collect())
+}
+
+pub fn final_status(status: FinalApplicationStatus) -> FinalStatus {
+    match status {
+        FinalApplicationStatus::AppUndefined => FinalStatus::Undefined,
+        FinalApplicationStatus::AppSucceeded => FinalStatus::Succeeded,
+        FinalApplicationStatus::AppFailed => FinalStatus::Failed,
+        FinalApplicationStatus::AppKilled => FinalStatus::Killed,
+        FinalApplicationStatus::AppEnded => FinalStatus::Ended,
+    }
+}
+
+pub fn signal(command: SignalContainerCommand) -> Signal {
+    match command {
+        SignalContainerCommand::OutputThreadDump => Signal::ThreadDump,
+        SignalContainerCommand::GracefulShutdown => Signal::Terminate,
+        SignalContainerCommand::ForcefulShutdown => Signal::Kill,
+    }
+}
+
+/// A node that says nothing of its health is taken to be healthy.
+pub fn vitals(status: &NodeStatus) -> Vitals {
+    let utilization = |used: proto::ResourceUtilization| Utilization {
+        physical_mb: used.pmem(),
+        virtual_mb: used.vmem(),
+        cores: used.cpu(),
+    };
+    let health = status.node_health_status.as_ref();
+    Vitals {
+        unhealthy: health.is_some_and(|health| !health.is_node_healthy()),
+        report: health.map_or_else(String::new, |health| clipped(health.health_report())),
+        checked: Time(health.map_or(0, |health| health.last_health_report_time())),
+        containers_use: status.containers_utilization.map(utilization),
+        node_use: status.node_utilization.map(utilization),
+    }
+}
+
+pub fn container_news(
+    id: Option<proto::ContainerId>,
+    state: ContainerState,
+    exit_status: i32,
+    diagnostics: &str,
+) -> Result<ContainerNews, Malformed> {
+    let exit = (state == ContainerState::CComplete)
+        .then(|| (ExitStatus(exit_status), text::tail(diagnostics, MAX_DIAGNOSTICS).into()));
+    Ok(ContainerNews { id: required(id)?, exit })
+}
+
+pub fn log_reports(reports: &[LogAggregationReport]) -> Result<Vec<(AppId, LogStatus)>, Malformed> {
+    let status = |status| match status {
+        // A node that does not aggregate will never deliver its part.
+        LogAggregationStatus::LogDisabled | LogAggregationStatus::LogFailed => LogStatus::Failed,
+        LogAggregationStatus::LogNotStart => LogStatus::NotStarted,
+        LogAggregationStatus::LogRunning => LogStatus::Running,
+        LogAggregationStatus::LogRunningWithFailure => LogStatus::RunningWithFailure,
+        LogAggregationStatus::LogSucceeded => LogStatus::Succeeded,
+        LogAggregationStatus::LogTimeOut => LogStatus::TimedOut,
+    };
+    (reports.iter())
+        .map(|report| {
+            Ok((required(report.application_id)?, status(report.log_aggregation_status())))
+        })
+        .collect()
+}

@@ -1,0 +1,192 @@
+//! The protocol that ApplicationMasters speak.
+
+use raddle_core::{Demand, Grant, NodeState, QUEUE, Registration};
+use raddle_types::AttemptId;
+use raddle_wire::proto::*;
+use raddle_wire::{
+    Auth, Call, Exception, Message, Protocol, RemoteError, Reply, Service, dispatch,
+};
+
+use super::{Answer, Masters};
+use crate::engine::Inbox;
+use crate::keys::{Holder, Master};
+use crate::reports;
+use crate::requests::{self, clipped};
+
+impl Service for Masters {
+    type Caller = Master;
+    const PROTOCOLS: &[Protocol] = &[Protocol::Master];
+
+    fn auth(&self) -> Auth<Self> {
+        Auth::Token(|masters, identifier| masters.0.keys.check_master(identifier))
+    }
+
+    async fn call(&self, master: &Master, call: Call) -> Answer<Reply> {
+        dispatch!(self, *master, call, {
+            RegisterApplicationMasterRequest => register,
+            AllocateRequest => allocate,
+            FinishApplicationMasterRequest => finish,
+        })
+    }
+}
+
+fn no_constraints(field: &str) -> RemoteError {
+    Exception::Yarn.with(format!(
+        "raddle does not support placement constraints ({field}); use ordinary container requests"
+    ))
+}
+
+impl Masters {
+    async fn register(
+        &self,
+        Master { attempt, .. }: Master,
+        request: RegisterApplicationMasterRequest,
+    ) -> Answer<RegisterApplicationMasterResponse> {
+        if !request.placement_constraints.is_empty() {
+            return Err(no_constraints("placement_constraints"));
+        }
+        let registration = Registration {
+            host: clipped(request.host()),
+            rpc_port: request.rpc_port(),
+            tracking_url: clipped(request.tracking_url()),
+        };
+        let engine = &self.0.engine;
+        let welcome = engine
+            .try_ask(Inbox::Masters, move |core, now| core.on_register(attempt, registration, now))
+            .await?;
+        let holder = Holder {
+            user: &welcome.user,
+            log_aggregation: None,
+            kind: ContainerType::Task,
+            since: engine.clock.now(),
+        };
+        let (containers, node_tokens) = self.hand_over(attempt, &welcome.inherited, holder);
+        let mut counted = vec![SchedulerResourceTypes::Memory.into()];
+        counted.extend(
+            self.0
+                .settings
+                .core
+                .sizes
+                .count_vcores
+                .then_some(i32::from(SchedulerResourceTypes::Cpu)),
+        );
+        Ok(RegisterApplicationMasterResponse {
+            maximum_capability: Some(welcome.max_container.into()),
+            application_acls: ContainerLaunchContext::decode(&*welcome.launch)
+                .unwrap_or_default()
+                .application_acls,
+            containers_from_previous_attempts: containers,
+            nm_tokens_from_previous_attempts: node_tokens,
+            queue: Some(QUEUE.into()),
+            scheduler_resource_types: counted,
+            resource_types: ResourceTypeInfo::standard().into(),
+        })
+    }
+
+    async fn allocate(&self, master: Master, request: AllocateRequest) -> Answer<AllocateResponse> {
+        if !request.scheduling_requests.is_empty() {
+            return Err(no_constraints("scheduling_requests"));
+        }
+        let (response_id, progress) = (request.response_id(), request.progress());
+        let blacklist = request.blacklist_request.unwrap_or_default();
+        let demand = Demand {
+            response_id,
+            progress,
+            tracking_url: request.tracking_url.as_deref().map(clipped),
+            rows: request.ask.into_iter().map(requests::ask_row).collect::<Result<_, _>>()?,
+            release: request
+                .release
+                .into_iter()
+                .map(TryInto::try_into)
+                .collect::<Result<_, _>>()?,
+            blacklist: blacklist.blacklist_additions,
+            unblacklist: blacklist.blacklist_removals,
+        };
+        let attempt = master.attempt;
+        let reply = self
+            .0
+            .engine
+            .try_ask(Inbox::Masters, move |core, now| core.on_allocate(attempt, demand, now))
+            .await?;
+
+        let holder = Holder {
+            user: &reply.user,
+            log_aggregation: reply.log_aggregation.as_deref(),
+            kind: ContainerType::Task,
+            since: reply.sent,
+        };
+        let (allocated_containers, nm_tokens) = self.hand_over(attempt, &reply.granted, holder);
+        let not_resized = |request| UpdateContainerError {
+            reason: Some("raddle does not support updating a container; ask for a new one".into()),
+            update_request: Some(request),
+            current_container_version: Some(0),
+        };
+        Ok(AllocateResponse {
+            response_id: Some(reply.response_id),
+            allocated_containers,
+            nm_tokens,
+            completed_container_statuses: reply.completed.iter().map(reports::completion).collect(),
+            limit: Some(reply.headroom.into()),
+            updated_nodes: reply.changed_nodes.iter().map(node_update).collect(),
+            num_cluster_nodes: reply.cluster_nodes.try_into().ok(),
+            am_rm_token: self.0.keys.renewed_token(master),
+            application_priority: Some(reply.priority.into()),
+            update_errors: request.update_requests.into_iter().map(not_resized).collect(),
+        })
+    }
+
+    async fn finish(
+        &self,
+        Master { attempt, .. }: Master,
+        request: FinishApplicationMasterRequest,
+    ) -> Answer<FinishApplicationMasterResponse> {
+        let status = requests::final_status(request.final_application_status());
+        self.0
+            .engine
+            .try_ask(Inbox::Masters, move |core, now| {
+                core.on_unregister(
+                    attempt,
+                    status,
+                    request.diagnostics(),
+                    clipped(request.tracking_url()),
+                    now,
+                )
+            })
+            .await?;
+        Ok(FinishApplicationMasterResponse { is_unregistered: Some(true) })
+    }
+
+    fn hand_over(
+        &self,
+        attempt: AttemptId,
+        grants: &[Grant],
+        holder: Holder<'_>,
+    ) -> (Vec<Container>, Vec<NmToken>) {
+        let keys = &self.0.keys;
+        let container = |grant: &Grant| Container {
+            id: Some(grant.id.into()),
+            node_id: Some((&grant.node).into()),
+            node_http_address: Some(reports::http_address(&grant.node, grant.http_port)),
+            resource: Some(grant.size.into()),
+            priority: Some(grant.ask.priority.into()),
+            container_token: Some(keys.container_token(grant, holder)),
+            allocation_request_id: Some(grant.ask.request_id),
+            ..Container::default()
+        };
+        let node_token = |grant: &Grant| NmToken {
+            node_id: Some((&grant.node).into()),
+            token: Some(keys.node_token(attempt, &grant.node, holder.user)),
+        };
+        let first_there = grants.iter().filter(|grant| grant.needs_node_token);
+        (grants.iter().map(container).collect(), first_there.map(node_token).collect())
+    }
+}
+
+fn node_update(node: &raddle_core::NodeReport) -> NodeReport {
+    let kind = match node.state {
+        NodeState::Running => NodeUpdateType::NodeUsable,
+        NodeState::Decommissioning => NodeUpdateType::NodeDecommissioning,
+        _ => NodeUpdateType::NodeUnusable,
+    };
+    NodeReport { node_update_type: Some(kind.into()), ..reports::node(node) }
+}

@@ -1,0 +1,67 @@
+//! raddle's own calls.
+
+use raddle_core::health::Override;
+use raddle_wire::Exception;
+use raddle_wire::proto::operator::*;
+use serde::Serialize;
+
+use super::{Answer, Clients};
+use crate::access::Caller;
+use crate::api::{self, Why};
+use crate::engine::Inbox;
+
+fn json(value: impl Serialize) -> Answer<JsonResponse> {
+    let json =
+        serde_json::to_string(&value).map_err(|error| Exception::Yarn.with(error.to_string()))?;
+    Ok(JsonResponse { json: Some(json) })
+}
+
+impl Clients {
+    pub(super) async fn list_nodes(&self, _: &Caller, _: ListNodesRequest) -> Answer<JsonResponse> {
+        json(self.0.engine.ask(Inbox::Clients, |core, now| api::nodes(core, now, None)).await?)
+    }
+
+    pub(super) async fn explain(
+        &self,
+        _: &Caller,
+        request: ExplainRequest,
+    ) -> Answer<JsonResponse> {
+        let why = self.0.engine.try_ask(Inbox::Clients, move |core, now| {
+            match request.subject().parse() {
+                Ok(app) => api::application(core, app, now).map(Why::Application),
+                Err(_) => api::host(core, request.subject(), now).map(Why::Host),
+            }
+        });
+        json(why.await?)
+    }
+
+    /// Answers as `explain` does.
+    pub(super) async fn override_host(
+        &self,
+        caller: &Caller,
+        request: OverrideHostRequest,
+    ) -> Answer<JsonResponse> {
+        caller.check_admin(&self.0, "overrideHost").await?;
+        let (host, action) = (request.host().to_owned(), request.action());
+        let standing = match action {
+            HostOverride::Clear => None,
+            HostOverride::Trust => Some(Override::Trust),
+            HostOverride::Quarantine => Some(Override::Quarantine),
+        };
+        let host = self
+            .0
+            .engine
+            .try_ask(Inbox::Clients, move |core, now| {
+                core.on_override(&host, standing)?;
+                api::host(core, &host, now)
+            })
+            .await?;
+        tracing::info!(
+            "{} overrode host {}: {}",
+            caller.user,
+            host.host,
+            action.as_str_name().to_lowercase()
+        );
+        json(Why::Host(host))
+    }
+}
