@@ -168,7 +168,7 @@ fn small_cluster(nodes: u16) -> Pairs {
     const SPARK_CONTAINER_MB: u64 = 1536;
     const SPARK_CONTAINERS: u64 = 6;
     let (machine, nodes) = (rustix::system::sysinfo(), u64::from(nodes));
-    let machine_mb = (machine.totalram as u64 * u64::from(machine.mem_unit)) >> 20;
+    let machine_mb = (machine.totalram * u64::from(machine.mem_unit)) >> 20;
     let memory_mb = (machine_mb * 4 / 5 / nodes / 512 * 512)
         .max(SPARK_CONTAINER_MB * SPARK_CONTAINERS.div_ceil(nodes));
     let vcores = available_parallelism().map_or(1, |cores| cores.get()).max(4);
