@@ -20,6 +20,9 @@ const MAX_UNPROVEN_POINTS: f32 = 2.5;
 const MAX_POINTS_PER_USER: f32 = 6.0;
 /// What others than the strongest user must bring before a host is barred for everyone.
 const CORROBORATION_POINTS: f32 = 3.0;
+/// The same once containers have succeeded between the failures. It is more than one application
+/// can bring, or a user who keeps failing on a host would bar it with the next stray failure.
+const DISPUTED_CORROBORATION_POINTS: f32 = MAX_POINTS_PER_WITNESS + 0.5;
 /// Other applications' points that excuse a failure, lest sick hosts make good jobs look buggy.
 const EXCUSING_POINTS: f32 = 2.0;
 /// A streak of this many failures excuses the next one, even if none of them is proven.
@@ -274,7 +277,10 @@ impl Evidence {
                 users.push(UserPoints { user, shared, own, loudest_unproven });
             }
         }
-        Scores { shared: shared_score(&users), users }
+        let failures = self.witnesses.iter().map(|witness| u64::from(witness.here.failures));
+        let disputed = failures.sum::<u64>() > u64::from(self.failures_in_a_row);
+        let needed = if disputed { DISPUTED_CORROBORATION_POINTS } else { CORROBORATION_POINTS };
+        Scores { shared: shared_score(&users, needed), users }
     }
 
     /// Whether the host may be to blame for a failure, which then spares the application's record.
@@ -319,7 +325,7 @@ impl Evidence {
 
 /// Adds up the users, each capped. The user with the most unproven points has them struck out, so
 /// that one user's jobs, failing everywhere, add nothing even before that is known of them.
-fn shared_score(users: &[UserPoints]) -> Score {
+fn shared_score(users: &[UserPoints], corroboration: f32) -> Score {
     let capped = |points: Points| {
         let proven = points.proven.min(MAX_POINTS_PER_USER);
         Points { proven, unproven: points.unproven.min(MAX_POINTS_PER_USER - proven) }
@@ -336,6 +342,6 @@ fn shared_score(users: &[UserPoints]) -> Score {
         all.add(points);
         strongest = strongest.max(points.total());
     }
-    let corroborated = all.total() - strongest >= CORROBORATION_POINTS;
+    let corroborated = all.total() - strongest >= corroboration;
     Score { points: all.total(), proven: all.proven, corroborated }
 }

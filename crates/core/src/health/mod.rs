@@ -10,6 +10,8 @@ mod outcome;
 mod records;
 mod settings;
 mod standing;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -206,16 +208,16 @@ impl Health {
         let had_witnesses = !state.evidence.witnesses.is_empty();
         state.evidence.add_success(self.now, app, exit.user);
         if had_witnesses || self.troubled.contains(exit.host.index()) {
-            let mut cleared = state.shared.pass_trial(self.now).then_some(Scope::Everyone);
+            let cleared = state.shared.pass_trial(self.now);
             for (user, verdict) in &mut state.own {
-                if cleared.is_some() {
+                if cleared {
                     verdict.acquit(self.now);
                 } else if *user == exit.user && verdict.pass_trial(self.now) {
                     state.evidence.dismiss(exit.host, Scope::User(*user), &mut self.records);
                 }
             }
-            if let Some(scope) = cleared.take() {
-                state.evidence.dismiss(exit.host, scope, &mut self.records);
+            if cleared {
+                state.evidence.dismiss(exit.host, Scope::Everyone, &mut self.records);
             }
             self.judge(exit.host, Reason::Successes);
         }

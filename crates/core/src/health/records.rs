@@ -99,6 +99,12 @@ impl Records {
         self.running.get(&id).map(|&key| &self[key])
     }
 
+    /// How many records are in use, and how many were at the peak.
+    #[cfg(test)]
+    pub fn size(&self) -> (usize, usize) {
+        (self.apps.len() - self.vacant.len(), self.apps.len())
+    }
+
     /// Finds a running application's record, or starts one.
     pub fn key(&mut self, id: AppId, user: UserKey) -> AppKey {
         if let Some(&key) = self.running.get(&id) {
