@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use raddle_sim::History;
-use trials::{Trial, as_one_account, barred, load, never_succeeding};
+use trials::{Fault, Trial, as_one_account, barred, load, never_succeeding};
 
 fn main() -> ExitCode {
     let mut args = std::env::args().skip(1);
@@ -31,13 +31,14 @@ fn main() -> ExitCode {
         trial.add_buggy_jobs();
         trial.add_framing_user();
         println!("seed {seed}, buggy jobs and a framing user: {} barred", trial.count_barred());
-        for (name, history, failing, from) in [
-            ("failing everything", &google, 1.0, 0.0),
-            ("failing everything from halfway", &google, 1.0, 0.5),
-            ("failing half", &google, 0.5, 0.0),
-            ("failing everything, one account", &one_account, 1.0, 0.0),
+        for (name, history, fault, from) in [
+            ("failing everything", &google, Fault::FailsShare(1.0), 0.0),
+            ("failing everything from halfway", &google, Fault::FailsShare(1.0), 0.5),
+            ("failing half", &google, Fault::FailsShare(0.5), 0.0),
+            ("never succeeding", &google, Fault::NeverSucceeds, 0.0),
+            ("failing everything, one account", &one_account, Fault::FailsShare(1.0), 0.0),
         ] {
-            let found = Trial::new(history, seed).break_hosts(failing, from);
+            let found = Trial::new(history, seed).break_hosts(fault, from);
             let median = found.median_failures.map(|n| format!(", median {n} failures"));
             println!(
                 "seed {seed}, hosts {name}: {} of {} barred{}; {} others",

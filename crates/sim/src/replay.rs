@@ -22,7 +22,7 @@ pub struct Report {
     pub hosts_seen: usize,
     pub jobs: usize,
     pub users: usize,
-    /// Every host that left `healthy`, the worst first.
+    /// Every host that left `healthy` or was barred for some user, the worst first.
     pub hosts: Vec<HostReport>,
 }
 
@@ -142,7 +142,7 @@ fn note_changes(health: &mut Health, courses: &mut [Course], now: Time) {
 fn report(history: &History, health: &Health, courses: Vec<Course>) -> Report {
     let failures = courses.iter().map(|course| course.failures as usize).sum();
     let mut hosts: Vec<_> = (courses.into_iter().enumerate())
-        .filter(|(_, course)| course.peak != Standing::Healthy)
+        .filter(|(_, course)| course.peak != Standing::Healthy || !course.barred_for.is_empty())
         .map(|(index, course)| host_report(history, health, index.into(), course))
         .collect();
     hosts.sort_by_key(|host| std::cmp::Reverse((host.peak, host.failures)));

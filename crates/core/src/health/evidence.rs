@@ -18,6 +18,9 @@ const MAX_POINTS_PER_WITNESS: f32 = 4.0;
 /// The most for an application that has not succeeded elsewhere since it failed here.
 const MAX_UNPROVEN_POINTS: f32 = 2.5;
 const MAX_POINTS_PER_USER: f32 = 6.0;
+/// The same for a user who has come back to fail again and again while others succeed: the fault
+/// is then between that user and the host, or staged. Indexed by [`Witness::lone_returns`].
+const MAX_POINTS_AFTER_LONE_RETURNS: [f32; 3] = [MAX_POINTS_PER_USER, 3.0, 1.5];
 /// What others than the strongest user must bring before a host is barred for everyone.
 const CORROBORATION_POINTS: f32 = 3.0;
 /// The same once containers have succeeded between the failures. It is more than one application
@@ -71,6 +74,11 @@ impl Failures {
         self.unproven *= factor;
     }
 
+    fn revive(&mut self) {
+        self.scale(1.0 / self.left().clamp(f32::EPSILON, 1.0));
+        self.answered = false;
+    }
+
     fn left(self) -> f32 {
         self.proven + self.unproven
     }
@@ -110,6 +118,8 @@ pub(super) struct Witness {
     pub cause: Box<str>,
     /// Failures since this application last succeeded here.
     in_a_row: u32,
+    /// How often its user failed here anew after a success that was another user's.
+    lone_returns: usize,
     /// As they count for everyone.
     shared: Failures,
     /// As they count for the user's own work, which other users' successes say little about.
@@ -130,6 +140,8 @@ impl Witness {
 #[derive(Clone, Copy)]
 struct UserPoints {
     user: UserKey,
+    /// The most that `shared` counts for.
+    limit: f32,
     shared: Points,
     own: Points,
     /// The most unproven points that one application brings to `own`.
@@ -187,7 +199,10 @@ impl Evidence {
             witness.shared.answered = true;
             let same_user = witness.user == user;
             witness.own.scale(if same_user { AFTER_SUCCESS } else { AFTER_OTHERS_SUCCESS });
-            witness.own.answered |= same_user;
+            if same_user {
+                witness.own.answered = true;
+                witness.lone_returns = 0;
+            }
             if witness.app == app {
                 witness.here.successes = witness.here.successes.saturating_add(1);
                 witness.in_a_row = 0;
@@ -207,6 +222,7 @@ impl Evidence {
         self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
         records.add_failure(app, exit.host, excused);
         records.testify(app, exit.host);
+        let lone_returns = self.count_lone_return(exit.user);
         let known = self.witnesses.iter().position(|witness| witness.app == app);
         let at = known.unwrap_or(self.witnesses.len());
         if known.is_none() {
@@ -217,6 +233,7 @@ impl Evidence {
                 last_failure: now,
                 cause: Box::default(),
                 in_a_row: 0,
+                lone_returns,
                 shared: Failures::default(),
                 own: Failures::default(),
             });
@@ -242,11 +259,16 @@ impl Evidence {
     }
 
     /// Restores what has faded, because a relapse shows that the fault never left.
-    pub fn revive(&mut self) {
+    pub fn revive(&mut self, scope: Scope) {
         for witness in &mut self.witnesses {
-            for failures in [&mut witness.shared, &mut witness.own] {
-                failures.scale(1.0 / failures.left().clamp(f32::EPSILON, 1.0));
-                failures.answered = false;
+            match scope {
+                Scope::Everyone => {
+                    witness.lone_returns = 0;
+                    witness.shared.revive();
+                    witness.own.revive();
+                }
+                Scope::User(user) if user == witness.user => witness.own.revive(),
+                Scope::User(_) => {}
             }
         }
     }
@@ -274,13 +296,27 @@ impl Evidence {
                 sum.loudest_unproven = sum.loudest_unproven.max(own.unproven);
             } else {
                 let (user, loudest_unproven) = (witness.user, own.unproven);
-                users.push(UserPoints { user, shared, own, loudest_unproven });
+                let limit = MAX_POINTS_AFTER_LONE_RETURNS[witness.lone_returns];
+                users.push(UserPoints { user, limit, shared, own, loudest_unproven });
             }
         }
         let failures = self.witnesses.iter().map(|witness| u64::from(witness.here.failures));
         let disputed = failures.sum::<u64>() > u64::from(self.failures_in_a_row);
         let needed = if disputed { DISPUTED_CORROBORATION_POINTS } else { CORROBORATION_POINTS };
         Scores { shared: shared_score(&users, needed), users }
+    }
+
+    /// Brings [`Witness::lone_returns`] up to date for a user who has just failed, and returns it.
+    fn count_lone_return(&mut self, user: UserKey) -> usize {
+        let of_user = || self.witnesses.iter().filter(|witness| witness.user == user);
+        let returned = of_user().all(|witness| witness.shared.answered)
+            && of_user().any(|witness| !witness.own.answered);
+        let before = of_user().next().map_or(0, |witness| witness.lone_returns);
+        let count = (before + usize::from(returned)).min(MAX_POINTS_AFTER_LONE_RETURNS.len() - 1);
+        for witness in self.witnesses.iter_mut().filter(|witness| witness.user == user) {
+            witness.lone_returns = count;
+        }
+        count
     }
 
     /// Whether the host may be to blame for a failure, which then spares the application's record.
@@ -326,16 +362,16 @@ impl Evidence {
 /// Adds up the users, each capped. The user with the most unproven points has them struck out, so
 /// that one user's jobs, failing everywhere, add nothing even before that is known of them.
 fn shared_score(users: &[UserPoints], corroboration: f32) -> Score {
-    let capped = |points: Points| {
-        let proven = points.proven.min(MAX_POINTS_PER_USER);
-        Points { proven, unproven: points.unproven.min(MAX_POINTS_PER_USER - proven) }
+    let capped = |sum: &UserPoints| {
+        let proven = sum.shared.proven.min(sum.limit);
+        Points { proven, unproven: sum.shared.unproven.min(sum.limit - proven) }
     };
     let loudest = (users.iter())
-        .max_by(|a, b| capped(a.shared).unproven.total_cmp(&capped(b.shared).unproven))
+        .max_by(|a, b| capped(a).unproven.total_cmp(&capped(b).unproven))
         .map(|sum| sum.user);
     let (mut all, mut strongest) = (Points::default(), 0.0_f32);
     for sum in users {
-        let mut points = capped(sum.shared);
+        let mut points = capped(sum);
         if Some(sum.user) == loudest {
             points.unproven = 0.0;
         }

@@ -231,12 +231,13 @@ impl Health {
         let state = &mut self.hosts[exit.host.index()];
         let credible = state.evidence.add_failure(self.now, app, exit, &mut self.records);
         if credible {
-            let mut relapsed = state.shared.fail_trial(self.now, &self.settings);
-            for (_, verdict) in state.own.iter_mut().filter(|(user, _)| *user == exit.user) {
-                relapsed |= verdict.fail_trial(self.now, &self.settings);
+            if state.shared.fail_trial(self.now, &self.settings) {
+                state.evidence.revive(Scope::Everyone);
             }
-            if relapsed {
-                state.evidence.revive();
+            for (user, verdict) in &mut state.own {
+                if *user == exit.user && verdict.fail_trial(self.now, &self.settings) {
+                    state.evidence.revive(Scope::User(*user));
+                }
             }
         }
         self.judge(exit.host, Reason::Failures);

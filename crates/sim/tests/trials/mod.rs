@@ -12,7 +12,7 @@ use raddle_types::{ExitStatus, Time};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-pub const CHOSEN_HOSTS: usize = 200;
+const CHOSEN_HOSTS: usize = 200;
 
 pub fn load(traces: &Path, name: &str) -> History {
     let path = traces.join(name).join("exits.csv.gz");
@@ -52,6 +52,13 @@ pub struct Trial {
     pub history: History,
     rng: StdRng,
     span: std::ops::Range<i64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Fault {
+    FailsShare(f64),
+    /// Successes become failures, but killed containers are still only killed.
+    NeverSucceeds,
 }
 
 /// How many broken hosts with 10 or more failures there were, and how they were found.
@@ -104,13 +111,17 @@ impl Trial {
         }
     }
 
-    /// Makes random hosts fail a share of their containers, from a share of the way through.
-    pub fn break_hosts(mut self, failing: f64, from: f64) -> Found {
+    /// Gives random hosts a fault, from a share of the way through the history.
+    pub fn break_hosts(mut self, fault: Fault, from: f64) -> Found {
         let chosen = self.choose_hosts();
         let from = Time(self.span.start + ((self.span.end - self.span.start) as f64 * from) as i64);
         let mut failures = BTreeMap::<HostKey, [u32; 2]>::new();
         for row in self.history.rows.iter_mut().filter(|row| chosen.contains(&row.host)) {
-            if row.end >= from && self.rng.random_bool(failing) {
+            let fails = match fault {
+                Fault::FailsShare(share) => self.rng.random_bool(share),
+                Fault::NeverSucceeds => row.status == Some(ExitStatus::SUCCESS),
+            };
+            if row.end >= from && fails {
                 row.status = None;
             }
             let counts = failures.entry(row.host).or_default();

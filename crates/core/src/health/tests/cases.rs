@@ -148,3 +148,17 @@ fn ended_applications_still_explain_a_standing() {
     let counts = (witness.failures_here, witness.failures_elsewhere, witness.successes_elsewhere);
     assert_eq!(counts, (1, 0, 1));
 }
+
+#[test]
+fn a_user_who_keeps_failing_on_a_host_cannot_bar_it_with_stray_failures() {
+    let mut cluster = Cluster::working(10);
+    for round in 0..30 {
+        (0..3).for_each(|_| cluster.job(0, &[9], Some(0)));
+        if round % 5 == 4 {
+            cluster.job(round, &[9], Some(0));
+        }
+        assert!(cluster.standing(9) <= Suspect, "round {round}");
+        (0..3).for_each(|_| cluster.job(1, &[], Some(9)));
+        cluster.wait(10 * MINUTE);
+    }
+}
