@@ -54,6 +54,8 @@ pub struct WitnessReport {
     pub user: String,
     pub failures_here: u32,
     pub failures_elsewhere: u32,
+    /// Those of them on hosts that were in doubt themselves.
+    pub excused_elsewhere: u32,
     pub successes_elsewhere: u32,
 }
 
@@ -164,6 +166,7 @@ fn host_report(history: &History, health: &Health, host: HostKey, course: Course
         user: user_name(witness.user),
         failures_here: witness.failures_here,
         failures_elsewhere: witness.failures_elsewhere,
+        excused_elsewhere: witness.excused_elsewhere,
         successes_elsewhere: witness.successes_elsewhere,
     });
     HostReport {

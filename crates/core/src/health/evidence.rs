@@ -23,9 +23,6 @@ const MAX_POINTS_PER_USER: f32 = 6.0;
 const MAX_POINTS_AFTER_LONE_RETURNS: [f32; 3] = [MAX_POINTS_PER_USER, 3.0, 1.5];
 /// What others than the strongest user must bring before a host is barred for everyone.
 const CORROBORATION_POINTS: f32 = 3.0;
-/// The same once containers have succeeded between the failures. It is more than one application
-/// can bring, or a user who keeps failing on a host would bar it with the next stray failure.
-const DISPUTED_CORROBORATION_POINTS: f32 = MAX_POINTS_PER_WITNESS + 0.5;
 /// Other applications' points that excuse a failure, lest sick hosts make good jobs look buggy.
 const EXCUSING_POINTS: f32 = 2.0;
 /// A streak of this many failures excuses the next one, even if none of them is proven.
@@ -300,10 +297,7 @@ impl Evidence {
                 users.push(UserPoints { user, limit, shared, own, loudest_unproven });
             }
         }
-        let failures = self.witnesses.iter().map(|witness| u64::from(witness.here.failures));
-        let disputed = failures.sum::<u64>() > u64::from(self.failures_in_a_row);
-        let needed = if disputed { DISPUTED_CORROBORATION_POINTS } else { CORROBORATION_POINTS };
-        Scores { shared: shared_score(&users, needed), users }
+        Scores { shared: shared_score(&users), users }
     }
 
     /// Brings [`Witness::lone_returns`] up to date for a user who has just failed, and returns it.
@@ -361,7 +355,7 @@ impl Evidence {
 
 /// Adds up the users, each capped. The user with the most unproven points has them struck out, so
 /// that one user's jobs, failing everywhere, add nothing even before that is known of them.
-fn shared_score(users: &[UserPoints], corroboration: f32) -> Score {
+fn shared_score(users: &[UserPoints]) -> Score {
     let capped = |sum: &UserPoints| {
         let proven = sum.shared.proven.min(sum.limit);
         Points { proven, unproven: sum.shared.unproven.min(sum.limit - proven) }
@@ -378,6 +372,6 @@ fn shared_score(users: &[UserPoints], corroboration: f32) -> Score {
         all.add(points);
         strongest = strongest.max(points.total());
     }
-    let corroborated = all.total() - strongest >= corroboration;
+    let corroborated = all.total() - strongest >= CORROBORATION_POINTS;
     Score { points: all.total(), proven: all.proven, corroborated }
 }

@@ -52,6 +52,8 @@ pub struct Testimony {
     pub user: UserKey,
     pub failures_here: u32,
     pub failures_elsewhere: u32,
+    /// Those of them on hosts that were in doubt themselves, which do not weaken its word.
+    pub excused_elsewhere: u32,
     pub successes_elsewhere: u32,
     /// Its worth before the limits for each user. Near 0 if the application fails everywhere.
     pub points: f32,
@@ -158,6 +160,7 @@ impl Health {
             user: witness.user,
             failures_here: witness.here.failures,
             failures_elsewhere: elsewhere.failures,
+            excused_elsewhere: elsewhere.failures.saturating_sub(elsewhere.own_failures),
             successes_elsewhere: elsewhere.successes,
             points: witness.points(&self.records).total(),
             last_failure: witness.last_failure,

@@ -91,15 +91,21 @@ impl Names {
         })
     }
 
-    /// The names in order, and each old number's place among them.
-    fn sorted(self) -> (Vec<String>, Vec<u32>) {
-        let mut entries: Vec<_> = self.0.into_iter().collect();
+    /// The names in order, and each old number's place among them. Names with equal
+    /// `identity` become one.
+    fn sorted(self, identity: fn(&str) -> String) -> (Vec<String>, Vec<u32>) {
+        let mut entries: Vec<_> =
+            self.0.into_iter().map(|(name, number)| (identity(&name), name, number)).collect();
         entries.sort_unstable();
         let mut places = vec![0; entries.len()];
-        for (place, (_, number)) in entries.iter().enumerate() {
-            places[*number as usize] = place as u32;
+        let mut names = Vec::new();
+        for spellings in entries.chunk_by(|a, b| a.0 == b.0) {
+            for (_, _, number) in spellings {
+                places[*number as usize] = names.len() as u32;
+            }
+            names.extend(spellings.last().map(|(_, name, _)| name.to_string()));
         }
-        (entries.into_iter().map(|(name, _)| name.into()).collect(), places)
+        (names, places)
     }
 }
 
@@ -125,8 +131,9 @@ impl Builder {
     fn add(&mut self, row: NamedRow<'_>) {
         self.rows.push(Row {
             end: row.end,
-            start: row.start.unwrap_or(row.end),
-            host: HostKey(self.hosts.number(row.host)),
+            // Hadoop writes 0 or -1 for a start that it does not know.
+            start: row.start.filter(|start| start.0 > 0).unwrap_or(row.end),
+            host: HostKey(self.hosts.number(row.host.trim_end_matches('.'))),
             job: self.jobs.number(row.job),
             user: UserKey(self.users.number(row.user)),
             status: row.status,
@@ -135,9 +142,9 @@ impl Builder {
 
     /// Numbers names in their own order, so that rows of one moment sort the same in any file.
     fn finish(mut self) -> History {
-        let (hosts, host_places) = self.hosts.sorted();
-        let (jobs, job_places) = self.jobs.sorted();
-        let (users, user_places) = self.users.sorted();
+        let (hosts, host_places) = self.hosts.sorted(str::to_lowercase);
+        let (jobs, job_places) = self.jobs.sorted(str::to_owned);
+        let (users, user_places) = self.users.sorted(str::to_owned);
         for row in &mut self.rows {
             row.host = HostKey(host_places[row.host.index()]);
             row.job = job_places[row.job as usize];

@@ -67,7 +67,7 @@ fn add_job(job: Job, into: &mut Builder) -> Result<(), ReadError> {
         if !host.is_empty() {
             into.add(NamedRow {
                 end: Time(end),
-                start: attempt.start_time.filter(|&start| start > 0).map(Time),
+                start: attempt.start_time.map(Time),
                 host: &host,
                 job: &job.id,
                 user: job.user.as_deref().unwrap_or("unknown"),

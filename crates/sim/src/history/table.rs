@@ -98,7 +98,8 @@ fn find_header(sample: &[u8], line_end: u8) -> Result<(u8, Header), ReadError> {
 /// A blank row, a comment, or the header again, as where files were joined.
 fn is_filler(record: &ByteRecord, header: Header) -> bool {
     record.iter().all(|cell| cell.trim_ascii().is_empty())
-        || record.as_slice().starts_with(b"#")
+        || record.as_slice().starts_with(b"# ")
+        || record.len() == 1 && record.as_slice().starts_with(b"#")
         || Header::of(record) == header
 }
 
@@ -125,7 +126,7 @@ fn add_row(record: &ByteRecord, header: Header, into: &mut Builder) -> Result<()
     };
     into.add(NamedRow {
         end,
-        start: start.filter(|start| start.0 >= 0),
+        start,
         host: required(HOST)?,
         job: required(JOB)?,
         user: required(USER)?,
