@@ -44,6 +44,7 @@ enum Command {
     Nodes(nodes::Args),
     Why(why::Args),
     Host(host::Args),
+    Replay(replay::Args),
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  raddle completions bash > /etc/bash_completion.d/raddle")]
     Completions {
@@ -66,6 +67,7 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Nodes(args) => nodes::run(args).await?,
         Command::Why(args) => why::run(args).await?,
         Command::Host(args) => host::run(args).await?,
+        Command::Replay(args) => replay::run(args)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "raddle", &mut script);

@@ -43,6 +43,7 @@ fn every_way_of_saving_a_history_reads_the_same() {
          "result": "SUCCESS"}]}]}"#;
     assert_eq!(read(spreadsheet), plain);
     assert_eq!(read(PLAIN.replace(',', "\t").replace('\n', "\r")), plain);
+    assert_eq!(read(PLAIN.replace("1711904709000", "1.711904709000E+12")), plain);
     assert_eq!(read(gzip(PLAIN)), plain);
     assert_eq!(read(gzip(rumen)), plain);
     assert_eq!(read(format!("[{rumen}]")), plain);

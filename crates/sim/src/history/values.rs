@@ -61,6 +61,12 @@ fn whole_number(cell: &str) -> Option<i64> {
     if let Ok(number) = cell.parse() {
         return Some(number);
     }
+    // An exponent is safe only with every digit there: spreadsheets round times to 1.7119E+12.
+    if let Some((mantissa, exponent)) = cell.split_once(['e', 'E']) {
+        let (units, fraction) = mantissa.split_once('.')?;
+        let exact = exponent.parse() == Ok(fraction.len());
+        return format!("{units}{fraction}").parse().ok().filter(|_| exact);
+    }
     let whole = match cell.rsplit_once(['.', ',']) {
         Some((whole, "0" | "00")) => whole,
         _ => cell,
