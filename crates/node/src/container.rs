@@ -48,12 +48,10 @@ type Link = (PathBuf, Arc<Entry>);
 impl Container {
     pub(crate) async fn run(self, node: Arc<Shared>, mut orders: Orders) {
         let id = self.id;
-        let outcome = self.run_to_end(&node, &mut orders).await.unwrap_or_else(|cause| {
-            Outcome::never_started(&format!(
-                "Container {id} could not start on {}: {cause}",
-                node.id
-            ))
-        });
+        let outcome = self
+            .run_to_end(&node, &mut orders)
+            .await
+            .unwrap_or_else(|cause| Outcome::never_started(&cause));
         node.complete(id, outcome);
         node.cache.trim();
         node.delete_after(node.settings.delete_delay, node.folders.work(id)).await;
@@ -120,7 +118,8 @@ impl Container {
         let tokens = tokens.unwrap_or_else(|| Credentials::default().encode());
 
         let work = Confined(&work_dir);
-        create_private(&work_dir).map_err(|error| unusable_folder(&work_dir, &error))?;
+        let unusable = |error| unusable_folder(&node.folders.local(), &error);
+        create_private(&work_dir).map_err(unusable)?;
         for (name, entry) in links {
             link(&work, name, &entry.path).map_err(|e| format!("cannot link a resource: {e}"))?;
         }
@@ -132,10 +131,10 @@ impl Container {
             work.file(TOKENS.as_ref(), 0o600)?.write_all(&tokens)?;
             work.file(SCRIPT.as_ref(), 0o700)?.write_all(script.as_bytes())
         };
-        write_files().map_err(|error| unusable_folder(&work_dir, &error))?;
+        write_files().map_err(unusable)?;
         let open_log = |name: &str| {
             let file = create_private(&log_dir).and_then(|()| File::create(log_dir.join(name)));
-            file.map_err(|error| unusable_folder(&log_dir, &error))
+            file.map_err(|error| unusable_folder(&node.folders.all_logs(), &error))
         };
         let launch = Launch {
             script: &script_path,

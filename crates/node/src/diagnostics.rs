@@ -59,8 +59,9 @@ impl Outcome {
     }
 }
 
+/// The cause comes first, since summaries keep only the start.
 pub(crate) fn unusable_folder(path: &Path, error: &io::Error) -> String {
-    format!("the node cannot write to {}: {error}; repair that folder or its disk", path.display())
+    format!("the node cannot write files: {error}; repair {}", path.display())
 }
 
 fn newest_stderr(log_dir: &Path) -> Option<String> {

@@ -79,8 +79,12 @@ impl Folders {
         self.app(container.app()).join(container.to_string())
     }
 
+    pub(crate) fn all_logs(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+
     pub(crate) fn app_logs(&self, app: AppId) -> PathBuf {
-        self.root.join("logs").join(app.to_string())
+        self.all_logs().join(app.to_string())
     }
 
     pub(crate) fn logs(&self, container: ContainerId) -> PathBuf {
@@ -89,7 +93,7 @@ impl Folders {
 
     /// The applications that have logs here, each with the time since it last started a container.
     pub(crate) fn logged_apps(&self) -> Vec<(AppId, Duration)> {
-        let entries = self.root.join("logs").read_dir().into_iter().flatten().flatten();
+        let entries = self.all_logs().read_dir().into_iter().flatten().flatten();
         let with_age = |entry: fs::DirEntry| {
             let age = entry.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
             Some((entry.file_name().to_str()?.parse().ok()?, age))

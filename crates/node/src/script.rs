@@ -8,7 +8,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use raddle_config::NodeSettings;
 use raddle_wire::proto::ContainerLaunchContext;
@@ -21,8 +21,23 @@ pub(crate) type Environment = Vec<(String, OsString)>;
 
 /// What a container inherits from the node's own environment. The application may override it.
 pub(crate) fn inherited(settings: &NodeSettings) -> Environment {
-    let names = settings.inherited_env.iter();
-    names.filter_map(|name| Some((name.clone(), env::var_os(name)?))).collect()
+    let value = |name: &str| match name {
+        "JAVA_HOME" => java_home().map(OsString::from),
+        _ => env::var_os(name),
+    };
+    settings.inherited_env.iter().filter_map(|name| Some((name.clone(), value(name)?))).collect()
+}
+
+/// Frameworks start `$JAVA_HOME/bin/java`, and many machines have only `java` on the PATH.
+fn java_home() -> Option<PathBuf> {
+    let home_of = |folder: PathBuf| {
+        let java = folder.join("java").canonicalize().ok()?;
+        java.ancestors().nth(2).filter(|_| java.ends_with("bin/java")).map(PathBuf::from)
+    };
+    match env::var_os("JAVA_HOME").filter(|home| !home.is_empty()) {
+        Some(home) => Some(home.into()),
+        None => env::split_paths(&env::var_os("PATH")?).find_map(home_of),
+    }
 }
 
 /// `fixed` are the variables that the node sets itself, which the application cannot override.
@@ -77,7 +92,7 @@ fn expand_markers(text: &str, log_dir: &Path) -> String {
 
 /// Java 8 refuses the module options that later versions need.
 fn java_is_8() -> bool {
-    let release = env::var_os("JAVA_HOME").map(|home| Path::new(&home).join("release"));
+    let release = java_home().map(|home| home.join("release"));
     let release = release.and_then(|path| std::fs::read_to_string(path).ok());
     release.is_some_and(|text| text.contains("JAVA_VERSION=\"1."))
 }

@@ -110,7 +110,7 @@ async fn a_broken_local_folder_fails_containers_until_it_is_repaired() {
     fs::write(&local, "").unwrap();
     let status = cluster.run(&shell("true")).await;
     assert_eq!(status.exit_status(), -1000);
-    let cause = format!("cannot write to {}", local.display());
+    let cause = format!("Not a directory (os error 20); repair {}", local.display());
     assert!(status.diagnostics().contains(&cause), "{status:?}");
     let last = cluster.rm.state().heartbeats.last().unwrap().node_status.clone().unwrap();
     assert!(last.node_health_status.unwrap().is_node_healthy());
