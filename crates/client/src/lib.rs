@@ -7,7 +7,7 @@ mod shell;
 
 use std::io;
 
-use raddle_types::text;
+use raddle_types::{AppId, text};
 use raddle_wire::{CallError, Malformed};
 
 pub use crate::cluster::{Cluster, ManagedJob};
@@ -20,6 +20,11 @@ pub enum Error {
          `raddle serve`, or point --conf at your cluster's configuration"
     )]
     NoCluster { address: String, cause: io::Error },
+    #[error(
+        "the ResourceManager at {address} has gone ({cause}), so {id} was abandoned; run it \
+         again when the cluster is back"
+    )]
+    Lost { id: AppId, address: String, cause: io::Error },
     #[error("{}", text::printable_lines(&.0.to_string()))]
     Call(CallError),
     #[error("the ResourceManager sent a {0}")]

@@ -66,6 +66,12 @@ pub fn connect(source: &Source) -> anyhow::Result<Option<Cluster>> {
         reader.refuse_kerberos();
         RmAddresses::read(reader)
     })?;
+    if let Some(folder) = source.folder.as_ref().filter(|dir| !dir.join("yarn-site.xml").exists()) {
+        let folder = folder.display();
+        print::note(format_args!(
+            "warning: {folder} has no yarn-site.xml; is it the right folder?"
+        ));
+    }
     Ok(Some(Cluster::new(&addresses, &user())))
 }
 

@@ -35,6 +35,7 @@ impl ExitStatus {
             Self(126) => "command not executable",
             Self(127) => "command not found",
             Self(137) => "killed by SIGKILL",
+            Self(139) => "segmentation fault",
             Self(143) => "ended by SIGTERM",
             _ => return None,
         })

@@ -1,5 +1,6 @@
 //! Runs one command in many containers, with this process as their ApplicationMaster.
 
+mod failure;
 mod output;
 mod tasks;
 
@@ -14,6 +15,7 @@ use raddle_wire::{Client, Login, Message, Protocol, RemoteError, required};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
+pub use self::failure::Failure;
 use self::output::Collector;
 pub use self::output::{Output, Stream};
 use self::tasks::{Task, Tasks};
@@ -54,22 +56,6 @@ pub enum Event<'a> {
     },
 }
 
-#[derive(Debug)]
-pub struct Failure {
-    pub task: u32,
-    pub host: Arc<str>,
-    pub status: ExitStatus,
-    /// The node's words, where the task's own output will not have said it all.
-    pub detail: Option<String>,
-}
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "task {} failed on {} with status {}", self.task, self.host, self.status)?;
-        self.detail.iter().try_for_each(|detail| write!(f, ": {}", text::printable(detail)))
-    }
-}
-
 pub enum Outcome {
     /// With the last failure of each task that never succeeded.
     Ended(Vec<Failure>),
@@ -83,7 +69,8 @@ pub async fn run(
     interrupt: impl Future<Output = ()>,
     mut on_event: impl FnMut(Event<'_>),
 ) -> Result<Outcome, Error> {
-    let collector = Collector::start(&cluster.scheduler)
+    // Outlives the kill below: a task that loses its connection fails, which counts against its host.
+    let mut collector = Collector::start(&cluster.scheduler)
         .await
         .map_err(Error::io("cannot listen for the tasks' output"))?;
     let context = ApplicationSubmissionContext {
@@ -96,7 +83,7 @@ pub async fn run(
     let id = cluster.submit(context).await?;
     on_event(Event::Submitted(id));
     let error = tokio::select! {
-        result = drive(cluster, id, job, collector, &mut on_event) => match result {
+        result = drive(cluster, id, job, &mut collector, &mut on_event) => match result {
             Ok(failures) => return Ok(Outcome::Ended(failures)),
             Err(error) => error,
         },
@@ -109,7 +96,11 @@ pub async fn run(
         // Someone killed it, say. That is the real cause.
         Ok(report) if has_ended(&report) => Err(Error::Ended(report.diagnostics().into())),
         Ok(_) => cluster.kill(id, &error.to_string()).await.and(Err(error)),
-        Err(_) => Err(error),
+        Err(Error::NoCluster { address, cause }) => Err(Error::Lost { id, address, cause }),
+        Err(_) => Err(match error {
+            Error::NoCluster { address, cause } => Error::Lost { id, address, cause },
+            other => other,
+        }),
     }
 }
 
@@ -117,7 +108,7 @@ async fn drive(
     cluster: &mut Cluster,
     id: AppId,
     job: &Job,
-    collector: Collector,
+    collector: &mut Collector,
     on_event: &mut dyn FnMut(Event<'_>),
 ) -> Result<Vec<Failure>, Error> {
     let mut report = cluster.wait_until(id, |report| report.am_rm_token.is_some()).await?;
@@ -147,7 +138,7 @@ struct Run<'a> {
     master: Master,
     id: AppId,
     job: &'a Job,
-    collector: Collector,
+    collector: &'a mut Collector,
     on_event: &'a mut dyn FnMut(Event<'_>),
     tasks: Tasks,
     /// The count that the ResourceManager holds, if we are sure of it.
@@ -314,10 +305,7 @@ impl Run<'_> {
     fn on_exit(&mut self, container: ContainerId, status: ExitStatus, diagnostics: &str) {
         let ended = self.tasks.finish(container);
         let Some((task, host)) = ended.filter(|_| status != ExitStatus::SUCCESS) else { return };
-        let cut_off = diagnostics.lines().find(|line| line.starts_with(output::CUT_OFF));
-        let first_line = diagnostics.lines().find(|line| !line.trim().is_empty());
-        let detail = if status.0 < 0 { first_line } else { cut_off }.map(str::to_owned);
-        let failure = Failure { task: task.index, host: host.clone(), status, detail };
+        let failure = Failure::new(task.index, host.clone(), status, diagnostics);
         let will_retry = self.tasks.retry(task, host);
         (self.on_event)(Event::Failed { failure: &failure, will_retry });
         self.failures.extend((!will_retry).then_some(failure));

@@ -17,9 +17,10 @@ use tokio::time::{sleep, timeout};
 
 use crate::shell;
 
+const WRAPPER: &str = include_str!("wrapper.sh");
 /// A longer line is passed on in pieces.
 const MAX_LINE: usize = 64 << 10;
-/// What a wrapper writes to its log when it cannot connect, before our address.
+/// What a wrapper writes to its log when it cannot connect or is cut off, before our address.
 pub const CUT_OFF: &str = "this node cannot reach `raddle run` at";
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -71,20 +72,17 @@ impl Collector {
         self.acceptor.abort();
     }
 
-    /// Waiting for our answer before it starts means that no task ends with its output unclaimed.
     pub fn script(&self, task: u32, command: &[OsString]) -> Vec<u8> {
-        let (secret, address) = (&self.secret, self.address);
-        let socket = format!("/dev/tcp/{}/{}", address.ip(), address.port());
-        let before = format!(
-            "exec 3<>{socket} 4<>{socket} && echo {secret} {task} out >&3 && echo {secret} {task} err >&4 &&
-             read -r -u 3 && read -r -u 4 || {{ echo '{CUT_OFF} {address}' >&2; exit 1; }}
-             (trap - INT QUIT; exec -- "
+        let (secret, ip, port) = (&self.secret, self.address.ip(), self.address.port());
+        let settings = format!(
+            "socket=/dev/tcp/{ip}/{port} greeting='{secret} {task}'\n\
+             cut_off='{CUT_OFF} {}; let the nodes connect to it, or run it on one of them'\n\
+             set -- ",
+            self.address
         );
-        let after = br#" 3>&- 4>&-) & task=$!
-            tail -c +1 -f -s 0.05 --pid=$task "$log/stdout" >&3 &
-            tail -c +1 -f -s 0.05 --pid=$task "$log/stderr" >&4 &
-            wait $task 2>/dev/null; status=$?; wait; exit $status"#;
-        [before.as_bytes(), &shell::quoted(command), after].concat()
+        let steps = WRAPPER.lines().filter(|line| !line.starts_with('#'));
+        let steps = steps.collect::<Vec<_>>().join("\n");
+        [settings.as_bytes(), &shell::quoted(command), b"\n", steps.as_bytes()].concat()
     }
 }
 
@@ -131,4 +129,30 @@ async fn follow(socket: TcpStream, secret: Arc<str>, outputs: mpsc::Sender<Outpu
         send(pending).await?;
     }
     send(Vec::new()).await
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::process::Command;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_wrapper_that_cannot_connect_says_so_and_does_not_run_its_task() {
+        let mut collector = Collector::start(&Address::new("127.0.0.1", 1)).await.unwrap();
+        // Bound and not listening, so connections are refused.
+        let deaf = tokio::net::TcpSocket::new_v4().unwrap();
+        deaf.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        collector.address = deaf.local_addr().unwrap();
+        let logs = tempfile::tempdir().unwrap();
+        let script = collector.script(0, &["touch".into(), "ran".into()]);
+        let mut bash = Command::new("bash");
+        bash.arg("-c").arg(String::from_utf8(script).unwrap());
+        let output = bash.env("log", logs.path()).current_dir(&logs).output().await.unwrap();
+
+        assert_eq!(output.status.code(), Some(1));
+        let said = std::fs::read_to_string(logs.path().join("stderr")).unwrap();
+        assert!(said.contains(&format!("\n{CUT_OFF} {}; let", collector.address)), "{said}");
+        assert!(!logs.path().join("ran").exists());
+    }
 }

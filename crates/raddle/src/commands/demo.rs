@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::bail;
 use raddle_client::ManagedJob;
 use raddle_server::api::Why;
-use raddle_types::Resource;
+use raddle_types::{Resource, text};
 use raddle_wire::proto::FinalApplicationStatus;
 use tracing::level_filters::LevelFilter;
 
@@ -31,7 +31,7 @@ pub struct Args {}
 struct Round {
     succeeded: usize,
     on_broken_node: usize,
-    verdict: Why,
+    verdict: String,
 }
 
 pub async fn run(Args {}: Args) -> anyhow::Result<()> {
@@ -43,7 +43,7 @@ pub async fn run(Args {}: Args) -> anyhow::Result<()> {
          {} users submit {JOBS} one-second jobs, with 2 attempts each.\n",
         USERS.len()
     ))?;
-    let mut verdict = None;
+    let mut verdict = String::new();
     for (title, settings) in [("off", &AVOIDANCE_OFF[..]), ("on", &[])] {
         let settings = settings.iter().map(|&(key, value)| (key.into(), value.into())).collect();
         let cluster = LocalCluster::start_temporary(NODES, settings).await?;
@@ -54,17 +54,14 @@ pub async fn run(Args {}: Args) -> anyhow::Result<()> {
         cluster.stop().await;
         let Some(round) = round.transpose()? else { bail!("interrupted") };
         print::line(format_args!(
-            "Avoidance {:4} {:2} of {JOBS} jobs succeeded; {:2} attempts were wasted on {BROKEN}.",
+            "Avoidance {:4} {:2} of {JOBS} jobs succeeded; {} wasted on {BROKEN}.",
             format!("{title}:"),
             round.succeeded,
-            round.on_broken_node,
+            text::count(round.on_broken_node, "attempt"),
         ))?;
-        verdict = Some(round.verdict);
+        verdict = round.verdict;
     }
-    for verdict in verdict.iter().map(why::tell) {
-        print::line(format_args!("\n$ raddle why {BROKEN}\n{verdict}"))?;
-    }
-    Ok(())
+    Ok(print::line(format_args!("\n$ raddle why {BROKEN}\n{verdict}"))?)
 }
 
 async fn play(cluster: &LocalCluster) -> anyhow::Result<Round> {
@@ -94,5 +91,8 @@ async fn play(cluster: &LocalCluster) -> anyhow::Result<Round> {
                 story.attempts.iter().filter(|a| a.host.as_deref() == Some(BROKEN)).count();
         }
     }
-    Ok(Round { succeeded, on_broken_node, verdict: why::ask(client, BROKEN.into()).await? })
+    // The temporary folder's name says nothing, and it is about to go.
+    let verdict = why::tell(&why::ask(client, BROKEN.into()).await?)
+        .replace(&format!("{}/", cluster.dir.display()), "");
+    Ok(Round { succeeded, on_broken_node, verdict })
 }

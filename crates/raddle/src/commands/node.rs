@@ -28,10 +28,17 @@ pub async fn run(Args { host, dir, conf }: Args) -> anyhow::Result<()> {
     let stop = signals::stop_requested()?;
     let settings = configure::read(&conf.client_source().load()?, NodeSettings::read)?;
     logging::start(LevelFilter::INFO);
+    let size = settings.capacity;
     let node = Node::start(settings, &host, &dir).await?;
+    let serve = async {
+        if node.registered().await.is_ok() {
+            tracing::info!("{} has joined the cluster, with {size}", node.id());
+        }
+        node.ended().await
+    };
     tokio::select! {
         () = stop => node.stop().await,
-        reason = node.ended() => return Err(reason.into()),
+        reason = serve => return Err(reason.into()),
     }
     Ok(())
 }

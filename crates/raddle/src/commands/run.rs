@@ -4,10 +4,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 use std::time::Instant;
 
+use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 use raddle_client::Cluster;
 use raddle_client::run::{self, Event, Job, Outcome, Output, Stream};
-use raddle_types::{Resource, text};
+use raddle_types::{ExitStatus, Resource, text};
 use tokio::sync::Notify;
 use tracing::level_filters::LevelFilter;
 
@@ -17,10 +18,12 @@ use crate::{logging, print, signals};
 
 /// What shells report for Ctrl-C.
 const INTERRUPTED: u8 = 130;
+/// And for a program whose reader has gone, as in `raddle run -- yes | head`.
+const UNREAD: u8 = 141;
 
 /// Run a command in containers, print their output, and exit with the outcome
 ///
-/// Each task starts in an empty folder, with its number in RADDLE_TASK_INDEX (from 0) and the
+/// Each task starts in a folder of its own, with its number in RADDLE_TASK_INDEX (from 0) and the
 /// total in RADDLE_TASK_COUNT. With no cluster configured or running, a temporary local one is used.
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -100,7 +103,7 @@ async fn follow(
     bar.set_style(ProgressStyle::with_template(
         "{bar:30} {pos}/{len} ended, {msg} running, {elapsed}",
     )?);
-    let unread = Notify::new();
+    let (unread, mut write_error) = (Notify::new(), None);
     let interrupt = async {
         tokio::select! {
             () = stop => {}
@@ -119,8 +122,8 @@ async fn follow(
             bar.suspend(|| print::note(format_args!("{failure}; {next}")));
         }
         Event::Output(output) => {
-            // As in `raddle run -- yes | head`.
-            if bar.suspend(|| show(&output, job.tasks > 1)).is_err() {
+            if let Err(error) = bar.suspend(|| show(&output, job.tasks > 1)) {
+                write_error = Some(error);
                 unread.notify_one();
             }
         }
@@ -128,6 +131,11 @@ async fn follow(
     let outcome = run::run(cluster, job, interrupt, on_event).await;
     bar.finish_and_clear();
 
+    match write_error {
+        Some(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(UNREAD.into()),
+        Some(error) => bail!("cannot write the tasks' output: {error}"),
+        None => {}
+    }
     let Outcome::Ended(failures) = outcome? else {
         print::note("Interrupted; the application was killed.");
         return Ok(INTERRUPTED.into());
@@ -137,7 +145,10 @@ async fn follow(
         print::note(format_args!("{all} succeeded in {took}."));
         return Ok(ExitCode::SUCCESS);
     };
-    print::note(format_args!("{} of {all} failed, after {took}.", failures.len()));
+    let which = if job.tasks == 1 { all } else { format!("{} of {all}", failures.len()) };
+    let over_memory = failures.iter().any(|each| each.status == ExitStatus::OVER_PHYSICAL_MEMORY);
+    let advice = if over_memory { " Ask for more with --memory." } else { "" };
+    print::note(format_args!("{which} failed after {took}.{advice}"));
     Ok(u8::try_from(first.status.0).map_or(ExitCode::FAILURE, ExitCode::from))
 }
 

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use raddle_types::text;
@@ -47,12 +47,14 @@ pub async fn run(Args { nodes, dir, overrides }: Args) -> anyhow::Result<()> {
 }
 
 fn welcome(cluster: &LocalCluster) -> String {
-    let conf = cluster.dir.join("conf").display().to_string();
-    let is_plain = conf.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    let conf = if is_plain { conf } else { format!("'{}'", conf.replace('\'', r"'\''")) };
-    let program = std::env::args().next().unwrap_or("raddle".into());
+    let conf = shell_word(&cluster.dir.join("conf"));
+    // As it was called if that came from the PATH, else by a name that works from any folder.
+    let program = match std::env::args_os().next().map(PathBuf::from) {
+        Some(name) if name.components().count() == 1 => shell_word(&name),
+        _ => shell_word(&std::env::current_exe().unwrap_or("raddle".into())),
+    };
     format!(
-        "raddle is up at {}, with {} of {} each.
+        "raddle is up at {}, with {} of {}.
 
 In another terminal:
   export HADOOP_CONF_DIR={conf}
@@ -66,4 +68,10 @@ Containers' logs are in {}. Ctrl-C stops everything.",
         text::memory(cluster.node_size.memory_mb),
         cluster.node_dir("*").join("logs").display(),
     )
+}
+
+fn shell_word(path: &Path) -> String {
+    let path = path.display().to_string();
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }
