@@ -1,0 +1,11 @@
+//! The real binary, used as an operator uses it.
+
+mod cluster;
+mod configuration;
+mod hosts;
+mod masters;
+mod reports;
+mod run;
+mod sandbox;
+mod stopping;
+mod up;
