@@ -1,0 +1,67 @@
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use raddle_types::text;
+use rustix::process::{Pid, Signal, kill_process};
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// A process with its output in a file. Dropping it stops it.
+pub struct Daemon {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Daemon {
+    pub fn start(command: &mut Command, log: &Path) -> anyhow::Result<Self> {
+        let file = File::create(log)?;
+        let child = (command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn())
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Self { child, log: log.into() })
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into()
+    }
+
+    /// Fails with the end of the log if the process exits first, or takes too long.
+    pub async fn wait_until(
+        &mut self,
+        poll: Duration,
+        mut reached: impl AsyncFnMut(&Self) -> bool,
+    ) -> anyhow::Result<()> {
+        let started = Instant::now();
+        while !reached(self).await {
+            if self.child.try_wait()?.is_some() || started.elapsed() > PATIENCE {
+                bail!("a daemon did not get ready:\n{}", text::tail(&self.log(), 4096));
+            }
+            tokio::time::sleep(poll).await;
+        }
+        Ok(())
+    }
+
+    pub fn resident_mb(&self) -> anyhow::Result<f64> {
+        let status = procfs::process::Process::new(self.child.id().cast_signed())?.status()?;
+        Ok(status.vmrss.context("the process has ended")? as f64 / 1024.0)
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+/// A command that sees nothing of the user's own clusters.
+pub fn isolated(program: &Path, dir: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().current_dir(dir).env("HOME", dir).env("TMPDIR", dir);
+    command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    command
+}
