@@ -55,7 +55,8 @@ impl Core {
         if let Some(attempt) = app.live_attempt() {
             attempt.state = AttemptState::Launching;
             let host = grant.node.host.clone();
-            attempt.master = Some(Master { container: id, host, node: pick.node, reason });
+            attempt.master =
+                Some(Master { container: id, host, node: pick.node, reason, credited: false });
         }
         let line = format!("{} starts its AM on {}", id.attempt, grant.node);
         self.effects.push_back(Effect::Launch(Launch {
@@ -190,10 +191,13 @@ impl Core {
         let cause = Cause::Exited(exit.status);
         let succeeded = app.final_status() == FinalStatus::Succeeded;
         let gave_up = app.work.troubles.tasks_fail_away_from(host, now);
+        let master = app.attempts.last().and_then(|attempt| attempt.master.as_ref());
+        let credited = master.is_some_and(|master| master.credited);
         match app.live_attempt().map(|attempt| attempt.state) {
             Some(AttemptState::Finishing) => {
                 // Having unregistered, the AM's word counts for more than its exit code.
                 let outcome = match outcome {
+                    _ if succeeded && credited => Outcome::NoEvidence,
                     _ if succeeded => Outcome::Success,
                     Outcome::Failure if gave_up => Outcome::NoEvidence,
                     outcome => outcome,

@@ -1,5 +1,375 @@
+//! A cluster in a few lines: the core, with obedient nodes and a clock that tests move.
+//! The books are audited after every step.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
 use proptest::test_runner::{Config, RngSeed};
+use raddle_types::{AppId, AttemptId, ContainerId, ExitStatus, NodeId, Resource, Time};
+
+use crate::health::Standing;
+use crate::*;
+
+pub const GB: u64 = 1024;
+pub const SECOND: Duration = Duration::from_secs(1);
+pub const MINUTE: Duration = Duration::from_secs(60);
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// Hadoop's defaults, but with no limit on AMs or attempts getting in the way.
+pub fn roomy() -> Settings {
+    Settings { master_share: 1.0, most_attempts: 100, labels_enabled: true, ..Settings::default() }
+}
+
+pub fn id(host: &str) -> NodeId {
+    NodeId::new(host, 8041)
+}
+
+pub fn row(place: &str, count: u32) -> AskRow {
+    let key = AskKey { priority: 1, request_id: 0 };
+    AskRow { key, place: place.into(), size: Resource::new(GB, 1), count, relax: true, label: None }
+}
+
+pub fn sized(gb: u64, count: u32) -> AskRow {
+    AskRow { size: Resource::new(gb * GB, 1), ..row(ANYWHERE, count) }
+}
+
+/// The three rows that AMRMClient sends for one container on one host.
+pub fn on_host(host: &str, relax: bool) -> Vec<AskRow> {
+    vec![row(host, 1), AskRow { relax, ..row("/r", 1) }, AskRow { relax, ..row(ANYWHERE, 1) }]
+}
+
+pub fn hosts(grants: &[Grant]) -> Vec<&str> {
+    grants.iter().map(|grant| &*grant.node.host).collect()
+}
+
+#[derive(Default)]
+pub struct FakeNode {
+    pub response_id: i32,
+    pub containers: BTreeMap<ContainerId, Option<(ExitStatus, String)>>,
+    pub cleaned: BTreeSet<AppId>,
+    pub vitals: Vitals,
+    pub silent: bool,
+}
+
+pub struct World {
+    pub core: Core,
+    pub now: Time,
+    pub nodes: BTreeMap<String, FakeNode>,
+    pub log: Vec<String>,
+    pub stopped_masters: Vec<ContainerId>,
+    response_ids: BTreeMap<AttemptId, i32>,
+}
+
+impl World {
+    /// Nodes `n1`, `n2`, ... of 4 GB each, in rack `/r`.
+    pub fn new(nodes: usize) -> Self {
+        Self::with(roomy(), nodes)
+    }
+
+    pub fn with(settings: Settings, nodes: usize) -> Self {
+        let now = Time(1_000_000);
+        let mut world = Self {
+            core: Core::new(settings, HostRules::default(), now),
+            now,
+            nodes: BTreeMap::new(),
+            log: Vec::new(),
+            stopped_masters: Vec::new(),
+            response_ids: BTreeMap::new(),
+        };
+        for number in 1..=nodes {
+            world.join(&format!("n{number}"), "/r", 4).unwrap();
+        }
+        world
+    }
+
+    /// Registers a node, with whatever it is running.
+    pub fn join(&mut self, host: &str, rack: &str, gb: u64) -> Result<(), String> {
+        let node = self.nodes.entry(host.into()).or_default();
+        (node.response_id, node.silent) = (0, false);
+        let enrolment = Enrolment {
+            id: id(host),
+            address: None,
+            http_port: 8042,
+            rack: rack.into(),
+            capacity: Resource::new(gb * GB, 8),
+            vitals: node.vitals.clone(),
+            containers: node.news(),
+            apps: node.containers.keys().map(|id| id.app()).collect(),
+            logs: Vec::new(),
+        };
+        let result = self.core.on_node_register(enrolment, self.now);
+        self.settle();
+        result
+    }
+
+    pub fn node(&mut self, host: &str) -> &mut FakeNode {
+        self.nodes.get_mut(host).unwrap()
+    }
+
+    pub fn settle(&mut self) {
+        while self.core.schedule(self.now) {}
+        while let Some(effect) = self.core.poll_effect() {
+            match effect {
+                Effect::Info(line) | Effect::Warning(line) => self.log.push(line),
+                Effect::StopMaster { container, .. } => self.stopped_masters.push(container),
+                _ => {}
+            }
+        }
+        assert_eq!(self.core.audit(), Ok(()));
+    }
+
+    /// A heartbeat whose reply never arrives.
+    pub fn send_beat(&mut self, host: &str) -> HeartbeatReply {
+        let node = &self.nodes[host];
+        let beat = Heartbeat {
+            id: id(host),
+            response_id: node.response_id,
+            vitals: node.vitals.clone(),
+            containers: node.news(),
+            logs: Vec::new(),
+        };
+        let reply = self.core.on_heartbeat(beat, self.now);
+        self.settle();
+        reply
+    }
+
+    pub fn beat(&mut self, host: &str) -> HeartbeatReply {
+        let reply = self.send_beat(host);
+        if let HeartbeatReply::Orders { response_id, orders } = &reply {
+            let node = self.node(host);
+            node.response_id = *response_id;
+            for id in &orders.kill {
+                if let Some(exit @ None) = node.containers.get_mut(id) {
+                    *exit = Some((ExitStatus::KILLED_BY_RESOURCE_MANAGER, String::new()));
+                }
+            }
+            node.containers.retain(|id, _| !orders.forget.contains(id));
+            node.cleaned.extend(&orders.clean_up);
+        }
+        reply
+    }
+
+    /// Moves the clock, with every node that is not silent heartbeating on arrival.
+    pub fn advance(&mut self, span: Duration) {
+        self.now = self.now + span;
+        let talking = self.nodes.iter().filter(|(_, node)| !node.silent);
+        for host in talking.map(|(host, _)| host.clone()).collect::<Vec<_>>() {
+            self.beat(&host);
+        }
+        self.core.on_tick(self.now);
+        self.settle();
+    }
+
+    pub fn submission(&mut self, user: &str) -> Submission {
+        Submission {
+            id: self.core.on_new_app_id(),
+            user: user.into(),
+            name: "job".into(),
+            kind: "TEST".into(),
+            queue: "default".into(),
+            tags: Vec::new(),
+            properties: Vec::new(),
+            priority: 0,
+            label: None,
+            master: Some(vec![row(ANYWHERE, 1)]),
+            max_attempts: None,
+            failure_window: None,
+            keep_containers: false,
+            lifetime: None,
+            launch: [].into(),
+            log_aggregation: None,
+        }
+    }
+
+    /// A managed application with a 1 GB AM and two attempts, unless `change` says otherwise.
+    pub fn submit_with(&mut self, user: &str, change: impl FnOnce(&mut Submission)) -> AppId {
+        let mut submission = self.submission(user);
+        change(&mut submission);
+        let id = submission.id;
+        self.core.on_submit(submission, self.now).unwrap();
+        self.settle();
+        id
+    }
+
+    pub fn submit(&mut self, user: &str) -> AppId {
+        self.submit_with(user, |_| {})
+    }
+
+    /// A registered unmanaged AM.
+    pub fn unmanaged_with(&mut self, user: &str, change: impl FnOnce(&mut Submission)) -> AppId {
+        let app = self.submit_with(user, |submission| {
+            submission.master = None;
+            change(submission);
+        });
+        self.register(app);
+        app
+    }
+
+    pub fn unmanaged(&mut self) -> AppId {
+        self.unmanaged_with("ada", |_| {})
+    }
+
+    pub fn app(&self, app: AppId) -> &App {
+        self.core.app(app).unwrap()
+    }
+
+    pub fn attempt(&self, app: AppId) -> AttemptId {
+        self.app(app).attempts.last().unwrap().id
+    }
+
+    /// The current attempt's AM, if it has been placed.
+    pub fn master(&self, app: AppId) -> Option<(ContainerId, String)> {
+        let master = self.app(app).attempts.last()?.master.as_ref()?;
+        Some((master.container, master.host.to_string()))
+    }
+
+    pub fn master_hosts(&self, app: AppId) -> Vec<&str> {
+        self.app(app)
+            .attempts
+            .iter()
+            .filter_map(|attempt| Some(&*attempt.master.as_ref()?.host))
+            .collect()
+    }
+
+    pub fn start(&mut self, container: ContainerId, host: &str) {
+        self.node(host).containers.insert(container, None);
+        self.beat(host);
+    }
+
+    pub fn start_all(&mut self, grants: &[Grant]) {
+        grants.iter().for_each(|grant| self.start(grant.id, &grant.node.host));
+    }
+
+    pub fn exit(&mut self, container: ContainerId, host: &str, status: i32, stderr: &str) {
+        self.node(host).containers.insert(container, Some((ExitStatus(status), stderr.into())));
+        self.beat(host);
+    }
+
+    /// Starts the placed AM, if there is one, and registers it.
+    pub fn register(&mut self, app: AppId) -> Welcome {
+        if let Some((container, host)) = self.master(app) {
+            self.core.on_launch_result(container, Ok(()), self.now);
+            self.start(container, &host);
+        }
+        let welcome = self.core.on_register(self.attempt(app), Registration::default(), self.now);
+        self.settle();
+        welcome.unwrap()
+    }
+
+    pub fn crash_master(&mut self, app: AppId, status: i32, stderr: &str) {
+        let (container, host) = self.master(app).expect("the AM has been placed");
+        self.core.on_launch_result(container, Ok(()), self.now);
+        self.exit(container, &host, status, stderr);
+    }
+
+    /// A registered AM unregisters and exits.
+    pub fn finish(&mut self, app: AppId) {
+        let attempt = self.attempt(app);
+        self.core
+            .on_unregister(attempt, FinalStatus::Succeeded, "", String::new(), self.now)
+            .unwrap();
+        match self.master(app) {
+            Some((container, host)) => self.exit(container, &host, 0, ""),
+            None => self.settle(),
+        }
+    }
+
+    /// Runs an application to its end or its first wait; its AM exits 1 wherever `fails` says.
+    pub fn play(&mut self, app: AppId, fails: impl Fn(&str) -> bool) {
+        while let (None, Some((_, host))) = (self.app(app).finished(), self.master(app)) {
+            if fails(&host) {
+                self.crash_master(app, 1, "boom");
+            } else {
+                self.register(app);
+                self.finish(app);
+            }
+        }
+    }
+
+    pub fn try_call(&mut self, app: AppId, demand: Demand) -> Result<Arc<Allocation>, Refusal> {
+        let attempt = self.attempt(app);
+        let response_id = self.response_ids.entry(attempt).or_default();
+        let reply = self.core.on_allocate(
+            attempt,
+            Demand { response_id: *response_id, ..demand },
+            self.now,
+        )?;
+        *response_id = reply.response_id;
+        self.settle();
+        Ok(reply)
+    }
+
+    pub fn call(&mut self, app: AppId, demand: Demand) -> Arc<Allocation> {
+        self.try_call(app, demand).unwrap()
+    }
+
+    pub fn ask(&mut self, app: AppId, rows: impl Into<Vec<AskRow>>) -> Vec<Grant> {
+        self.call(app, Demand { rows: rows.into(), ..Demand::default() }).granted.clone()
+    }
+
+    pub fn poll(&mut self, app: AppId) -> Arc<Allocation> {
+        self.call(app, Demand::default())
+    }
+
+    pub fn release(&mut self, app: AppId, grants: &[Grant]) -> Arc<Allocation> {
+        let release = grants.iter().map(|grant| grant.id).collect();
+        self.call(app, Demand { release, ..Demand::default() })
+    }
+
+    /// Has another user's application take all of each host. Releasing a grant frees its host.
+    pub fn fill(&mut self, full: &[&str]) -> (AppId, Vec<Grant>) {
+        let filler = self.unmanaged_with("filler", |_| {});
+        let mut grants = Vec::new();
+        for host in full {
+            let node = self.core.nodes().find(|node| node.id == id(host)).unwrap();
+            let (size, label) =
+                (Resource::new((node.capacity - node.used).memory_mb, 1), node.label.to_string());
+            let whole = [
+                row(host, 1),
+                AskRow { relax: false, size, label: Some(label), ..row(ANYWHERE, 1) },
+            ];
+            grants.extend(self.ask(filler, whole));
+        }
+        assert_eq!(hosts(&grants), full);
+        self.start_all(&grants);
+        (filler, grants)
+    }
+
+    pub fn label(&mut self, label: &str, hosts: &[&str]) {
+        self.core.on_add_labels(&[label.into()]).unwrap();
+        let nodes: Vec<_> =
+            hosts.iter().map(|host| (NodeId::new(host, 0), Some(label.into()))).collect();
+        self.core.on_label_nodes(&nodes, true).unwrap();
+        self.settle();
+    }
+
+    pub fn standing(&self, host: &str) -> Standing {
+        self.core.host_health(host, self.now).unwrap().standing
+    }
+
+    pub fn state_of(&self, host: &str) -> NodeState {
+        self.core.nodes().find(|node| node.id == id(host)).unwrap().state
+    }
+
+    pub fn diagnostics(&self, app: AppId) -> String {
+        self.core.diagnostics(self.app(app), Detail::Full, self.now)
+    }
+
+    #[track_caller]
+    pub fn assert_says(&self, app: AppId, phrases: &[&str]) {
+        let said = self.diagnostics(app);
+        for phrase in phrases {
+            assert!(said.contains(phrase), "{phrase:?} is not in {said:?}");
+        }
+    }
+}
+
+impl FakeNode {
+    fn news(&self) -> Vec<ContainerNews> {
+        self.containers.iter().map(|(&id, exit)| ContainerNews { id, exit: exit.clone() }).collect()
+    }
 }

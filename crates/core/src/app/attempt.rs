@@ -48,6 +48,8 @@ pub struct Master {
     pub(crate) node: NodeKey,
     /// Why there, if there is more to say than that it had room.
     pub(crate) reason: Option<String>,
+    /// Its host was given a success when it registered, and gets no second one when it exits.
+    pub(crate) credited: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

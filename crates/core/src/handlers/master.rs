@@ -115,12 +115,11 @@ impl Core {
             app.attempts.len() > 1 && app.attempts.iter().all(|a| a.registration.is_none());
         let (user, launch) = (app.submission.user.clone(), app.submission.launch.clone());
         let held: Vec<_> = app.containers().collect();
-        let mut node = None;
-        if let Some(attempt) = app.live_attempt() {
-            (attempt.state, attempt.registration) = (AttemptState::Running, Some(registration));
-            node = attempt.master.as_ref().map(|master| master.node);
-        }
-        if let Some(node) = node.filter(|_| gets_further) {
+        let Some(attempt) = app.live_attempt() else { return Err(not_registered(id)) };
+        (attempt.state, attempt.registration) = (AttemptState::Running, Some(registration));
+        if let Some(master) = attempt.master.as_mut().filter(|_| gets_further) {
+            master.credited = true;
+            let node = master.node;
             // The job starts here and did not elsewhere. That need not wait for its exit, hours off.
             self.record(id.app, self.cluster[node].host, Outcome::Success, "", now);
         }

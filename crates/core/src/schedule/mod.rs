@@ -69,16 +69,11 @@ impl Core {
     fn park(&mut self, ticket: Ticket, wait: Wait, avoiding_since: Time) {
         let app = self.apps.get_mut(&ticket.turn.app);
         let Some(ask) = app.and_then(|app| app.work.asks.get_mut(&ticket.ask)) else { return };
-        let alarm = match wait {
-            Wait::NoRoom => None,
-            Wait::Locality { until } => Some(until),
-            Wait::Avoiding { until } => {
-                ask.avoiding_since = Some(avoiding_since);
-                Some(until)
-            }
-        };
+        if let Wait::Avoiding { .. } = wait {
+            ask.avoiding_since = Some(avoiding_since);
+        }
         ask.wait = Some(wait);
-        self.lines.join(LineKey::of(ask), ticket, alarm);
+        self.lines.join(LineKey::of(ask), ticket, wait.until());
     }
 
     fn grant(&mut self, ticket: Ticket, pick: Pick, now: Time) {

@@ -31,6 +31,16 @@ pub(crate) enum Wait {
     },
 }
 
+impl Wait {
+    /// When it is tried again even if nothing has changed.
+    pub fn until(self) -> Option<Time> {
+        match self {
+            Self::NoRoom => None,
+            Self::Locality { until } | Self::Avoiding { until } => Some(until),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Concern {
     /// On probation, and this container would make a cheap test.

@@ -1,0 +1,193 @@
+//! Sizes, locality, labels and exact counts.
+
+use super::prelude::*;
+
+fn labelled(label: &str, mut rows: Vec<AskRow>) -> Vec<AskRow> {
+    rows.last_mut().unwrap().label = Some(label.into());
+    rows
+}
+
+#[test]
+fn sizes_round_up_and_one_that_no_node_could_hold_is_refused() {
+    let mut world = World::new(1);
+    let app = world.unmanaged();
+    let odd = AskRow { size: Resource::new(1025, 3), ..row(ANYWHERE, 1) };
+    assert_eq!(world.ask(app, [odd])[0].size, Resource::new(2 * GB, 1));
+    world.advance(MINUTE);
+    let refusal =
+        world.try_call(app, Demand { rows: vec![sized(5, 1)], ..Demand::default() }).unwrap_err();
+    assert_eq!(refusal.kind, RefusalKind::BadSize);
+    assert!(refusal.message.contains("the largest running node has 4096 MB"), "{refusal:?}");
+}
+
+#[test]
+fn vcores_limit_a_node_only_under_the_dominant_resource_calculator() {
+    for (count_vcores, granted) in [(false, 4), (true, 2)] {
+        let mut world =
+            World::with(Settings { sizes: Sizes { count_vcores, ..roomy().sizes }, ..roomy() }, 1);
+        let app = world.unmanaged();
+        let wide = AskRow { size: Resource::new(GB, 4), ..row(ANYWHERE, 9) };
+        assert_eq!(world.ask(app, [wide]).len(), granted);
+    }
+}
+
+#[test]
+fn a_preferred_host_is_granted_at_once_and_a_lost_one_is_not_waited_for() {
+    let mut world = World::new(100);
+    let app = world.unmanaged();
+    assert_eq!(hosts(&world.ask(app, on_host("n7", true))), ["n7"]);
+    world.core.on_node_unregister(&id("n7"), world.now);
+    assert_eq!(world.ask(app, on_host("n7", true)).len(), 1);
+
+    assert_eq!(world.ask(app, on_host("n7", false)), []);
+    world.assert_says(app, &["It insists on n7, which is not running"]);
+    world.ask(app, [row("n7", 0), row("/r", 0), row(ANYWHERE, 0)]);
+    assert_eq!(world.diagnostics(app), "");
+}
+
+#[test]
+fn a_relaxed_ask_widens_from_host_to_rack_to_anywhere() {
+    let mut world = World::new(2);
+    world.join("far", "/other", 4).unwrap();
+    world.fill(&["n1"]);
+    let app = world.unmanaged();
+    assert_eq!(world.ask(app, on_host("n1", true)), []);
+    world.assert_says(app, &["The hosts it prefers are full"]);
+    world.advance(SECOND);
+    assert_eq!(hosts(&world.poll(app).granted), ["n2"]);
+
+    world.fill(&["n2"]);
+    world.ask(app, on_host("n1", true));
+    world.advance(SECOND);
+    assert_eq!(world.poll(app).granted, []);
+    world.advance(SECOND);
+    assert_eq!(hosts(&world.poll(app).granted), ["far"]);
+}
+
+#[test]
+fn containers_that_prefer_no_host_do_not_wait_with_those_that_do() {
+    let mut world = World::new(2);
+    world.fill(&["n1"]);
+    let app = world.unmanaged();
+    assert_eq!(world.ask(app, [row("n1", 1), row("/r", 1), row(ANYWHERE, 3)]).len(), 2);
+}
+
+#[test]
+fn a_host_row_left_over_from_a_rack_local_grant_draws_nothing_and_delays_nothing() {
+    let mut world = World::new(2);
+    let (filler, full) = world.fill(&["n1"]);
+    let app = world.unmanaged();
+    world.ask(app, on_host("n1", true));
+    world.advance(SECOND);
+    assert_eq!(hosts(&world.poll(app).granted), ["n2"]);
+    assert_eq!(hosts(&world.ask(app, [row(ANYWHERE, 1)])), ["n2"]);
+    world.release(filler, &full);
+    assert_eq!((&world.poll(app).granted[..], world.diagnostics(app).as_str()), (&[][..], ""));
+}
+
+#[test]
+fn a_host_row_that_the_client_never_resends_is_still_served() {
+    // Strict requests for {n1, n2} and {n3} look like one pool on the wire.
+    let mut world = World::new(3);
+    let (filler, full) = world.fill(&["n3"]);
+    let app = world.unmanaged();
+    let strict = |place, count| AskRow { relax: false, ..row(place, count) };
+    let granted = world
+        .ask(app, [row("n1", 1), row("n2", 1), row("n3", 1), strict("/r", 2), strict(ANYWHERE, 2)]);
+    world.release(filler, &full);
+    world.release(app, &granted[1..]);
+    let again = world.ask(app, [row("n1", 0), row("n2", 0), strict("/r", 1), strict(ANYWHERE, 1)]);
+    assert_eq!(hosts(&again), ["n3"]);
+}
+
+#[test]
+fn counts_sent_before_a_grant_was_seen_bring_no_surplus() {
+    let mut world = World::new(2);
+    let (filler, full) = world.fill(&["n1", "n2"]);
+    let app = world.unmanaged();
+    world.ask(app, [row(ANYWHERE, 3)]);
+    world.release(filler, &full);
+    assert_eq!(world.ask(app, [row(ANYWHERE, 4)]).len(), 4);
+    assert_eq!(world.app(app).containers().len(), 4);
+}
+
+#[test]
+fn an_unseen_grant_is_taken_back_when_the_ask_moves_or_its_host_is_blacklisted() {
+    let mut world = World::new(2);
+    let (filler, full) = world.fill(&["n1"]);
+    let [moves, blacklists] = [(); 2].map(|()| world.unmanaged());
+    world.ask(moves, on_host("n1", false));
+    world.ask(blacklists, on_host("n1", true));
+    world.release(filler, &full);
+
+    assert_eq!(
+        hosts(&world.ask(moves, [vec![row("n1", 0)], on_host("n2", false)].concat())),
+        ["n2"]
+    );
+    let reply =
+        world.call(blacklists, Demand { blacklist: vec!["n1".into()], ..Demand::default() });
+    assert_eq!((hosts(&reply.granted), reply.completed.len()), (vec!["n2"], 0));
+}
+
+#[test]
+fn a_strict_host_in_another_partition_waits_with_the_reason_until_the_label_goes() {
+    let mut world = World::new(2);
+    world.label("x", &["n1"]);
+    let app = world.unmanaged();
+    assert_eq!(hosts(&world.ask(app, labelled("x", on_host("n1", false)))), ["n1"]);
+    assert_eq!(world.ask(app, on_host("n1", false)), []);
+    world.assert_says(
+        app,
+        &["n1, which is in partition x, but asks for the default partition; change"],
+    );
+    world.core.on_label_nodes(&[(NodeId::new("n1", 0), None)], true).unwrap();
+    assert_eq!(hosts(&world.poll(app).granted), ["n1"]);
+}
+
+#[test]
+fn an_ams_blacklist_is_honoured_even_when_it_covers_the_partition() {
+    let mut world = World::new(4);
+    world.label("x", &["n1", "n2"]);
+    let app = world.unmanaged();
+    let (rows, blacklist) = (labelled("x", vec![row(ANYWHERE, 1)]), vec!["n1".into(), "n2".into()]);
+    assert_eq!(world.call(app, Demand { rows, blacklist, ..Demand::default() }).granted, []);
+    world.assert_says(app, &["blacklist covers the whole of partition x"]);
+    let reply = world.call(app, Demand { unblacklist: vec!["n2".into()], ..Demand::default() });
+    assert_eq!(hosts(&reply.granted), ["n2"]);
+}
+
+#[test]
+fn a_bad_label_refuses_the_whole_call() {
+    let mut world = World::new(1);
+    world.label("x", &[]);
+    let app = world.unmanaged();
+    for bad in [
+        labelled("y", vec![row(ANYWHERE, 1)]),
+        labelled("x&&x", vec![row(ANYWHERE, 1)]),
+        labelled("x", vec![row("n1", 1)]),
+    ] {
+        let rows = [vec![sized(2, 1)], bad].concat();
+        assert_eq!(
+            world.try_call(app, Demand { rows, ..Demand::default() }).unwrap_err().kind,
+            RefusalKind::BadLabel
+        );
+    }
+    assert_eq!(world.app(app).containers().len(), 0);
+}
+
+#[test]
+fn headroom_leaves_out_what_the_am_has_blacklisted() {
+    let mut world = World::new(3);
+    let app = world.unmanaged();
+    let demand =
+        Demand { rows: vec![row(ANYWHERE, 1)], blacklist: vec!["n3".into()], ..Demand::default() };
+    assert_eq!(world.call(app, demand).headroom.memory_mb, 7 * GB);
+}
+
+#[test]
+fn an_ask_larger_than_one_scheduling_step_is_still_served_whole() {
+    let mut world = World::new(300);
+    let app = world.unmanaged();
+    let first = world.ask(app, [row(ANYWHERE, 1200)]).len();
+    assert_eq!(first + world.poll(app).granted.len(), 1200);
+}

@@ -1,0 +1,16 @@
+//! The core through its public events, by topic.
+
+mod asks;
+mod attempts;
+mod avoidance;
+mod nodes;
+mod properties;
+mod standings;
+
+mod prelude {
+    pub use raddle_types::*;
+
+    pub use crate::health::{Override, Standing};
+    pub use crate::testing::*;
+    pub use crate::*;
+}

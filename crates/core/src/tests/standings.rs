@@ -1,0 +1,147 @@
+//! What many applications' failures do to placement.
+
+use super::prelude::*;
+
+const GOOD: [&str; 8] = ["n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8"];
+
+fn is_sick(host: &str) -> bool {
+    ["n9", "n10"].contains(&host)
+}
+
+/// Ten nodes, and users whose jobs fail on n9 and n10 while the rest are full, then run elsewhere.
+fn after_failures(settings: Settings, users: &[&str]) -> World {
+    let mut world = World::with(settings, 10);
+    for user in users {
+        let (filler, _) = world.fill(&GOOD);
+        let app = world.submit_with(user, |app| app.max_attempts = Some(3));
+        world.play(app, is_sick);
+        world.finish(filler);
+        world.play(app, is_sick);
+        assert_eq!(world.app(app).final_status(), FinalStatus::Succeeded);
+    }
+    world
+}
+
+#[test]
+fn once_two_users_have_failed_on_the_empty_hosts_the_next_waits_for_a_good_one() {
+    let mut world = after_failures(roomy(), &["ada", "bo"]);
+    assert!(world.standing("n9").bars_masters() && world.standing("n10").bars_masters());
+    assert!(
+        world.log.iter().any(|line| line.starts_with("host n9 is now no-masters, was suspect")),
+        "{:#?}",
+        world.log
+    );
+    assert_eq!(world.state_of("n9"), NodeState::Running);
+
+    let (filler, full) = world.fill(&GOOD);
+    let app = world.submit("cy");
+    world.assert_says(app, &["8 are full", "2 are avoided because of a bad standing (n9 and n10"]);
+    world.release(filler, &full[..1]);
+    assert_eq!(world.master_hosts(app), ["n1"]);
+}
+
+#[test]
+fn a_long_line_keeps_waiting_for_good_hosts_as_long_as_it_moves() {
+    let settings = Settings { avoidance_wait: MINUTE, ..roomy() };
+    let mut world = after_failures(settings, &["ada", "bo"]);
+    let (filler, full) = world.fill(&GOOD);
+    let apps =
+        [(); 4].map(|()| world.submit_with("cy", |app| app.master = Some(vec![sized(4, 1)])));
+    for (app, freed) in apps.into_iter().zip(full.chunks(1)) {
+        world.advance(40 * SECOND);
+        world.release(filler, freed);
+        assert_eq!(world.master_hosts(app), hosts(freed));
+    }
+}
+
+#[test]
+fn one_user_steers_their_own_work_and_no_one_elses() {
+    let mut world = after_failures(roomy(), &["ada", "ada", "ada"]);
+    assert!(!world.standing("n9").bars_masters());
+    world.fill(&GOOD);
+    let (own, other) = (world.submit("ada"), world.submit("bo"));
+    assert!(world.master(own).is_none() && world.master(other).is_some());
+}
+
+#[test]
+fn a_job_that_fails_everywhere_is_told_so_and_demotes_no_host() {
+    let mut world = World::new(5);
+    let run = |world: &mut World, user, buggy| {
+        let app = world.submit(user);
+        world.play(app, |_| buggy);
+        app
+    };
+    (0..10).for_each(|_| _ = run(&mut world, "ada", false));
+    for _ in 0..50 {
+        let buggy = run(&mut world, "bo", true);
+        assert_eq!(world.app(buggy).attempts.len(), 2);
+        world.assert_says(buggy, &["The fault follows the application"]);
+    }
+    assert!(world.log.iter().all(|line| !line.starts_with("host ")), "{:#?}", world.log);
+}
+
+#[test]
+fn a_repaired_host_comes_back_through_probation_without_an_operator() {
+    let mut world = after_failures(roomy(), &["ada", "bo"]);
+    world.advance(6 * MINUTE);
+    assert_eq!(world.standing("n9"), Standing::Probation);
+    let apps = [(); 6].map(|()| world.submit("cy"));
+    let on_trial = apps.iter().filter(|&&app| is_sick(world.master_hosts(app)[0])).count();
+    assert_eq!(on_trial, 2, "one at a time each");
+
+    let only_n10 = |host: &str| host == "n10";
+    apps.into_iter().for_each(|app| world.play(app, only_n10));
+    for _ in 0..3 {
+        let app = world.submit("cy");
+        world.play(app, only_n10);
+    }
+    assert_eq!(world.standing("n9"), Standing::Healthy);
+    assert!(world.standing("n10") > Standing::Probation);
+    assert!(world.core.apps().iter().all(|app| app.final_status() == FinalStatus::Succeeded));
+}
+
+#[test]
+fn an_am_with_no_attempt_to_spare_is_not_used_as_a_test() {
+    let mut world = after_failures(roomy(), &["ada", "bo"]);
+    world.advance(6 * MINUTE);
+    let app = world.submit_with("cy", |app| app.max_attempts = Some(1));
+    assert!(!is_sick(world.master_hosts(app)[0]));
+}
+
+#[test]
+fn quarantine_stops_nothing_serves_strict_asks_and_yields_when_nothing_else_is_left() {
+    let mut world = World::new(2);
+    let app = world.unmanaged();
+    let running = world.ask(app, on_host("n1", false));
+    world.start_all(&running);
+    world.core.on_override("n1", Some(Override::Quarantine)).unwrap();
+    assert_eq!(hosts(&world.ask(app, on_host("n1", true))), ["n2"]);
+    assert_eq!(hosts(&world.ask(app, on_host("n1", false))), ["n1"]);
+    assert_eq!((world.poll(app).cluster_nodes, world.app(app).containers().len()), (2, 3));
+
+    world.core.on_override("n2", Some(Override::Quarantine)).unwrap();
+    let managed = world.submit("bo");
+    assert!(world.master(managed).is_some());
+}
+
+#[test]
+fn observing_gives_standings_but_steers_nothing() {
+    let mut world =
+        after_failures(Settings { health_mode: HealthMode::Observe, ..roomy() }, &["ada", "bo"]);
+    assert!(world.standing("n9").bars_masters());
+    world.fill(&GOOD);
+    let app = world.submit("cy");
+    assert!(is_sick(world.master_hosts(app)[0]));
+}
+
+#[test]
+fn trusting_or_clearing_a_host_frees_whoever_was_waiting() {
+    for standing in [Some(Override::Trust), None] {
+        let mut world = after_failures(roomy(), &["ada", "bo"]);
+        world.fill(&GOOD);
+        let app = world.submit("cy");
+        world.core.on_override("n9", standing).unwrap();
+        world.settle();
+        assert_eq!(world.master_hosts(app), ["n9"]);
+    }
+}
