@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use raddle_client::Cluster;
 use raddle_client::run::{self, Event, Job, Outcome, Output, Stream};
 use raddle_types::{ExitStatus, Resource, text};
+use rustix::fs::{FileType, fstat};
 use tokio::sync::Notify;
 use tracing::level_filters::LevelFilter;
 
@@ -99,7 +100,10 @@ async fn follow(
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<ExitCode> {
     let (started, all) = (Instant::now(), text::count(job.tasks, "task"));
-    let bar = ProgressBar::new(job.tasks.into());
+    // The program at a pipe's other end may write to this terminal, over the bar.
+    let is_piped =
+        fstat(io::stdout()).is_ok_and(|out| FileType::from_raw_mode(out.st_mode).is_fifo());
+    let bar = if is_piped { ProgressBar::hidden() } else { ProgressBar::new(job.tasks.into()) };
     bar.set_style(ProgressStyle::with_template(
         "{bar:30} {pos}/{len} ended, {msg} running, {elapsed}",
     )?);

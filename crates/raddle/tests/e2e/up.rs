@@ -26,7 +26,7 @@ fn the_commands_that_up_prints_work_even_in_an_awkward_folder() {
     let said = up.process.said();
     let commands = said.lines().filter(|line| line.contains("export ") || line.contains(RADDLE));
     let mut shell = std::process::Command::new("sh");
-    shell.env("XDG_STATE_HOME", up.path("state")).arg("-ec");
+    shell.env("XDG_STATE_HOME", up.path("state")).env_remove("HADOOP_CONF_DIR").arg("-ec");
     let output = Process::start(shell.arg(Vec::from_iter(commands).join("\n"))).wait().success();
     assert_has(&output, &["[2] hello", "SUCCEEDED"]);
     // Its links in /tmp go only with an orderly stop.
@@ -125,4 +125,13 @@ fn serve_and_node_make_a_cluster() {
     wait_for("the node to leave", || (listed()["state"] == "SHUTDOWN").then_some(()));
     serve.signal(Signal::TERM);
     serve.wait().success();
+}
+
+#[test]
+fn a_low_soft_limit_on_open_files_is_raised() {
+    let sandbox = Sandbox::new();
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "ulimit -Sn 64 && exec \"$@\"", "sh", RADDLE, "up", "--nodes=40"]);
+    Process::start(shell.args(FREE_PORTS).env("XDG_STATE_HOME", sandbox.path("state")))
+        .wait_to_say("raddle is up");
 }
