@@ -1,0 +1,28 @@
+// Preloaded into every daemon and container that the tests start, to keep them on this machine.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <netdb.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+// MapReduce's AM and shuffle server listen on every interface and have no setting for it.
+int listen(int fd, int backlog) {
+    int (*real)(int, int);
+    *(void **)&real = dlsym(RTLD_NEXT, "listen");
+    setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "lo", sizeof "lo");
+    return real(fd, backlog);
+}
+
+// No name is ever sent to a DNS server, and one that starts with "slow-dns" hangs as if none answered.
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
+    int (*real)(const char *, const char *, const struct addrinfo *, struct addrinfo **);
+    *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
+    if (name != NULL && strncmp(name, "slow-dns", strlen("slow-dns")) == 0) {
+        sleep(600);
+        return EAI_AGAIN;
+    }
+    struct addrinfo numeric = hints != NULL ? *hints : (struct addrinfo){0};
+    numeric.ai_flags |= AI_NUMERICHOST;
+    return real(name != NULL && strcmp(name, "localhost") == 0 ? "127.0.0.1" : name, service, &numeric, found);
+}

@@ -1,0 +1,7 @@
+package raddle.interop.harness;
+
+/** Which worker a node runs: Hadoop's NodeManager or {@code raddle node}. */
+public enum NodeKind {
+    STOCK,
+    BUILT_IN
+}

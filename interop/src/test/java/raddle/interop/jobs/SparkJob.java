@@ -1,0 +1,76 @@
+package raddle.interop.jobs;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.IOException;
+import java.net.URI;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.ApplicationReport;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
+import org.apache.hadoop.yarn.api.records.YarnApplicationState;
+import raddle.interop.harness.Await;
+import raddle.interop.harness.Child;
+import raddle.interop.harness.Cluster;
+import raddle.interop.harness.Setup;
+
+/** A run of spark_job.py through the stock spark-submit. */
+final class SparkJob {
+    /** One small executor, and no upload of Spark's 400 MB of jars. */
+    static final List<String> LEAN = List.of(
+            "spark.yarn.jars=local:" + Setup.SPARK_HOME.resolve("jars/*"),
+            "spark.ui.enabled=false",
+            "spark.driver.memory=512m",
+            "spark.executor.memory=512m",
+            "spark.executor.instances=1",
+            "spark.yarn.report.interval=200ms",
+            "spark.yarn.scheduler.heartbeat.interval-ms=500ms");
+
+    private record Result(String application, Map<String, Integer> counts) {}
+
+    private final Cluster cluster;
+    private final Path result;
+    private final Child submit;
+
+    /** Starts the job. {@code settings} are Spark's, and {@code options} those of spark_job.py. */
+    SparkJob(Cluster cluster, String deployMode, List<String> settings, URI input, String... options)
+            throws IOException {
+        this.cluster = cluster;
+        Path folder = Files.createTempDirectory(cluster.folder(), "spark-");
+        result = folder.resolve("result.json");
+        List<String> command = new ArrayList<>(List.of(
+                Setup.SPARK_HOME.resolve("bin/spark-submit").toString(), "--master", "yarn", "--deploy-mode", deployMode));
+        settings.forEach(setting -> command.addAll(List.of("--conf", setting)));
+        command.addAll(List.of(Setup.resource("spark_job.py").toString(), input.toString(), result.toString()));
+        command.addAll(List.of(options));
+        submit = new Child(folder.resolve("submit.log"), Map.of(
+                "HADOOP_CONF_DIR", cluster.confFolder().toString(),
+                "SPARK_HOME", Setup.SPARK_HOME.toString(),
+                "SPARK_SUBMIT_OPTS", "-Duser.home=" + folder + " -Djava.io.tmpdir=" + folder), command);
+    }
+
+    static URI localInput(Cluster cluster) throws IOException {
+        return Files.writeString(Files.createTempFile(cluster.folder(), "words-", ".txt"), Words.text()).toUri();
+    }
+
+    String log() throws IOException {
+        return submit.output();
+    }
+
+    /** Waits for the job, checks its answer, and returns the RM's report of it. */
+    ApplicationReport awaitRightAnswer() throws Exception {
+        submit.awaitSuccess();
+        Result answer = new ObjectMapper().readValue(result.toFile(), Result.class);
+        assertEquals(Words.COUNTS, answer.counts());
+        ApplicationId id = ApplicationId.fromString(answer.application());
+        ApplicationReport report = Await.value(id + " to end", () -> cluster.client().getApplicationReport(id),
+                seen -> seen.getYarnApplicationState() != YarnApplicationState.RUNNING);
+        assertEquals(FinalApplicationStatus.SUCCEEDED, report.getFinalApplicationStatus());
+        return report;
+    }
+}

@@ -1,0 +1,174 @@
+package raddle.interop.jobs;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static raddle.interop.harness.Cluster.HOST_A;
+import static raddle.interop.harness.Cluster.HOST_B;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.FileUtil;
+import org.apache.hadoop.io.IntWritable;
+import org.apache.hadoop.io.Text;
+import org.apache.hadoop.mapreduce.Job;
+import org.apache.hadoop.mapreduce.MRJobConfig;
+import org.apache.hadoop.mapreduce.lib.input.FileInputFormat;
+import org.apache.hadoop.mapreduce.lib.map.TokenCounterMapper;
+import org.apache.hadoop.mapreduce.lib.output.FileOutputFormat;
+import org.apache.hadoop.mapreduce.lib.reduce.IntSumReducer;
+import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
+import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import raddle.interop.driver.Driver;
+import raddle.interop.driver.Master;
+import raddle.interop.driver.Puppet;
+import raddle.interop.harness.Await;
+import raddle.interop.harness.Child;
+import raddle.interop.harness.Cluster;
+import raddle.interop.harness.Hdfs;
+import raddle.interop.harness.Node;
+import raddle.interop.harness.NodeKind;
+import raddle.interop.harness.Setup;
+import raddle.interop.harness.Site;
+
+/** Real frameworks on stock NodeManagers, with HDFS, the MapReduce shuffle and log aggregation. */
+class StockNodeJobsTest {
+    private static Hdfs hdfs;
+    private static FileSystem files;
+    private static org.apache.hadoop.fs.Path words;
+    private static Cluster cluster;
+
+    @BeforeAll
+    static void startCluster() throws Exception {
+        hdfs = new Hdfs();
+        Path jars = Setup.HADOOP_JARS.resolve("*");
+        cluster = Cluster.start("jobs", Setup.SUBJECT, NodeKind.STOCK, Site.standard()
+                .with(hdfs.site())
+                .set("yarn.log-aggregation-enable", true)
+                .set("yarn.nodemanager.remote-app-log-dir", "/logs")
+                .set("yarn.nodemanager.aux-services", "mapreduce_shuffle")
+                .set("yarn.application.classpath", jars)
+                .set("mapreduce.application.classpath", jars)
+                .set("mapreduce.framework.name", "yarn"), HOST_A, HOST_B);
+        files = hdfs.awaitReady();
+        words = files.makeQualified(new org.apache.hadoop.fs.Path("/words.txt"));
+        FileUtil.write(files, words, Words.text());
+    }
+
+    @AfterAll
+    static void stopCluster() throws IOException {
+        cluster.close();
+        hdfs.close();
+    }
+
+    @Test
+    void sparkReadsAndStagesOnHdfs() throws Exception {
+        SparkJob job = new SparkJob(cluster, "cluster", SparkJob.LEAN, words.toUri());
+        job.awaitRightAnswer();
+        assertTrue(Pattern.compile("-> hdfs://\\S+/\\.sparkStaging/").matcher(job.log()).find(), "Not staged on HDFS");
+    }
+
+    @Test
+    void sparkGrowsFromNoExecutorsAndShrinksBack() throws Exception {
+        List<String> settings = new ArrayList<>(SparkJob.LEAN);
+        settings.addAll(List.of(
+                "spark.executor.instances=0",
+                "spark.dynamicAllocation.enabled=true",
+                "spark.dynamicAllocation.maxExecutors=2",
+                "spark.dynamicAllocation.executorIdleTimeout=2s",
+                "spark.dynamicAllocation.shuffleTracking.timeout=2s"));
+        new SparkJob(cluster, "client", settings, words.toUri(), "shrink").awaitRightAnswer();
+        cluster.awaitIdle();
+    }
+
+    @Test
+    void mapReduceCountsWordsWithTwoReducers() throws Exception {
+        Configuration conf = cluster.conf();
+        // The reducers start after the map's container has ended, so its output must outlive it.
+        conf.setFloat(MRJobConfig.COMPLETED_MAPS_FOR_REDUCE_SLOWSTART, 1);
+        conf.setInt(MRJobConfig.MR_AM_TO_RM_HEARTBEAT_INTERVAL_MS, 200);
+        conf.setInt(Job.COMPLETION_POLL_INTERVAL_KEY, 200);
+        Job job = Job.getInstance(conf, "word count");
+        job.setMapperClass(TokenCounterMapper.class);
+        job.setReducerClass(IntSumReducer.class);
+        job.setNumReduceTasks(2);
+        job.setOutputKeyClass(Text.class);
+        job.setOutputValueClass(IntWritable.class);
+        org.apache.hadoop.fs.Path output = new org.apache.hadoop.fs.Path("/counts");
+        FileInputFormat.addInputPath(job, words);
+        FileOutputFormat.setOutputPath(job, output);
+        assertTrue(job.waitForCompletion(false));
+
+        FileStatus[] parts = files.globStatus(output.suffix("/part-r-*"));
+        assertEquals(2, parts.length);
+        assertEquals(Words.COUNTS, read(parts).lines().map(line -> line.split("\t"))
+                .collect(Collectors.toMap(columns -> columns[0], columns -> Integer.valueOf(columns[1]))));
+    }
+
+    @Test
+    void distributedShellRunsItsCommandInEveryContainer() throws Exception {
+        Path folder = Setup.newFolder("shell");
+        Path marks = Files.createDirectory(folder.resolve("marks"));
+        Child.hadoop(folder.resolve("client.log"), cluster.confFolder(),
+                "org.apache.hadoop.yarn.applications.distributedshell.Client",
+                "-jar", distributedShellJar().toString(), "-master_memory", "512", "-num_containers", "3",
+                "-shell_command", "touch " + marks + "/$CONTAINER_ID").awaitSuccess();
+        assertEquals(3, marks.toFile().list().length);
+    }
+
+    @Test
+    void applicationFoldersStayUntilTheEndAndThenLogsAreAggregated() throws Exception {
+        Master master = new Driver(cluster).unmanaged();
+        List<Path> localData = new ArrayList<>();
+        for (Node node : cluster.nodes()) {
+            Puppet task = master.start(master.obtainOn(node.host()));
+            task.order("echo said on $NM_HOST; echo map output >$LOCAL_DIRS/shuffle; exit");
+            master.awaitCompletion(task.id());
+            localData.add(Path.of(task.environment().get("LOCAL_DIRS")));
+            localData.add(node.logFolder().resolve(master.app().id().toString()));
+        }
+        for (Node node : cluster.nodes()) {
+            Container reader = master.obtainOn(node.host());
+            assertEquals(0, master.run(reader, "sleep 1; test -s $LOCAL_DIRS/shuffle").getExitStatus());
+        }
+        assertTrue(localData.stream().allMatch(Files::exists), localData.toString());
+        assertEquals(LogAggregationStatus.NOT_START, master.app().report().getLogAggregationStatus());
+
+        master.finish(FinalApplicationStatus.SUCCEEDED, "");
+        Await.value("log aggregation", () -> master.app().report().getLogAggregationStatus(),
+                LogAggregationStatus.SUCCEEDED::equals);
+        Await.until("local folders to go", () -> localData.stream().noneMatch(Files::exists));
+        String logs = read(files.globStatus(new org.apache.hadoop.fs.Path("/logs/*/*/*/" + master.app().id() + "/*")));
+        assertTrue(logs.contains("said on " + HOST_A) && logs.contains("said on " + HOST_B));
+    }
+
+    private static Path distributedShellJar() throws IOException {
+        try (Stream<Path> jars = Files.list(Setup.HADOOP_JARS)) {
+            return jars.filter(jar -> jar.toString().contains("distributedshell")).findAny().orElseThrow();
+        }
+    }
+
+    private static String read(FileStatus[] parts) throws IOException {
+        StringBuilder text = new StringBuilder();
+        for (FileStatus part : parts) {
+            try (InputStream in = files.open(part.getPath())) {
+                text.append(new String(in.readAllBytes(), StandardCharsets.ISO_8859_1));
+            }
+        }
+        return text.toString();
+    }
+}

@@ -1,0 +1,32 @@
+"""Counts the words of a file, with a shuffle: spark_job.py INPUT RESULT [fail-first | shrink]."""
+
+import json
+import os
+import sys
+import time
+from operator import add
+
+from pyspark import SparkContext
+
+
+def await_no_executors(spark: SparkContext) -> None:
+    """Wait until dynamic allocation has given every executor back; the driver counts as one."""
+    while spark._jsc.sc().getExecutorMemoryStatus().size() > 1:
+        time.sleep(0.1)
+
+
+def main() -> None:
+    source, result, *options = sys.argv[1:]
+    spark = SparkContext()
+    if "fail-first" in options and os.environ["CONTAINER_ID"].endswith("_01_000001"):
+        sys.exit(42)
+    words = spark.textFile(source, 2).flatMap(str.split)
+    counts = words.map(lambda word: (word, 1)).reduceByKey(add, 2).collectAsMap()
+    if "shrink" in options:
+        await_no_executors(spark)
+    with open(result, "w", encoding="utf-8") as out:
+        json.dump({"application": spark.applicationId, "counts": counts}, out)
+    spark.stop()
+
+
+main()
