@@ -95,7 +95,7 @@ async fn a_token_port_admits_only_a_token_signed_with_its_key() {
     };
     assert_eq!(caller_name(&mut holder_of(key)).await.unwrap(), "holder");
     let forged = caller_name(&mut holder_of(SigningKey::generate(1))).await;
-    assert!(forged.unwrap_err().is(Exception::InvalidToken));
+    assert!(forged.unwrap_err().is(Exception::Sasl));
     let tokenless = caller_name(&mut client(port, Login::User("ada".into()))).await;
     assert!(tokenless.unwrap_err().is(Exception::AccessControl));
 }

@@ -76,8 +76,8 @@ fn already_registered(id: AttemptId) -> Refusal {
 
 fn wrong_response_id(id: AttemptId, expected: i32, got: i32) -> Refusal {
     RefusalKind::OutOfTurn.because(format!(
-        "Invalid responseId in AllocateRequest from application attempt: {id}, expect responseId \
-         to be {expected}, but get {got}"
+        "Invalid responseId in AllocateRequest from application attempt: {id} expect responseId \
+         to be {expected} but get {got}"
     ))
 }
 

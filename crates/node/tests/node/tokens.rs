@@ -60,7 +60,7 @@ async fn a_bad_nm_token_cannot_log_in() {
     let id = cluster.next_id();
     let mut identifier = cluster.nm_identifier(APP);
     let forged = SigningKey::generate(identifier.key_id()).sign(&identifier, String::new());
-    assert!(cluster.status(forged, id).await.unwrap_err().is(Exception::InvalidToken));
+    assert!(cluster.status(forged, id).await.unwrap_err().is(Exception::Sasl));
     identifier.node_id = Some((&NodeId::new(HOST, 1)).into());
     let elsewhere = cluster.rm.state().node_key.sign(&identifier, String::new());
     assert_refused(

@@ -77,7 +77,7 @@ impl<S: Service> Handshake<'_, S> {
                 let (caller, password) = admit(self.service, &identifier).map_err(unauthorized)?;
                 if !exchange.proves(&proof, &password) {
                     let error = "the token's password does not match its identifier";
-                    return Err(unauthorized(Exception::InvalidToken.with(error)));
+                    return Err(unauthorized(Exception::Sasl.with(error)));
                 }
                 let token = Some(exchange.confirmation(&password).into());
                 self.answer(RpcSasl { state: SaslState::Success.into(), token, auths: vec![] })
