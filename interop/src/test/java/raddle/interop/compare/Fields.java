@@ -22,7 +22,7 @@ public final class Fields {
     public static Map<String, Object> of(ApplicationReport report) {
         Map<String, Object> fields = read(report, "ApplicationId", "CurrentApplicationAttemptId", "User", "Queue",
                 "Name", "ApplicationType", "ApplicationTags", "YarnApplicationState", "FinalApplicationStatus",
-                "Progress", "Host", "RpcPort", "OriginalTrackingUrl", "StartTime", "LaunchTime",
+                "Progress", "Host", "RpcPort", "OriginalTrackingUrl", "StartTime",
                 "FinishTime", "Priority", "LogAggregationStatus", "AppNodeLabelExpression", "AmNodeLabelExpression",
                 "ClientToAMToken");
         fields.put("Unmanaged", report.isUnmanagedApp());
@@ -57,7 +57,7 @@ public final class Fields {
 
     public static Map<String, Object> of(NodeReport report) {
         return read(report, "NodeId", "NodeState", "RackName", "Capability", "Used", "NumContainers", "HealthReport",
-                "NodeLabels", "DecommissioningTimeout", "NodeUpdateType");
+                "NodeLabels", "NodeUpdateType");
     }
 
     public static Map<String, Object> of(QueueInfo queue) {

@@ -89,11 +89,13 @@ public final class App {
         return master;
     }
 
-    public void kill() throws IOException, YarnException {
+    public void kill() throws Exception {
         driver.client().killApplication(id());
+        // The Java RM answers for an unmanaged application before it has acted.
+        Await.value(id() + " to end", () -> report().getYarnApplicationState(), ENDED::contains);
     }
 
-    void close() throws IOException, YarnException {
+    void close() throws Exception {
         masters.forEach(Master::disconnect);
         try {
             kill();

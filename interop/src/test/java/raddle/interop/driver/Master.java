@@ -30,6 +30,7 @@ import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
 import org.apache.hadoop.yarn.client.api.NMClient;
 import org.apache.hadoop.yarn.client.api.NMTokenCache;
 import raddle.interop.harness.Await;
+import raddle.interop.harness.Node;
 
 /** Plays an application's AM from inside the test, with the stock AMRMClient and NMClient. */
 public final class Master {
@@ -145,6 +146,14 @@ public final class Master {
         });
     }
 
+    /** Sends heartbeats until a node that was lost runs again, which takes a JVM a long time. */
+    public void heartbeatWhileStarting(Node node) throws Exception {
+        node.process().await("it registers", () -> {
+            heartbeat();
+            return driver.cluster().report(node.id()).filter(it -> it.getNodeState() == NodeState.RUNNING).isPresent();
+        });
+    }
+
     /** A request for a small container anywhere, with an id of its own. */
     public ContainerRequest.ContainerRequestBuilder request() {
         return ContainerRequest.newBuilder()
@@ -197,7 +206,8 @@ public final class Master {
         nodes.startContainer(container, launch);
         Puppet puppet = Puppet.await(driver.folder(), container.getId());
         heartbeatUntil(container.getId() + " to run", () ->
-                nodes.getContainerStatus(container.getId(), container.getNodeId()).getState() == ContainerState.RUNNING);
+                nodes.getContainerStatus(container.getId(),
+                        container.getNodeId()).getState() == ContainerState.RUNNING);
         return puppet;
     }
 

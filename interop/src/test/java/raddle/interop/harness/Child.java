@@ -61,10 +61,6 @@ public final class Child implements AutoCloseable {
         return new String(Files.readAllBytes(log), StandardCharsets.UTF_8);
     }
 
-    public boolean isAlive() {
-        return process.isAlive();
-    }
-
     /** Waits for something this process should bring about, and fails at once if it exits instead. */
     public void await(String what, Callable<Boolean> condition) throws Exception {
         Await.slowly(what + " (see " + log + ")", () -> {

@@ -2,7 +2,9 @@ package raddle.interop.harness;
 
 import java.io.IOException;
 import java.net.URI;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.List;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.ipc.RemoteException;
 
@@ -28,6 +30,10 @@ public final class Hdfs implements AutoCloseable {
                 .set("dfs.datanode.ipc.address", Ports.freeAddress(HOST))
                 .set("dfs.datanode.http.address", Ports.freeAddress(HOST))
                 .write(folder.resolve("conf"));
+        // The jars lack the web pages, and the daemons do not start without their folders.
+        for (String pages : List.of("hdfs", "datanode", "static")) {
+            Files.createDirectories(conf.resolve("webapps").resolve(pages));
+        }
         String server = "org.apache.hadoop.hdfs.server.";
         Child.hadoop(folder.resolve("format.log"), conf, server + "namenode.NameNode", "-format").awaitSuccess();
         nameNode = Child.hadoop(folder.resolve("namenode.log"), conf, server + "namenode.NameNode");

@@ -36,6 +36,8 @@ public final class Site {
     public static Site standard() {
         return minimal()
                 .with(racks())
+                // Scenarios fail containers on purpose, which must not count against a host in the next one.
+                .set("raddle.health.mode", "observe")
                 .set("ipc.client.connect.max.retries", 0)
                 .set("yarn.client.application-client-protocol.poll-interval-ms", 40)
                 .set("yarn.resourcemanager.connect.retry-interval.ms", 100)

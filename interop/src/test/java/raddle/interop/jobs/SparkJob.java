@@ -44,7 +44,8 @@ final class SparkJob {
         Path folder = Files.createTempDirectory(cluster.folder(), "spark-");
         result = folder.resolve("result.json");
         List<String> command = new ArrayList<>(List.of(
-                Setup.SPARK_HOME.resolve("bin/spark-submit").toString(), "--master", "yarn", "--deploy-mode", deployMode));
+                Setup.SPARK_HOME.resolve("bin/spark-submit").toString(), "--master", "yarn", "--deploy-mode",
+                        deployMode));
         settings.forEach(setting -> command.addAll(List.of("--conf", setting)));
         command.addAll(List.of(Setup.resource("spark_job.py").toString(), input.toString(), result.toString()));
         command.addAll(List.of(options));

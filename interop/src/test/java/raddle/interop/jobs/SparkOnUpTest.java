@@ -57,7 +57,8 @@ class SparkOnUpTest {
     private static Path nodeOfMaster(ApplicationId app, int attempt) throws IOException {
         ContainerId master = ContainerId.newContainerId(ApplicationAttemptId.newInstance(app, attempt), 1);
         try (Stream<Path> nodes = Files.list(cluster.folder().resolve("nodes"))) {
-            return nodes.filter(node -> Files.exists(node.resolve("logs/" + app + "/" + master))).findAny().orElseThrow();
+            return nodes.filter(
+                    node -> Files.exists(node.resolve("logs/" + app + "/" + master))).findAny().orElseThrow();
         }
     }
 }

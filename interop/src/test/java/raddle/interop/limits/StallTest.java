@@ -88,7 +88,8 @@ class StallTest {
     void scriptGivesTheRack() throws Exception {
         assertEquals("/rack-a", cluster.awaitState(cluster.node(HOST_A).id(), NodeState.RUNNING).getRackName());
         Master master = driver.unmanaged();
-        Container container = master.obtain(master.request().racks(new String[] {"/rack-a"}).relaxLocality(false).build());
+        Container container =
+                master.obtain(master.request().racks(new String[] {"/rack-a"}).relaxLocality(false).build());
         assertEquals(HOST_A, container.getNodeId().getHost());
     }
 
@@ -134,7 +135,8 @@ class StallTest {
             Await.until("60 launches", () -> cluster.report(dead.id()).orElseThrow().getNumContainers() == 60);
             assertClusterWorks("127.0.0.12");
             for (App app : hanging) {
-                assertEquals(YarnApplicationAttemptState.ALLOCATED, app.attemptReport(1).getYarnApplicationAttemptState());
+                assertEquals(YarnApplicationAttemptState.ALLOCATED,
+                        app.attemptReport(1).getYarnApplicationAttemptState());
             }
             dead.unregister();
         }

@@ -42,7 +42,8 @@ class AllocationTest extends Comparison {
     void grantsEchoPriorityAndRequestId() throws Exception {
         compare(stage -> {
             Master master = stage.unmanaged();
-            ContainerRequest request = master.request().priority(Priority.newInstance(7)).allocationRequestId(42).build();
+            ContainerRequest request =
+                    master.request().priority(Priority.newInstance(7)).allocationRequestId(42).build();
             Container container = master.obtain(request);
             assertEquals(7, container.getPriority().getPriority());
             stage.seeAll("container", Fields.of(container));
@@ -180,7 +181,8 @@ class AllocationTest extends Comparison {
             }
             master.heartbeatUntil("both nodes", () -> master.granted().size() == 2);
             assertEquals(List.of(2, 5),
-                    master.granted().stream().map(container -> container.getPriority().getPriority()).sorted().toList());
+                    master.granted().stream().map(
+                            container -> container.getPriority().getPriority()).sorted().toList());
         });
     }
 

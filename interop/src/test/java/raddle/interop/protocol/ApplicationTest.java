@@ -76,6 +76,7 @@ class ApplicationTest extends Comparison {
             ApplicationReport finished = app.await(YarnApplicationState.FINISHED);
             stage.seeAll("finished", Fields.of(finished));
             stage.see("diagnostics", finished.getDiagnostics());
+            stage.see("launch time", finished.getLaunchTime());
         });
     }
 
@@ -87,6 +88,7 @@ class ApplicationTest extends Comparison {
             stage.seeAll("accepted", Fields.of(app.report()));
             master.register();
             stage.seeAll("attempt", Fields.of(app.awaitAttempt(1, YarnApplicationAttemptState.RUNNING)));
+            stage.differs("has a launch time", app.report().getLaunchTime() > 0, false, true);
             master.finish(FinalApplicationStatus.SUCCEEDED, "");
             stage.seeAll("finished", Fields.of(app.await(YarnApplicationState.FINISHED)));
         });

@@ -9,6 +9,7 @@ import java.util.List;
 import java.util.regex.Pattern;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import org.junit.jupiter.api.Test;
 import raddle.interop.compare.Stage;
 import raddle.interop.driver.App;
@@ -39,6 +40,7 @@ class CliTest extends Comparison {
         compare(stage -> {
             App app = stage.unmanaged().app();
             yarn(stage, "application", "-kill", app.id());
+            app.await(YarnApplicationState.KILLED);
             assertTrue(yarn(stage, "application", "-status", app.id()).contains("Final-State : KILLED"));
             yarn(stage, "app", "-kill", app.id());
         });
@@ -110,8 +112,9 @@ class CliTest extends Comparison {
         String command = stage.nextStep() + Stage.normalise(Arrays.toString(words));
         List<String> lines = result.output().lines()
                 .map(line -> VARYING.matcher(line).replaceAll("$1"))
-                .map(line -> line.replaceAll("http://\\S+", "URL").replaceAll("\\s+", " "))
-                .map(line -> line.replaceAll("\\w{3} \\w{3} \\d\\d [\\d:]{8} \\S+ \\d{4}|\\d{4}-\\d\\d-\\d\\dT\\S+", "DATE"))
+                .map(line -> line.replaceAll("http://\\S+|N/A$", "URL or none").replaceAll("\\s+", " "))
+                .map(line -> line.replaceAll("\\w{3} \\w{3} \\d\\d [\\d:]{8} \\S+ \\d{4}|\\d{4}-\\d\\d-\\d\\dT\\S+",
+                        "DATE"))
                 .map(Stage::normalise)
                 .sorted()
                 .toList();

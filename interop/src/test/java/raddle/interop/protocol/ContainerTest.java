@@ -79,7 +79,8 @@ class ContainerTest extends Comparison {
         compare(stage -> {
             Master master = stage.unmanaged();
             Container container = master.obtain();
-            stage.seeRefusal("status", () -> master.nodes().getContainerStatus(container.getId(), container.getNodeId()));
+            stage.seeRefusal("status",
+                    () -> master.nodes().getContainerStatus(container.getId(), container.getNodeId()));
         });
     }
 
@@ -87,7 +88,8 @@ class ContainerTest extends Comparison {
     void containerOverItsMemoryIsKilled() throws Exception {
         compare(stage -> {
             Master master = stage.unmanaged();
-            Puppet task = master.start(master.obtain(master.request().capability(Resource.newInstance(128, 1)).build()));
+            Puppet task =
+                    master.start(master.obtain(master.request().capability(Resource.newInstance(128, 1)).build()));
             task.order("python3 -c 'import signal; held = b\"x\" * 200_000_000; signal.pause()'");
             ContainerStatus status = master.awaitCompletion(task.id());
             assertEquals(ContainerExitStatus.KILLED_EXCEEDED_PMEM, status.getExitStatus());
@@ -102,11 +104,13 @@ class ContainerTest extends Comparison {
             Master master = stage.unmanaged();
             Container container = master.obtain();
             ContainerLaunchContext launch = stage.puppet();
-            launch.setEnvironment(Map.of("A_PATH", "{{Z_BASE}}/lib<CPS>$Z_BASE/etc", "Z_BASE", "/opt", "LOGS", "<LOG_DIR>"));
+            launch.setEnvironment(
+                    Map.of("A_PATH", "{{Z_BASE}}/lib<CPS>$Z_BASE/etc", "Z_BASE", "/opt", "LOGS", "<LOG_DIR>"));
             Map<String, String> environment = master.start(container, launch).environment();
             assertEquals("/opt/lib:/opt/etc", environment.get("A_PATH"));
             assertEquals(environment.get("LOG_DIRS"), environment.get("LOGS"));
-            assertEquals(container.getNodeId().toString(), environment.get("NM_HOST") + ":" + environment.get("NM_PORT"));
+            assertEquals(container.getNodeId().toString(),
+                    environment.get("NM_HOST") + ":" + environment.get("NM_PORT"));
             Stream.of("CONTAINER_ID", "USER", "LOGNAME").forEach(name -> stage.see(name, environment.get(name)));
         });
     }

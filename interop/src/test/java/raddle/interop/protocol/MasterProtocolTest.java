@@ -2,6 +2,7 @@ package raddle.interop.protocol;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.util.List;
@@ -153,8 +154,10 @@ class MasterProtocolTest extends Comparison {
             Master master = stage.unmanaged();
             master.heartbeat();
             master.app().kill();
-            assertInstanceOf(ApplicationAttemptNotFoundException.class,
-                    stage.seeRefusal("allocate", () -> master.heartbeatUntil("a refusal", () -> false)));
+            // For a moment, while it cleans up, the Java RM answers otherwise.
+            Await.value("the refusal",
+                    () -> assertThrows(Exception.class, () -> master.heartbeatUntil("a refusal", () -> false)),
+                    ApplicationAttemptNotFoundException.class::isInstance);
         });
     }
 

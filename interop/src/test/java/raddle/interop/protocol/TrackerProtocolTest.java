@@ -22,6 +22,7 @@ class TrackerProtocolTest extends Comparison {
             stage.see("key size", response.getContainerTokenMasterKey().getBytes().remaining() >= 8);
             assertEquals(stage.submission().getApplicationId().getClusterTimestamp(), response.getRMIdentifier());
             stage.see("rack", stage.cluster().awaitState(node.id(), NodeState.RUNNING).getRackName());
+            node.heartbeat(0);
             node.unregister();
             stage.seeAll("gone", Fields.of(stage.cluster().awaitState(node.id(), NodeState.SHUTDOWN)));
         });

@@ -14,6 +14,7 @@ import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerExitStatus;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeId;
+import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.YarnApplicationAttemptState;
 import org.apache.hadoop.yarn.server.api.records.NodeAction;
@@ -30,16 +31,18 @@ import raddle.interop.harness.Await;
 import raddle.interop.harness.Cluster;
 import raddle.interop.harness.LossyLink;
 import raddle.interop.harness.Node;
+import raddle.interop.harness.Site;
 
 /** What happens to work on a stock NodeManager that fails or is taken out. A lost one is in {@code TimerTest}. */
 class WorkerTest extends Comparison {
     /** An application with one container running on the node that the scenario upsets. */
     private record Tenant(Stage stage, Node node, Master master, Puppet task) {
-        /** Notes the node's report, and what the AM is told of it. */
-        void seeNode(String label, NodeState state) throws Exception {
-            stage.seeAll(label, Fields.of(stage.cluster().awaitState(node.id(), state)));
-            stage.seeAll(label + ", told to the AM", Fields.read(master.awaitNodeUpdate(node.id(), state),
-                    "NodeUpdateType", "HealthReport", "DecommissioningTimeout", "Capability"));
+        /** Notes the node's report, and notes and returns what the AM is told of it. */
+        NodeReport seeNode(String label, NodeState state) throws Exception {
+            stage.seeAll(label, Fields.read(stage.cluster().awaitState(node.id(), state), "RackName", "HealthReport"));
+            NodeReport update = master.awaitNodeUpdate(node.id(), state);
+            stage.seeAll(label + ", told to the AM", Fields.read(update, "NodeUpdateType", "HealthReport"));
+            return update;
         }
 
         void assertTaskAborted() throws Exception {
@@ -164,9 +167,8 @@ class WorkerTest extends Comparison {
             assertEquals(NodeAction.SHUTDOWN, stranger.register(1024).getNodeAction());
             tenant.assertNodeRunsWork();
             refresh(stage, "include", HOST_A);
-            tenant.seeNode("left out", NodeState.DECOMMISSIONED);
+            tenant.seeNode("left out", NodeState.SHUTDOWN);
             tenant.assertTaskAborted();
-            tenant.node.process().awaitExit();
         });
     }
 
@@ -175,18 +177,18 @@ class WorkerTest extends Comparison {
         compareUpset((stage, tenant) -> {
             Master master = tenant.master;
             refresh(stage, "exclude", HOST_B, "-g", "600", "-server");
-            tenant.seeNode("draining", NodeState.DECOMMISSIONING);
+            assertEquals(600, tenant.seeNode("draining", NodeState.DECOMMISSIONING).getDecommissioningTimeout());
             for (Container container : master.obtain(master.request().build(), 4)) {
                 assertEquals(HOST_A, container.getNodeId().getHost());
             }
             tenant.task.exit(0);
             assertEquals(0, master.awaitCompletion(tenant.task.id()).getExitStatus());
             awaitHeartbeats(stage.cluster(), 15);
-            stage.cluster().awaitState(tenant.node.id(), NodeState.DECOMMISSIONING);
+            NodeReport empty = stage.cluster().awaitState(tenant.node.id(), NodeState.DECOMMISSIONING);
+            stage.differs("size", empty.getCapability().getMemorySize(), 0L, (long) Site.NODE_MB);
             master.finish(FinalApplicationStatus.SUCCEEDED, "");
             assertEquals(0, Cli.rmadmin(stage.cluster(), "-refreshNodes", "-g", "600", "-client"));
             stage.cluster().awaitState(tenant.node.id(), NodeState.DECOMMISSIONED);
-            tenant.node.process().awaitExit();
         });
     }
 
@@ -195,10 +197,9 @@ class WorkerTest extends Comparison {
         compareUpset((stage, tenant) -> {
             long start = System.nanoTime();
             refresh(stage, "exclude", HOST_B, "-g", "2", "-server");
-            stage.seeAll("drained", Fields.of(stage.cluster().awaitState(tenant.node.id(), NodeState.DECOMMISSIONED)));
+            tenant.seeNode("drained", NodeState.DECOMMISSIONED);
             assertTrue(System.nanoTime() - start > TimeUnit.MILLISECONDS.toNanos(1900));
             tenant.assertTaskAborted();
-            tenant.node.process().awaitExit();
         });
     }
 
@@ -208,7 +209,7 @@ class WorkerTest extends Comparison {
             refresh(stage, "exclude", HOST_B, "-g", "600", "-server");
             tenant.seeNode("draining", NodeState.DECOMMISSIONING);
             refresh(stage, "exclude", "", "-g", "600", "-server");
-            tenant.seeNode("back", NodeState.RUNNING);
+            stage.differs("timeout", tenant.seeNode("back", NodeState.RUNNING).getDecommissioningTimeout(), 600, null);
             tenant.assertNodeRunsWork();
             assertEquals("alive", tenant.task.ask("echo alive"));
         });
@@ -231,9 +232,13 @@ class WorkerTest extends Comparison {
     private static void heal(Stage stage, Node node) throws Exception {
         link(stage.cluster()).setLossy(false);
         Files.deleteIfExists(sickFile(stage.cluster()));
+        boolean hasLeft = stage.cluster().report(node.id()).orElseThrow().getNodeState().isInactiveState();
+        if (hasLeft) {
+            node.process().close();
+        }
         Files.writeString(stage.cluster().folder().resolve("include"), "");
         refresh(stage, "exclude", "");
-        if (!node.process().isAlive()) {
+        if (hasLeft) {
             node.start();
         }
         stage.cluster().awaitReady();

@@ -76,7 +76,8 @@ class DescriptorTest {
     }
 
     /** The differences from the most similar of Hadoop's types of that name. */
-    private static <T> List<String> closest(String name, Map<String, List<T>> types, Function<T, List<String>> compare) {
+    private static <T> List<String> closest(String name, Map<String, List<T>> types, Function<T,
+            List<String>> compare) {
         return types.getOrDefault(bare(name), List.of()).stream()
                 .map(compare)
                 .min(Comparator.comparingInt(List::size))
