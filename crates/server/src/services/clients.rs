@@ -22,6 +22,11 @@ impl Service for Clients {
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
         caller.check_proxy(&self.0).await?;
+        // Distributed shell always asks for profiles, and carries on after this class only.
+        if matches!(call.method(), "getResourceProfiles" | "getResourceProfile") {
+            return Err(Exception::FeatureNotEnabled
+                .with("raddle does not support resource profiles; ask for memory and vcores"));
+        }
         dispatch!(self, caller, call, {
             GetNewApplicationRequest => new_application,
             SubmitApplicationRequest => submit,

@@ -14,7 +14,7 @@ import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.QueueInfo;
 import org.apache.hadoop.yarn.api.records.QueueUserACLInfo;
 import org.apache.hadoop.yarn.client.ClientRMProxy;
-import org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException;
+import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol;
 import org.junit.jupiter.api.Test;
 import raddle.interop.compare.Fields;
@@ -73,6 +73,7 @@ class ClusterReportTest extends Comparison {
         compare(stage -> {
             stage.client().getResourceTypeInfo().forEach(type ->
                     stage.seeAll(type.getName(), Fields.read(type, "DefaultUnit", "ResourceType")));
+            stage.seeRefusal("profiles", () -> stage.client().getResourceProfiles());
             assertEquals(List.of(), stage.client().getClusterNodeLabels());
             stage.see("by node", stage.client().getNodeToLabels());
             stage.see("by label", stage.client().getLabelsToNodes().keySet());
@@ -92,10 +93,10 @@ class ClusterReportTest extends Comparison {
     @Test
     void unsupportedCallFailsAtOnceByName() throws Exception {
         compare(stage -> {
-            Exception refusal = assertThrows(Exception.class, () -> stage.client().getResourceProfiles());
+            Exception refusal = assertThrows(Exception.class, () -> stage.client().createReservation());
             stage.differs("class", Stage.classOf(refusal),
-                    YARNFeatureNotEnabledException.class.getName(), RpcNoSuchMethodException.class.getName());
-            assertTrue(refusal.getMessage().contains("getResourceProfiles") || !stage.isRaddle(), refusal.getMessage());
+                    YarnException.class.getName(), RpcNoSuchMethodException.class.getName());
+            assertTrue(refusal.getMessage().contains("getNewReservation") || !stage.isRaddle(), refusal.getMessage());
         });
     }
 }
