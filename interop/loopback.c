@@ -1,6 +1,7 @@
 // Preloaded into every daemon and container that the tests start, to keep them on this machine.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -14,11 +15,13 @@ int listen(int fd, int backlog) {
     return real(fd, backlog);
 }
 
-// No name is ever sent to a DNS server, and one that starts with "slow-dns" hangs as if none answered.
+// No name is ever sent to a DNS server, and one that starts with "slow-dns" hangs as if none answered,
+// after leaving a file of that name in the working folder.
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
     int (*real)(const char *, const char *, const struct addrinfo *, struct addrinfo **);
     *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
     if (name != NULL && strncmp(name, "slow-dns", strlen("slow-dns")) == 0) {
+        close(creat(name, 0600));
         sleep(600);
         return EAI_AGAIN;
     }

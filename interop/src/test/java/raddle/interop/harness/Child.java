@@ -50,7 +50,7 @@ public final class Child implements AutoCloseable {
                 "-cp", conf + ":" + Setup.HADOOP_JARS.resolve("*"),
                 mainClass));
         command.addAll(List.of(arguments));
-        return new Child(log, Map.of(), command);
+        return new Child(log, Map.of("HADOOP_CONF_DIR", conf.toString()), command);
     }
 
     static Child raddle(Path log, List<String> arguments) throws IOException {

@@ -29,7 +29,7 @@ public final class Site {
     /** Only what keeps containers on loopback. */
     public static Site minimal() {
         return new Site().set("yarn.nodemanager.env-whitelist",
-                "PATH,LANG," + String.join(",", Setup.environment().keySet()));
+                "PATH,LANG,HADOOP_CONF_DIR," + String.join(",", Setup.environment().keySet()));
     }
 
     /** A small cluster that reacts quickly. */

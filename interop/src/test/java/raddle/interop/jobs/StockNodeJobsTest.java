@@ -61,7 +61,8 @@ class StockNodeJobsTest {
                 .set("yarn.log-aggregation-enable", true)
                 .set("yarn.nodemanager.remote-app-log-dir", "/logs")
                 .set("yarn.nodemanager.aux-services", "mapreduce_shuffle")
-                .set("yarn.application.classpath", jars)
+                // Distributed shell's AM finds the RM only through its node's settings.
+                .set("yarn.application.classpath", "$HADOOP_CONF_DIR," + jars)
                 .set("mapreduce.application.classpath", jars)
                 .set("mapreduce.framework.name", "yarn"), HOST_A, HOST_B);
         files = hdfs.awaitReady();

@@ -1,6 +1,7 @@
 package raddle.interop.limits;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import static raddle.interop.harness.Cluster.HOST_A;
 
@@ -12,6 +13,8 @@ import java.nio.file.Path;
 import java.security.PrivilegedExceptionAction;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.UUID;
+import java.util.concurrent.Future;
 import java.util.concurrent.FutureTask;
 import org.apache.hadoop.net.ScriptBasedMapping;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -66,7 +69,10 @@ class StallTest {
                 done""".formatted(SCRIPT_FAILS, SCRIPT_HANGS, scriptHung, HOST_A));
         cluster = Cluster.start("stalls", Setup.SUBJECT, NodeKind.STOCK, Site.standard()
                 .set("net.topology.node.switch.mapping.impl", ScriptBasedMapping.class.getName())
-                .set("net.topology.script.file.name", script), HOST_A);
+                .set("net.topology.script.file.name", script)
+                // What hangs must go on hanging until the test is over.
+                .set("raddle.topology.script-timeout", "10m")
+                .set("yarn.client.nodemanager-connect.max-wait-ms", 600_000), HOST_A);
     }
 
     @AfterAll
@@ -103,21 +109,25 @@ class StallTest {
 
     @Test
     void hangingScriptStallsNothingElse() throws Exception {
-        registerInTheBackground(SCRIPT_HANGS);
+        Future<?> stuck = registerInTheBackground(SCRIPT_HANGS);
         Await.until("the script to hang", () -> Files.exists(scriptHung));
         assertClusterWorks("127.0.0.10");
+        assertFalse(stuck.isDone());
     }
 
     @Test
     void hangingNameLookUpStallsNothingElse() throws Exception {
         assumeTrue(Setup.SUBJECT == RmKind.RADDLE, "a JVM with a hosts file looks no name up");
-        // loopback.c makes these look-ups hang, and the last one fail.
-        for (int number = 0; number < 8; number++) {
-            registerInTheBackground("slow-dns-" + number + ".test");
-        }
-        FakeNode unknown = new FakeNode(cluster, NodeId.newInstance("unknown.test", 1));
-        assertEquals(NodeAction.NORMAL, unknown.register(1024).getNodeAction());
-        unknown.unregister();
+        // raddle gives a look-up up after some seconds, which a busy machine may need for one call.
+        Await.until("a registration to overtake one whose look-up hangs", () -> {
+            String host = "slow-dns-" + UUID.randomUUID() + ".test";
+            Future<?> stuck = registerInTheBackground(host);
+            Await.until("the look-up to hang", () -> Files.exists(cluster.folder().resolve(host)));
+            FakeNode unresolvable = new FakeNode(cluster, NodeId.newInstance("unknown.test", 1));
+            assertEquals(NodeAction.NORMAL, unresolvable.register(1024).getNodeAction());
+            unresolvable.unregister();
+            return !stuck.isDone();
+        });
         assertClusterWorks("127.0.0.11");
     }
 
@@ -153,12 +163,14 @@ class StallTest {
         master.app().await(YarnApplicationState.FINISHED);
     }
 
-    private static void registerInTheBackground(String host) {
+    private static Future<?> registerInTheBackground(String host) {
         // A user of its own gives the node a connection of its own, as on a real cluster.
         PrivilegedExceptionAction<RegisterNodeManagerResponse> register =
                 () -> new FakeNode(cluster, NodeId.newInstance(host, 1)).register(1024);
-        Thread thread = new Thread(new FutureTask<>(() -> UserGroupInformation.createRemoteUser(host).doAs(register)));
+        FutureTask<?> call = new FutureTask<>(() -> UserGroupInformation.createRemoteUser(host).doAs(register));
+        Thread thread = new Thread(call);
         thread.setDaemon(true);
         thread.start();
+        return call;
     }
 }

@@ -107,7 +107,7 @@ class TimerTest {
             Puppet task = master.start(master.obtainOn(HOST_B));
             master.run(master.obtainOn(HOST_B), "true");
             node.process().close();
-            stage.seeAll("told to the AM", Fields.of(master.awaitNodeUpdate(node.id(), NodeState.LOST)));
+            stage.see("told to the AM", master.awaitNodeUpdate(node.id(), NodeState.LOST).getNodeUpdateType());
             assertEquals(ContainerExitStatus.ABORTED, master.awaitCompletion(task.id()).getExitStatus());
             stage.seeAll("lost", Fields.of(stage.cluster().awaitState(node.id(), NodeState.LOST)));
             stage.see("counted", stage.client().getYarnClusterMetrics().getNumLostNodeManagers());

@@ -79,13 +79,16 @@ class WorkerTest extends Comparison {
     }
 
     @Test
-    void stoppedNodeIsShutDown() throws Exception {
+    void stoppedNodeIsShutDownAndRetriesUseTheOnlyOneLeft() throws Exception {
         compareUpset((stage, tenant) -> {
             tenant.node.process().terminate();
             tenant.seeNode("stopped", NodeState.SHUTDOWN);
             // The status depends on whether the node reported its own kill before it left.
             assertNotEquals(0, tenant.master.awaitCompletion(tenant.task.id()).getExitStatus());
             stage.see("nodes left", tenant.master.heartbeat().getNumClusterNodes());
+            App onTheLastNode = stage.submit();
+            onTheLastNode.amProcess(1).exit(1);
+            assertEquals(HOST_A, onTheLastNode.amProcess(2).host());
             tenant.startNodeAgain();
             tenant.assertNodeRunsWork();
         });
