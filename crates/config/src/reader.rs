@@ -158,6 +158,10 @@ impl<'a> Reader<'a> {
         }
     }
 
+    pub fn has_error_at(&self, key: &str) -> bool {
+        self.problems.iter().any(|problem| problem.is_error() && problem.key == key)
+    }
+
     /// Records an error unless authentication is `simple`: running open instead would be worse.
     pub fn refuse_kerberos(&mut self) {
         const KEY: &str = "hadoop.security.authentication";

@@ -5,7 +5,6 @@ use raddle_types::Resource;
 use crate::Core;
 use crate::cluster::node::NodeState;
 use crate::container::Stage;
-use crate::schedule::lines::LineKey;
 
 macro_rules! require {
     ($condition:expr, $($message:tt)*) => {
@@ -19,7 +18,8 @@ impl Core {
     /// Recounts everything from the containers and asks, and names the first total that is off.
     pub fn audit(&self) -> Result<(), String> {
         self.audit_nodes()?;
-        self.audit_apps()
+        self.audit_apps()?;
+        self.audit_queues()
     }
 
     fn audit_nodes(&self) -> Result<(), String> {
@@ -66,7 +66,7 @@ impl Core {
     }
 
     fn audit_apps(&self) -> Result<(), String> {
-        let mut in_apps = 0;
+        let (mut in_apps, mut filed, mut reserved) = (0, 0, 0);
         for (id, app) in &self.apps {
             let held = app.containers().filter_map(|id| self.containers.get(&id));
             require!(
@@ -82,28 +82,64 @@ impl Core {
                 is_live || app.containers().len() == 0,
                 "{id} has ended, but holds containers"
             );
-            for (&key, ask) in app.work.asks.iter().filter(|(_, ask)| ask.wanted() > 0) {
-                require!(
-                    self.lines.holds(LineKey::of(ask), app.ticket(key)),
-                    "{id}: {key:?} will never be tried"
-                );
+            for (key, ask) in &app.work.asks {
+                let is_filed = ask.spot.is_some_and(|spot| self.lines.holds(spot));
+                require!(is_filed == (ask.wanted() > 0), "{id}: {key:?} is misfiled");
+                let holder = ask.reserved.and_then(|node| self.reservations.get(&node));
+                let holds = holder.map(|holder| holder.ticket) == ask.spot.map(|spot| spot.ticket);
+                require!(ask.reserved.is_none() || holds, "{id}: {key:?} has lost its reservation");
+                filed += usize::from(is_filed);
+                reserved += usize::from(ask.reserved.is_some());
             }
             in_apps += app.containers().len();
         }
         require!(in_apps == self.containers.len(), "a container belongs to no application");
-        for (line, ticket) in self.lines.waiting() {
-            let ask =
-                self.apps.get(&ticket.turn.app).and_then(|app| app.work.asks.get(&ticket.ask));
-            let belongs = ask.is_some_and(|ask| ask.wanted() > 0 && LineKey::of(ask) == line);
-            require!(belongs, "{ticket:?} waits for nothing");
-        }
-        for share in self.queue.shares.values() {
-            let sizes = share.holders.iter().filter_map(|id| Some(self.apps.get(id)?.master?.0));
-            require!(sizes.sum::<Resource>() == share.held, "the AM share is off");
+        require!(filed == self.lines.len(), "a ticket stands for no ask");
+        require!(reserved == self.reservations.len(), "a node is reserved for no ask");
+        Ok(())
+    }
+
+    fn audit_queues(&self) -> Result<(), String> {
+        for key in self.queues.keys() {
+            let (queue, path) = (&self.queues[key], &self.queues[key].settings.path);
+            let apps = || self.live_apps().filter(|app| self.is_in(app, key));
+            let admitted = || apps().filter(|app| app.work.admitted);
             require!(
-                share.holders.is_subset(&self.live_apps),
-                "an ended application holds AM share"
+                admitted().count() == queue.admitted,
+                "{path}: the count of admitted applications is off"
             );
+            for (partition, _) in self.cluster.partitions.iter() {
+                let held = apps()
+                    .flat_map(|app| app.containers())
+                    .filter_map(|id| self.containers.get(&id));
+                let used = held
+                    .filter(|held| self.cluster[held.node].partition == partition)
+                    .map(|held| held.size)
+                    .sum();
+                let book = queue.book(partition);
+                require!(book.used == used, "{path}: use is off");
+                if queue.is_leaf() {
+                    let claims = admitted()
+                        .map(|app| app.master_claim())
+                        .filter(|claim| claim.1 == partition);
+                    let asks =
+                        apps().flat_map(|app| app.work.asks.values().filter_map(|ask| ask.spot));
+                    let users = || book.users.values();
+                    require!(
+                        claims.map(|claim| claim.0).sum::<Resource>() == book.masters_hold,
+                        "{path}: the AM share is off"
+                    );
+                    require!(
+                        users().map(|user| user.used).sum::<Resource>() == used,
+                        "{path}: its users' use is off"
+                    );
+                    let filed = asks.filter(|spot| spot.partition == partition).count();
+                    require!(
+                        users().map(|user| user.asks).sum::<usize>() == filed,
+                        "{path}: its active users are off"
+                    );
+                }
+            }
         }
         Ok(())
     }

@@ -55,6 +55,11 @@ dense_key! {
     RackKey
 }
 
+dense_key! {
+    /// A queue, by its path. It stays the same across refreshes.
+    QueueKey
+}
+
 /// Rows found by key or by name. Keys are handed out in order and never reused.
 pub(crate) struct Table<K, V> {
     rows: Vec<V>,

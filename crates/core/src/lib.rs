@@ -10,6 +10,7 @@ mod handlers;
 pub mod health;
 mod keys;
 mod lifecycle;
+mod queues;
 mod refusal;
 mod schedule;
 mod settings;
@@ -37,11 +38,15 @@ pub use explain::{AttemptStory, Detail};
 pub use handlers::admin::Decommission;
 pub use handlers::master::{Allocation, Demand, Welcome};
 pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply};
-pub use keys::{HostKey, PartitionKey, UserKey};
+pub use keys::{HostKey, PartitionKey, QueueKey, UserKey};
+pub use queues::access::{Access, Acl, Identity};
+pub use queues::report::{PartitionReport, QueueReport, QueueState};
+pub use queues::settings::{
+    Ceiling, Guarantee, Mapping, Ordering, QueueSettings, QueueTree, Share, Who,
+};
 pub use refusal::{Refusal, RefusalKind};
 pub use schedule::asks::{ANYWHERE, AskKey, AskRow};
-pub use schedule::queue::{QUEUE, QueueReport};
-pub use settings::{Avoidance, HealthMode, Settings, Sizes};
+pub use settings::{Avoidance, HealthMode, Label, Settings, Sizes};
 
 /// All that the ResourceManager knows.
 ///
@@ -62,8 +67,9 @@ pub struct Core {
     /// Oldest first.
     ended_apps: VecDeque<AppId>,
     containers: FxHashMap<ContainerId, Container>,
-    queue: schedule::queue::Queue,
+    queues: queues::Queues,
     lines: schedule::lines::Lines,
+    reservations: BTreeMap<keys::NodeKey, schedule::reservations::Reservation>,
     /// Where the next search for room starts, so that work spreads over equal nodes.
     next_node: keys::NodeKey,
     health: health::Health,
@@ -102,17 +108,22 @@ pub struct Launch {
 
 impl Core {
     pub fn new(settings: Settings, host_rules: HostRules, now: Time) -> Self {
+        let mut cluster = cluster::Cluster::new(settings.sizes);
+        settings.labels.iter().for_each(|label| cluster.add_label(label));
+        let mut queues = queues::Queues::default();
+        queues.configure(&settings.queues, &cluster);
         Self {
             started: now,
             last_app_number: 0,
-            cluster: cluster::Cluster::new(settings.sizes),
+            cluster,
             host_rules,
             users: keys::Table::default(),
             apps: FxHashMap::default(),
             live_apps: BTreeSet::new(),
             ended_apps: VecDeque::new(),
             containers: FxHashMap::default(),
-            queue: schedule::queue::Queue::default(),
+            queues,
+            reservations: BTreeMap::new(),
             lines: schedule::lines::Lines::default(),
             next_node: keys::NodeKey(0),
             health: health::Health::new(settings.health.clone()),

@@ -39,11 +39,8 @@ impl Core {
         self.effects.push_back(Effect::AttemptStarted(id.attempt(number)));
         if unmanaged {
             app.launched = Some(now);
-        } else if number == 1 {
-            self.queue.enqueue(app);
-        } else {
-            self.ask_for_master(id, now);
         }
+        self.ask_for_master(id, now);
     }
 
     pub(crate) fn launch_master(&mut self, id: ContainerId, pick: Pick, waited: bool, now: Time) {
@@ -61,7 +58,7 @@ impl Core {
         let line = format!("{} starts its AM on {}", id.attempt, grant.node);
         self.effects.push_back(Effect::Launch(Launch {
             grant,
-            user: app.submission.user.clone(),
+            user: app.submission.owner.user.clone(),
             submitted: app.submitted,
             context: app.submission.launch.clone(),
             log_aggregation: app.submission.log_aggregation.clone(),
@@ -110,14 +107,17 @@ impl Core {
         node.running -= usize::from(matches!(container.stage, Stage::Running(_)));
         if let Some(trial) = self.trials.get_mut(&node.host).filter(|trial| **trial == Some(id)) {
             *trial = None;
-            self.lines.wake_all();
+            self.lines.wake_all = true;
         }
+        let partition = node.partition;
         self.cluster.vacate(container.node, id, container.size);
         self.offer_room(container.node);
         if let Some(app) = self.apps.get_mut(&id.app()) {
             app.work.containers.remove(&id);
             app.usage.hold(app.usage.held - container.size, now);
+            self.queues.discharge(app.queue, partition, app.user, container.size);
         }
+        self.on_usage_changed(id.app());
         Some(container)
     }
 
@@ -157,7 +157,7 @@ impl Core {
             (container.stage, app.work.asks.get_mut(&container.ask))
         {
             ask.refund(level, &node.id.host, &self.cluster.racks[node.rack].name);
-            self.lines.wake(app.ticket(container.ask));
+            self.wake(id, container.ask);
         }
     }
 
@@ -285,7 +285,7 @@ impl Core {
 
     /// Frees all that the current attempt holds.
     fn end_attempt(&mut self, id: AppId, state: AttemptState, keep_containers: bool, now: Time) {
-        self.leave_lines(id);
+        self.drop_asks(id);
         let Some(app) = self.apps.get_mut(&id) else { return };
         let Some(attempt) = app.live_attempt() else { return };
         let reachable =
@@ -295,10 +295,9 @@ impl Core {
             attempt.progress = 1.0;
         }
         self.effects.push_back(Effect::AttemptEnded(attempt.id));
-        app.work.asks.clear();
         app.work.undelivered.clear();
 
-        let user = app.submission.user.clone();
+        let user = app.submission.owner.user.clone();
         for container_id in app.work.containers.clone() {
             let Some(container) = self.containers.get(&container_id) else { continue };
             if container.is_master && reachable {
@@ -341,9 +340,17 @@ impl Core {
     pub(crate) fn close(&mut self, id: AppId, attempt_state: AttemptState, now: Time) {
         self.end_attempt(id, attempt_state, false, now);
         self.health.forget_app(id);
-        self.live_apps.remove(&id);
+        if self.live_apps.remove(&id) {
+            self.leave_queue(id);
+        }
         let Some(app) = self.apps.get_mut(&id) else { return };
-        self.queue.on_end(app);
+        let tally = &mut self.queues[app.queue].tally;
+        match app.state() {
+            _ if app.attempts.is_empty() => {}
+            AppState::Failed => tally.failed += 1,
+            AppState::Killed => tally.killed += 1,
+            AppState::Accepted | AppState::Running | AppState::Finished => tally.finished += 1,
+        }
         app.work = Work::default();
         app.submission.launch = [].into();
         for key in app.logs.nodes() {

@@ -2,13 +2,20 @@
 
 use std::time::Duration;
 
-use raddle_types::Resource;
+use raddle_types::{ExtraResource, Resource};
 
 use crate::health::HealthSettings;
+use crate::queues::access::Acl;
+use crate::queues::settings::QueueTree;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub sizes: Sizes,
+    /// Names the amounts in [`Resource::extra`].
+    pub extra_resources: Vec<ExtraResource>,
+    pub queues: QueueTree,
+    pub acls_enabled: bool,
+    pub admins: Acl,
     pub node_expiry: Duration,
     pub master_expiry: Duration,
     /// How long a delivered container may stay unstarted.
@@ -17,13 +24,21 @@ pub struct Settings {
     pub default_max_attempts: u32,
     pub most_attempts: u32,
     pub max_priority: i32,
-    pub max_live_apps: usize,
     pub max_finished_apps: usize,
-    /// The part of a partition that ApplicationMasters may hold.
-    pub master_share: f64,
-    /// How long a relaxed ask holds out for its hosts, and then again for its racks.
-    pub locality_wait: Duration,
+    /// How long a relaxed ask holds out for its hosts, and then for its racks.
+    pub host_wait: Duration,
+    pub rack_wait: Duration,
     pub labels_enabled: bool,
+    /// Those that exist from the start.
+    pub labels: Vec<Label>,
+    /// The label for an AM whose request has none. It wins over the application's.
+    pub master_label: Option<String>,
+    /// Whether nodes report their own labels, rather than admins setting them.
+    pub nodes_report_labels: bool,
+    /// Whether an unlabelled strict ask is served in its hosts' partition.
+    pub strict_asks_follow_hosts: bool,
+    /// Whether an ask that cannot be met as things stand is refused, rather than left waiting.
+    pub refuse_impossible_asks: bool,
     /// How long nodes have to report their log uploads. `None` when logs are not aggregated.
     pub log_aggregation_timeout: Option<Duration>,
     pub avoidance: Avoidance,
@@ -41,20 +56,28 @@ impl Default for Settings {
         Self {
             sizes: Sizes {
                 minimum: Resource::new(1024, 1),
-                maximum: Resource::new(8192, 4),
+                maximum: Resource { memory_mb: 8192, vcores: 4, ..Resource::UNLIMITED },
                 count_vcores: false,
             },
+            extra_resources: Vec::new(),
+            queues: QueueTree::default(),
+            acls_enabled: false,
+            admins: Acl::everyone(),
             node_expiry: minutes(10),
             master_expiry: minutes(15),
             allocation_expiry: minutes(10),
             default_max_attempts: 2,
             most_attempts: 2,
             max_priority: 0,
-            max_live_apps: 10_000,
             max_finished_apps: 1000,
-            master_share: 0.1,
-            locality_wait: Duration::from_secs(1),
+            host_wait: Duration::from_secs(1),
+            rack_wait: Duration::from_secs(1),
             labels_enabled: false,
+            labels: Vec::new(),
+            master_label: None,
+            nodes_report_labels: false,
+            strict_asks_follow_hosts: false,
+            refuse_impossible_asks: false,
             log_aggregation_timeout: None,
             avoidance: Avoidance { enabled: true, threshold: 1.0 },
             avoidance_wait: minutes(2),
@@ -66,7 +89,7 @@ impl Default for Settings {
 }
 
 /// How containers are sized and counted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sizes {
     /// Neither amount is zero.
     pub minimum: Resource,
@@ -77,7 +100,7 @@ pub struct Sizes {
 
 impl Sizes {
     pub(crate) fn fits(&self, size: Resource, room: Resource) -> bool {
-        size.memory_mb <= room.memory_mb && (!self.count_vcores || size.vcores <= room.vcores)
+        if self.count_vcores { size.fits_in(room) } else { size.memory_mb <= room.memory_mb }
     }
 
     /// Rounds up to whole minimums. Like DefaultResourceCalculator, counting only memory grants
@@ -85,10 +108,37 @@ impl Sizes {
     pub(crate) fn round_up(&self, asked: Resource) -> Resource {
         let steps = asked.memory_mb.max(1).div_ceil(self.minimum.memory_mb);
         let vcores = asked.vcores.max(1).div_ceil(self.minimum.vcores);
-        Resource::new(
-            steps.saturating_mul(self.minimum.memory_mb),
-            if self.count_vcores { vcores.saturating_mul(self.minimum.vcores) } else { 1 },
-        )
+        Resource {
+            memory_mb: steps.saturating_mul(self.minimum.memory_mb),
+            vcores: if self.count_vcores { vcores.saturating_mul(self.minimum.vcores) } else { 1 },
+            ..asked
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Label {
+    pub name: String,
+    /// Otherwise unlabelled asks may borrow its idle room.
+    pub exclusive: bool,
+}
+
+impl Label {
+    const MAX_LENGTH: usize = 255;
+
+    /// Says what is wrong with a name that Hadoop would not take.
+    pub fn check_name(name: &str) -> Result<(), String> {
+        let is_valid = name.len() <= Self::MAX_LENGTH
+            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        is_valid.then_some(()).ok_or_else(|| {
+            format!(
+                "{:?} is not a label; use up to {} letters, digits, - and _, starting with a \
+                 letter or digit",
+                raddle_types::text::head(name, 300),
+                Self::MAX_LENGTH
+            )
+        })
     }
 }
 

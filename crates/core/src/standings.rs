@@ -39,13 +39,14 @@ impl Core {
         let mut nodes = self.cluster.hosts[host].nodes.iter().map(|&key| &self.cluster[key]);
         let running = nodes.rfind(|node| node.state == NodeState::Running);
         self.health.set_host(host, running.map(|node| node.partition));
-        self.lines.wake_all();
+        self.queues.stale = true;
+        self.lines.wake_all = true;
     }
 
     pub(crate) fn apply_standing_changes(&mut self) {
         while let Some(StandingChange { host, user, from, to, reason }) = self.health.poll_change()
         {
-            self.lines.wake_all();
+            self.lines.wake_all = true;
             if to == Standing::Probation {
                 self.trials.entry(host).or_default();
             }
@@ -71,7 +72,7 @@ impl Core {
             if let Some(id) = passed {
                 self.record(id.app(), host, Outcome::Success, "", now);
                 self.trials.insert(host, None);
-                self.lines.wake_all();
+                self.lines.wake_all = true;
             }
             if !self.health.is_on_probation_for_anyone(host) {
                 self.trials.remove(&host);

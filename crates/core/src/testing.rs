@@ -21,7 +21,34 @@ pub fn seeded(cases: u32) -> Config {
 
 /// Hadoop's defaults, but with no limit on AMs or attempts getting in the way.
 pub fn roomy() -> Settings {
-    Settings { master_share: 1.0, most_attempts: 100, labels_enabled: true, ..Settings::default() }
+    with_queues([queue("default", 100.0)])
+}
+
+/// A queue below the root, whose users and AMs may take all that it can have.
+pub fn queue(path: &str, percent: f64) -> QueueSettings {
+    let share = Share { guarantee: Guarantee::Part(percent / 100.0), ..Share::default() };
+    let shares = [(String::new(), share)].into();
+    QueueSettings {
+        shares,
+        master_share: 1.0,
+        user_limit_factor: None,
+        ..QueueSettings::new(&format!("root.{path}"))
+    }
+}
+
+pub fn capped(mut queue: QueueSettings, percent: f64) -> QueueSettings {
+    queue.shares.get_mut("").unwrap().ceiling = Ceiling::Part(percent / 100.0);
+    queue
+}
+
+pub fn with_queues(queues: impl IntoIterator<Item = QueueSettings>) -> Settings {
+    let queues = [QueueSettings::new("root")].into_iter().chain(queues).collect();
+    let queues = QueueTree { queues, ..QueueTree::default() };
+    Settings { queues, most_attempts: 100, labels_enabled: true, ..Settings::default() }
+}
+
+pub fn user(name: &str, groups: &[&str]) -> Identity {
+    Identity { user: name.into(), groups: groups.iter().map(|&group| group.into()).collect() }
 }
 
 pub fn id(host: &str) -> NodeId {
@@ -53,6 +80,7 @@ pub struct FakeNode {
     pub cleaned: BTreeSet<AppId>,
     pub vitals: Vitals,
     pub silent: bool,
+    pub gpus: u64,
 }
 
 pub struct World {
@@ -95,7 +123,7 @@ impl World {
             address: None,
             http_port: 8042,
             rack: rack.into(),
-            capacity: Resource::new(gb * GB, 8),
+            capacity: Resource { extra: [node.gpus, 0, 0, 0], ..Resource::new(gb * GB, 8) },
             vitals: node.vitals.clone(),
             containers: node.news(),
             apps: node.containers.keys().map(|id| id.app()).collect(),
@@ -164,16 +192,18 @@ impl World {
         self.settle();
     }
 
-    pub fn submission(&mut self, user: &str) -> Submission {
+    pub fn submission(&mut self, name: &str) -> Submission {
         Submission {
             id: self.core.on_new_app_id(),
-            user: user.into(),
+            owner: user(name, &[]),
+            viewers: Acl::default(),
+            modifiers: Acl::default(),
             name: "job".into(),
             kind: "TEST".into(),
             queue: "default".into(),
             tags: Vec::new(),
             properties: Vec::new(),
-            priority: 0,
+            priority: None,
             label: None,
             master: Some(vec![row(ANYWHERE, 1)]),
             max_attempts: None,
@@ -339,8 +369,11 @@ impl World {
         (filler, grants)
     }
 
+    /// The label `shared` is not exclusive.
     pub fn label(&mut self, label: &str, hosts: &[&str]) {
-        self.core.on_add_labels(&[label.into()]).unwrap();
+        self.core
+            .on_add_labels(&[Label { name: label.into(), exclusive: label != "shared" }])
+            .unwrap();
         let nodes: Vec<_> =
             hosts.iter().map(|host| (NodeId::new(host, 0), Some(label.into()))).collect();
         self.core.on_label_nodes(&nodes, true).unwrap();

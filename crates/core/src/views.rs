@@ -13,9 +13,9 @@ use crate::cluster::DEFAULT_PARTITION;
 use crate::cluster::node::NodeReport;
 use crate::container::Grant;
 use crate::health::Explanation;
-use crate::keys::{HostKey, UserKey};
+use crate::keys::{HostKey, QueueKey, UserKey};
 use crate::refusal::{Refusal, RefusalKind};
-use crate::settings::Settings;
+use crate::settings::{Label, Settings};
 
 /// Until nodes have had this long to register, the first few say nothing about the largest.
 const SETTLING: Duration = Duration::from_secs(10);
@@ -32,9 +32,8 @@ impl Core {
         if is_known { configured.min_each(largest) } else { configured }
     }
 
-    /// All the running nodes together.
-    pub fn capacity(&self) -> Resource {
-        self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum()
+    pub(crate) fn max_container_in(&self, queue: QueueKey, now: Time) -> Resource {
+        self.max_container(now).min_each(self.queues[queue].settings.max_container)
     }
 
     pub fn app(&self, id: AppId) -> Result<&App, Refusal> {
@@ -89,11 +88,14 @@ impl Core {
         app.master.map(|(_, partition)| &*self.cluster.partitions[partition].label)
     }
 
-    pub fn labels(&self) -> impl Iterator<Item = &Arc<str>> {
+    pub fn labels(&self) -> impl Iterator<Item = Label> {
         let partitions = self.cluster.partitions.iter();
         let labelled =
             partitions.filter(|&(key, partition)| key != DEFAULT_PARTITION && partition.exists);
-        labelled.map(|(_, partition)| &partition.label)
+        labelled.map(|(_, partition)| Label {
+            name: partition.label.to_string(),
+            exclusive: !partition.shared,
+        })
     }
 
     /// As Hadoop lists them: a labelled host under port 0 until it has nodes, then its nodes.
@@ -107,7 +109,7 @@ impl Core {
             _ => cluster.find(id).is_none_or(|key| !cluster[key].state.is_active()),
         });
         (active.map(|node| (&node.id, &node.partition)).chain(absent))
-            .filter(|&(_, &partition)| partition != DEFAULT_PARTITION)
+            .filter(|&(_, &key)| key != DEFAULT_PARTITION && cluster.partitions[key].exists)
             .map(|(id, &partition)| (id.clone(), cluster.partitions[partition].label.clone()))
             .collect()
     }

@@ -3,20 +3,22 @@
 use std::ffi::CString;
 
 use nix::unistd::{Group, User, getgrouplist};
-use raddle_config::{Acl, login_name};
+use raddle_core::Identity;
 use raddle_types::text;
 use raddle_wire::{Exception, RemoteError};
 use tokio::sync::OnceCell;
 
 use crate::Rm;
+use crate::engine::Inbox;
 
 const MAX_NAME: usize = 256;
 
+/// The names that a connection claims.
 pub struct Caller {
-    pub user: String,
-    /// Whoever is acting for `user`, until that has been allowed.
+    user: String,
+    /// Whoever is acting for `user`.
     proxy: Option<String>,
-    proxy_allowed: OnceCell<bool>,
+    identity: OnceCell<Identity>,
 }
 
 impl Caller {
@@ -25,36 +27,41 @@ impl Caller {
         Ok(Self {
             user: short(user)?,
             proxy: proxy.map(short).transpose()?,
-            proxy_allowed: OnceCell::new(),
+            identity: OnceCell::new(),
         })
     }
 
-    pub async fn check_proxy(&self, rm: &Rm) -> Result<(), RemoteError> {
-        let Some(proxy) = &self.proxy else { return Ok(()) };
-        let allowed =
-            self.proxy_allowed.get_or_init(async || match rm.settings.proxy_users.get(proxy) {
-                Some(acl) => admits(acl, &self.user).await,
-                None => false,
-            });
-        allowed.await.then_some(()).ok_or_else(|| {
-            Exception::Authorization.with(format!(
-                "User: {proxy} is not allowed to impersonate {}; allow it with \
-                 hadoop.proxyuser.{proxy}.users or .groups",
-                self.user
-            ))
-        })
-    }
-
-    /// As in Hadoop, the user that the ResourceManager runs as is always an admin.
-    pub async fn check_admin(&self, rm: &Rm, action: &str) -> Result<(), RemoteError> {
-        if admits(&rm.settings.admins, &self.user).await || self.user == login_name() {
-            return Ok(());
+    /// Groups are looked up once per connection.
+    pub async fn identify(&self, rm: &Rm) -> Result<&Identity, RemoteError> {
+        let look_up = async || Identity {
+            user: self.user[..].into(),
+            groups: groups_of(rm, &self.user).await.into(),
+        };
+        let identity = self.identity.get_or_init(look_up).await;
+        match &self.proxy {
+            Some(proxy)
+                if !rm.settings.proxy_users.get(proxy).is_some_and(|acl| acl.admits(identity)) =>
+            {
+                Err(Exception::Authorization.with(format!(
+                    "User: {proxy} is not allowed to impersonate {}; allow it with \
+                     hadoop.proxyuser.{proxy}.users or .groups",
+                    self.user
+                )))
+            }
+            _ => Ok(identity),
         }
-        let user = &self.user;
-        tracing::warn!("{user} was refused {action}: not in yarn.admin.acl");
-        Err(Exception::Yarn
-            .with(format!("only admins may call {action}, and {user} is not in yarn.admin.acl")))
     }
+}
+
+pub async fn require_admin(rm: &Rm, who: &Identity, action: &str) -> Result<(), RemoteError> {
+    let asking = who.clone();
+    if rm.engine.ask(Inbox::Clients, move |core, _| core.is_admin(&asking)).await? {
+        return Ok(());
+    }
+    let (user, action) = (&who.user, text::printable(text::head(action, 100)));
+    tracing::warn!("{user} was refused {action}: not in yarn.admin.acl");
+    Err(Exception::Yarn
+        .with(format!("only admins may call {action}, and {user} is not in yarn.admin.acl")))
 }
 
 /// Nodes put the name in paths, so it must be a plain one. `a/host@REALM` is `a`, as in Hadoop.
@@ -69,14 +76,11 @@ fn short_name(name: &str) -> Result<&str, RemoteError> {
     })
 }
 
-async fn admits(acl: &Acl, user: &str) -> bool {
-    acl.names(user)
-        || (!acl.groups.is_empty()
-            && groups_of(user).await.iter().any(|group| acl.groups.contains(group)))
-}
-
-/// The operating system's groups for a user; none for a user that it does not know.
-pub async fn groups_of(user: &str) -> Vec<String> {
+/// The primary group first; none for a user that the operating system does not know.
+pub async fn groups_of(rm: &Rm, user: &str) -> Vec<String> {
+    if let Some(groups) = rm.settings.static_groups.get(user) {
+        return groups.clone();
+    }
     let user = user.to_owned();
     let look_up = move || {
         let account = User::from_name(&user).ok()??;

@@ -1,11 +1,14 @@
 //! What raddle knows that Hadoop's reports have no room for. These are the `--json` shapes of
-//! `raddle nodes` and `raddle why`: fields may be added, never renamed or removed.
+//! `raddle nodes`, `queues` and `why`: fields may be added, never renamed or removed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use raddle_core::health::{Adjustment, Next, Override, Standing};
-use raddle_core::{AttemptStory, Core, Detail, HealthMode, NodeReport, Refusal};
-use raddle_types::{AppId, Time, text};
+use raddle_core::{
+    Access, AttemptStory, Core, Detail, HealthMode, Identity, NodeReport, PartitionReport,
+    QueueState, Refusal,
+};
+use raddle_types::{AppId, Resource, Time, text};
 use serde::{Deserialize, Serialize};
 
 use crate::reports;
@@ -30,6 +33,37 @@ pub struct Node {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct Queue {
+    pub path: String,
+    pub state: String,
+    pub running_apps: usize,
+    pub pending_apps: usize,
+    /// The default partition, whose label is empty, and then each that the queue may use.
+    pub partitions: Vec<QueueShare>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QueueShare {
+    pub label: String,
+    /// Of the partition, from 0 to 1.
+    pub guaranteed_share: f64,
+    pub guaranteed: Amounts,
+    pub maximum: Amounts,
+    pub used: Amounts,
+    pub pending: Amounts,
+    pub containers: usize,
+    pub pending_containers: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Amounts {
+    pub memory_mb: u64,
+    pub vcores: u32,
+    /// Extra resources, by name.
+    pub extra: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Why {
     Application(Application),
@@ -41,6 +75,7 @@ pub struct Application {
     pub id: String,
     pub name: String,
     pub user: String,
+    pub queue: String,
     pub state: String,
     pub final_status: String,
     pub waiting: Vec<String>,
@@ -78,6 +113,8 @@ pub struct Evidence {
     pub user: String,
     pub failures_here: u32,
     pub failures_elsewhere: u32,
+    /// Those of them on hosts that were themselves in doubt.
+    pub excused_elsewhere: u32,
     pub successes_elsewhere: u32,
     pub points: f32,
     pub last_failure_ms: i64,
@@ -123,8 +160,48 @@ fn node(core: &Core, node: NodeReport, now: Time) -> Node {
     }
 }
 
-pub(crate) fn application(core: &Core, id: AppId, now: Time) -> Result<Application, Refusal> {
-    let app = core.app(id)?;
+pub(crate) fn queues(core: &Core) -> Vec<Queue> {
+    let names = || core.settings().extra_resources.iter().map(|extra| extra.name.clone());
+    let amounts = |Resource { memory_mb, vcores, extra }| Amounts {
+        memory_mb,
+        vcores,
+        extra: names().zip(extra).collect(),
+    };
+    let share = |share: &PartitionReport| QueueShare {
+        label: share.label.to_string(),
+        guaranteed_share: share.absolute_parts.0,
+        guaranteed: amounts(share.guaranteed),
+        maximum: amounts(share.ceiling),
+        used: amounts(share.used),
+        pending: amounts(share.pending),
+        containers: share.containers,
+        pending_containers: share.pending_containers,
+    };
+    let queue = |key| {
+        let report = core.queue_report(key);
+        let state = match report.state {
+            QueueState::Running => "RUNNING",
+            QueueState::Draining => "DRAINING",
+            QueueState::Stopped => "STOPPED",
+        };
+        Queue {
+            path: report.settings.path.clone(),
+            state: state.into(),
+            running_apps: report.running_apps,
+            pending_apps: report.pending_apps,
+            partitions: report.partitions.iter().map(share).collect(),
+        }
+    };
+    core.queue_keys().into_iter().map(queue).collect()
+}
+
+pub(crate) fn application(
+    core: &Core,
+    id: AppId,
+    viewer: &Identity,
+    now: Time,
+) -> Result<Application, Refusal> {
+    let app = core.app_for(viewer, Access::View, id)?;
     let attempt = |story: AttemptStory| Attempt {
         number: story.number,
         host: story.host.map(|host| host.to_string()),
@@ -136,7 +213,8 @@ pub(crate) fn application(core: &Core, id: AppId, now: Time) -> Result<Applicati
     Ok(Application {
         id: id.to_string(),
         name: app.submission.name.clone(),
-        user: app.submission.user.to_string(),
+        user: app.submission.owner.user.to_string(),
+        queue: app.submission.queue.clone(),
         state: reports::app_state(app.state()).as_str_name().into(),
         final_status: reports::final_status(app.final_status()).name().into(),
         waiting: core.waits(app, Detail::Full, now),
@@ -145,8 +223,11 @@ pub(crate) fn application(core: &Core, id: AppId, now: Time) -> Result<Applicati
     })
 }
 
-pub(crate) fn host(core: &Core, name: &str, now: Time) -> Result<Host, Refusal> {
+pub(crate) fn host(core: &Core, name: &str, viewer: &Identity, now: Time) -> Result<Host, Refusal> {
     let health = core.host_health(name, now)?;
+    // Errors come from applications' stderr, which ACLs protect.
+    let sees_all = !core.settings().acls_enabled || core.is_admin(viewer);
+    let may_read = |app| sees_all || core.app_for(viewer, Access::View, app).is_ok();
     let mut meaning = vec![match health.standing {
         Standing::Healthy => "It takes any work.",
         Standing::Suspect => "AMs go to other hosts if those have room.",
@@ -171,10 +252,11 @@ pub(crate) fn host(core: &Core, name: &str, now: Time) -> Result<Host, Refusal> 
         user: core.user_name(witness.user).into(),
         failures_here: witness.failures_here,
         failures_elsewhere: witness.failures_elsewhere,
+        excused_elsewhere: witness.excused_elsewhere,
         successes_elsewhere: witness.successes_elsewhere,
         points: witness.points,
         last_failure_ms: witness.last_failure.0,
-        error: witness.cause.to_string(),
+        error: if may_read(witness.app) { witness.cause.to_string() } else { String::new() },
     });
     let users = health.users.iter().map(|own| UserStanding {
         user: core.user_name(own.user).into(),
@@ -187,7 +269,11 @@ pub(crate) fn host(core: &Core, name: &str, now: Time) -> Result<Host, Refusal> 
         score: health.score,
         meaning: meaning.join(" "),
         evidence: evidence.collect(),
-        common_error: health.common_error.as_ref().map(|(error, _)| error.to_string()),
+        common_error: health
+            .common_error
+            .as_ref()
+            .filter(|_| sees_all)
+            .map(|(error, _)| error.to_string()),
         users: users.collect(),
         next: next(health.next, name, now),
         nodes: nodes(core, now, Some(name)),

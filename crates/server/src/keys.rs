@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use raddle_config::RmSettings;
 use raddle_core::Grant;
-use raddle_types::{AttemptId, NodeId, Time};
+use raddle_types::{AttemptId, ExtraResource, NodeId, Time};
 use raddle_wire::proto::{
     self, AmrmTokenIdentifier, ContainerTokenIdentifier, ContainerType, ExecutionType,
     LogAggregationContext, MasterKey, NmTokenIdentifier, Token,
@@ -85,6 +85,7 @@ pub struct Keys {
     live_attempts: RwLock<FxHashSet<AttemptId>>,
     clock: Clock,
     allocation_expiry: Duration,
+    extra_resources: Vec<ExtraResource>,
 }
 
 impl Keys {
@@ -96,6 +97,7 @@ impl Keys {
             live_attempts: RwLock::default(),
             clock,
             allocation_expiry: settings.core.allocation_expiry,
+            extra_resources: settings.core.extra_resources.clone(),
         }
     }
 
@@ -163,7 +165,7 @@ impl Keys {
             container_id: Some(grant.id.into()),
             nm_host_addr: Some(grant.node.to_string()),
             app_submitter: Some(holder.user.into()),
-            resource: Some(proto::Resource::from(grant.size).spelled_out()),
+            resource: Some(proto::Resource::spelled_out(grant.size, &self.extra_resources)),
             expiry_time_stamp: Some(expiry),
             master_key_id: Some(key_id),
             rm_identifier: Some(self.rm_identifier()),

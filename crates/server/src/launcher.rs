@@ -93,7 +93,7 @@ fn master_context(
     rm: &Rm,
     Launch { grant, context, submitted, .. }: &Launch,
 ) -> Result<Vec<u8>, Malformed> {
-    let mut credentials = credentials_of(context)?;
+    let (_, mut credentials) = read_context(context)?;
     credentials.add_token(rm.keys.master_token(grant.id.attempt));
     let additions = ContainerLaunchContext {
         tokens: Some(credentials.encode()),
@@ -109,8 +109,10 @@ fn master_context(
     Ok([&context[..], &additions.encode_to_vec()].concat())
 }
 
-pub fn credentials_of(context: &[u8]) -> Result<Credentials, Malformed> {
+/// Fails for a context that could never be launched.
+pub fn read_context(context: &[u8]) -> Result<(ContainerLaunchContext, Credentials), Malformed> {
     let context = ContainerLaunchContext::decode(context)
         .map_err(|error| Malformed(format!("the AM's launch context does not decode: {error}")))?;
-    Credentials::decode(context.tokens())
+    let credentials = Credentials::decode(context.tokens())?;
+    Ok((context, credentials))
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use raddle_config::{Address, RmAddresses, RmSettings, Source};
 use raddle_core::Core;
+use raddle_types::ExtraResource;
 use raddle_wire::{BindError, Listener};
 use tokio::task::JoinSet;
 
@@ -37,11 +38,17 @@ pub struct StartError {
 /// What the services share.
 struct Rm {
     settings: RmSettings,
-    /// For `rmadmin -refreshNodes`, which reads the files again.
+    /// For the refresh calls of `rmadmin`, which read the files again.
     source: Source,
     engine: Engine,
     keys: Keys,
     racks: Racks,
+}
+
+impl Rm {
+    fn extras(&self) -> &[ExtraResource] {
+        &self.settings.core.extra_resources
+    }
 }
 
 /// A running ResourceManager. Dropping it stops it.

@@ -5,18 +5,18 @@ use std::time::Duration;
 
 use raddle_config::RmSettings;
 use raddle_core::{
-    ANYWHERE, AskKey, AskRow, ContainerNews, FinalStatus, LogStatus, Signal, Submission,
-    Utilization, Vitals,
+    ANYWHERE, Acl, AskKey, AskRow, ContainerNews, FinalStatus, Identity, LogStatus, Signal,
+    Submission, Utilization, Vitals,
 };
-use raddle_types::{AppId, ExitStatus, Time, text};
+use raddle_types::{AppId, ExitStatus, ExtraResource, Time, text};
 use raddle_wire::proto::{
-    self, ApplicationSubmissionContext, ContainerState, ExecutionType, FinalApplicationStatus,
-    LogAggregationReport, LogAggregationStatus, NodeStatus, ResourceRequest,
-    SignalContainerCommand,
+    self, ApplicationAccessType, ApplicationSubmissionContext, ContainerState, ExecutionType,
+    FinalApplicationStatus, LogAggregationReport, LogAggregationStatus, NodeStatus,
+    ResourceRequest, SignalContainerCommand,
 };
 use raddle_wire::{Exception, Malformed, Message, RemoteError, required};
 
-use crate::launcher::credentials_of;
+use crate::launcher::read_context;
 
 /// Hadoop cuts an application's type to this many characters.
 const MAX_KIND: usize = 20;
@@ -29,7 +29,10 @@ pub fn clipped(text: &str) -> String {
     text::head(text, MAX_TEXT).into()
 }
 
-pub fn ask_row(request: ResourceRequest) -> Result<AskRow, RemoteError> {
+pub fn ask_row(
+    mut request: ResourceRequest,
+    extras: &[ExtraResource],
+) -> Result<AskRow, RemoteError> {
     let invalid = |fault: &str| {
         Exception::InvalidResourceRequest.with(format!("Invalid resource request: {fault}"))
     };
@@ -40,10 +43,12 @@ pub fn ask_row(request: ResourceRequest) -> Result<AskRow, RemoteError> {
             "raddle does not support opportunistic containers; ask for guaranteed ones",
         ));
     }
-    if let Some(extra) = request.capability.as_ref().and_then(proto::Resource::extra_resource) {
+    let size = request.capability.take().ok_or_else(|| invalid("it has no size"))?;
+    let (size, unknown) = size.read(extras).map_err(|Malformed(fault)| invalid(&fault))?;
+    if let Some(name) = unknown {
         return Err(invalid(&format!(
-            "raddle schedules only memory and vcores, not {}",
-            clipped(extra)
+            "the cluster has no resource type {}; see yarn.resource-types",
+            clipped(&name)
         )));
     }
     let place = request.resource_name();
@@ -57,7 +62,7 @@ pub fn ask_row(request: ResourceRequest) -> Result<AskRow, RemoteError> {
         },
         count: request.num_containers().try_into().unwrap_or(0),
         relax: request.relax_locality(),
-        size: required(request.capability).map_err(|Malformed(fault)| invalid(&fault))?,
+        size,
         label: request.node_label_expression,
         place: request.resource_name.unwrap_or_default(),
     })
@@ -65,27 +70,34 @@ pub fn ask_row(request: ResourceRequest) -> Result<AskRow, RemoteError> {
 
 pub fn submission(
     context: ApplicationSubmissionContext,
-    user: &str,
+    owner: &Identity,
     settings: &RmSettings,
 ) -> Result<Submission, RemoteError> {
     if context.reservation_id.is_some() {
         return Err(Exception::Yarn
             .with("raddle does not support reservations; submit without a reservation id"));
     }
-    credentials_of(context.am_container_spec())?;
+    let (launch, _) = read_context(context.am_container_spec())?;
+    let acl = |access| {
+        let given = launch.application_acls.iter().rfind(|entry| entry.access_type() == access);
+        given.map_or_else(Acl::default, |entry| Acl::parse(entry.acl()))
+    };
+    let extras = &settings.core.extra_resources;
     let positive = |amount: i64| u64::try_from(amount).ok().filter(|&amount| amount > 0);
     let property = |pair: &proto::StringStringMap| (clipped(pair.key()), clipped(pair.value()));
     Ok(Submission {
         id: required(context.application_id)?,
-        user: user.into(),
+        owner: owner.clone(),
+        viewers: acl(ApplicationAccessType::AppaccessViewApp),
+        modifiers: acl(ApplicationAccessType::AppaccessModifyApp),
         name: clipped(context.application_name()),
         kind: context.application_type().chars().take(MAX_KIND).collect(),
         queue: clipped(context.queue()),
         tags: tags(&context.application_tags, settings)?,
         properties: context.application_scheduling_properties.iter().map(property).collect(),
-        priority: context.priority.unwrap_or_default().priority(),
+        priority: context.priority.map(|priority| priority.priority()),
         label: context.node_label_expression.as_deref().map(clipped),
-        master: (!context.unmanaged_am()).then(|| master_rows(&context)).transpose()?,
+        master: (!context.unmanaged_am()).then(|| master_rows(&context, extras)).transpose()?,
         max_attempts: context.max_app_attempts().try_into().ok().filter(|&attempts| attempts > 0),
         failure_window: positive(context.attempt_failures_validity_interval())
             .map(Duration::from_millis),
@@ -101,16 +113,30 @@ pub fn submission(
 }
 
 /// Spark gives the AM's size as `resource`, MapReduce as requests.
-fn master_rows(context: &ApplicationSubmissionContext) -> Result<Vec<AskRow>, RemoteError> {
+fn master_rows(
+    context: &ApplicationSubmissionContext,
+    extras: &[ExtraResource],
+) -> Result<Vec<AskRow>, RemoteError> {
     if !context.am_container_resource_request.is_empty() {
-        return context.am_container_resource_request.iter().cloned().map(ask_row).collect();
+        return context
+            .am_container_resource_request
+            .iter()
+            .cloned()
+            .map(|request| ask_row(request, extras))
+            .collect();
     }
     let anywhere = |size| ResourceRequest {
         resource_name: Some(ANYWHERE.into()),
         capability: Some(size),
         ..ResourceRequest::default()
     };
-    context.resource.clone().map(anywhere).into_iter().map(ask_row).collect()
+    context
+        .resource
+        .clone()
+        .map(anywhere)
+        .into_iter()
+        .map(|request| ask_row(request, extras))
+        .collect()
 }
 
 fn tags(tags: &[String], settings: &RmSettings) -> Result<Vec<String>, RemoteError> {

@@ -8,5 +8,5 @@ mod time;
 
 pub use exit::ExitStatus;
 pub use ids::{AppId, AttemptId, ContainerId, NodeId, ParseIdError};
-pub use resource::Resource;
+pub use resource::{ExtraResource, MAX_EXTRA_RESOURCES, Resource, convert_units};
 pub use time::Time;

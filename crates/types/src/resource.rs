@@ -2,34 +2,62 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 
-/// An amount of memory and processors. Arithmetic saturates, since sizes come from outside.
+/// How many resource types a cluster can have besides memory and vcores.
+pub const MAX_EXTRA_RESOURCES: usize = 4;
+
+/// An amount of every resource. Arithmetic saturates, since sizes come from outside.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Resource {
     pub memory_mb: u64,
     pub vcores: u32,
+    /// GPUs and the like, in the order and units of the cluster's [`ExtraResource`] list.
+    pub extra: [u64; MAX_EXTRA_RESOURCES],
 }
 
 impl Resource {
     pub const ZERO: Self = Self::new(0, 0);
+    pub const UNLIMITED: Self =
+        Self { extra: [u64::MAX; MAX_EXTRA_RESOURCES], ..Self::new(u64::MAX, u32::MAX) };
 
     pub const fn new(memory_mb: u64, vcores: u32) -> Self {
-        Self { memory_mb, vcores }
+        Self { memory_mb, vcores, extra: [0; MAX_EXTRA_RESOURCES] }
+    }
+
+    /// Memory, vcores, then the extra resources.
+    pub fn amounts(self) -> [u64; 2 + MAX_EXTRA_RESOURCES] {
+        let [a, b, c, d] = self.extra;
+        [self.memory_mb, self.vcores.into(), a, b, c, d]
+    }
+
+    pub fn from_amounts([memory_mb, vcores, extra @ ..]: [u64; 2 + MAX_EXTRA_RESOURCES]) -> Self {
+        Self { memory_mb, vcores: vcores.try_into().unwrap_or(u32::MAX), extra }
+    }
+
+    /// Combines two amounts, resource by resource.
+    pub fn zip(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        let (ours, theirs) = (self.amounts(), other.amounts());
+        Self::from_amounts(std::array::from_fn(|at| combine(ours[at], theirs[at])))
     }
 
     pub fn fits_in(self, room: Self) -> bool {
-        self.memory_mb <= room.memory_mb && self.vcores <= room.vcores
+        self.amounts().iter().zip(room.amounts()).all(|(&amount, room)| amount <= room)
     }
 
     pub fn min_each(self, other: Self) -> Self {
-        Self::new(self.memory_mb.min(other.memory_mb), self.vcores.min(other.vcores))
+        self.zip(other, u64::min)
     }
 
     pub fn max_each(self, other: Self) -> Self {
-        Self::new(self.memory_mb.max(other.memory_mb), self.vcores.max(other.vcores))
+        self.zip(other, u64::max)
     }
 
     pub fn times(self, count: u32) -> Self {
-        Self::new(self.memory_mb.saturating_mul(count.into()), self.vcores.saturating_mul(count))
+        Self::from_amounts(self.amounts().map(|amount| amount.saturating_mul(count.into())))
+    }
+
+    /// Rounds to the nearest unit, so that 10% of 10,240 MB is 1,024 MB however 0.1 is stored.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self::from_amounts(self.amounts().map(|amount| (amount as f64 * factor).round() as u64))
     }
 }
 
@@ -37,10 +65,7 @@ impl Add for Resource {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self::new(
-            self.memory_mb.saturating_add(other.memory_mb),
-            self.vcores.saturating_add(other.vcores),
-        )
+        self.zip(other, u64::saturating_add)
     }
 }
 
@@ -48,10 +73,7 @@ impl Sub for Resource {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Self::new(
-            self.memory_mb.saturating_sub(other.memory_mb),
-            self.vcores.saturating_sub(other.vcores),
-        )
+        self.zip(other, u64::saturating_sub)
     }
 }
 
@@ -73,9 +95,47 @@ impl Sum for Resource {
     }
 }
 
+/// Memory and vcores only, since the extra resources' names are the cluster's.
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let memory = crate::text::memory(self.memory_mb);
         write!(f, "{memory} and {}", crate::text::count(self.vcores, "vcore"))
+    }
+}
+
+/// A resource type that the operator has declared, such as `yarn.io/gpu`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExtraResource {
+    pub name: String,
+    /// One of Hadoop's unit prefixes, or empty.
+    pub unit: String,
+}
+
+/// Restates an amount in another of Hadoop's units, rounding down. `None` for an unknown unit.
+pub fn convert_units(amount: u64, from: &str, to: &str) -> Option<u64> {
+    let picos = |unit: &str| {
+        let decimal =
+            ["p", "n", "u", "m", "", "k", "M", "G", "T", "P"].iter().position(|&u| u == unit);
+        let binary = || ["Ki", "Mi", "Gi", "Ti", "Pi"].iter().position(|&u| u == unit);
+        (decimal.map(|at| 1000_u128.pow(at as u32)))
+            .or_else(|| binary().map(|at| 1000_u128.pow(4) << (10 * (at + 1))))
+    };
+    Some(
+        (u128::from(amount).saturating_mul(picos(from)?) / picos(to)?)
+            .try_into()
+            .unwrap_or(u64::MAX),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn binary_and_decimal_units_differ() {
+        assert_eq!(convert_units(100, "Gi", "Mi"), Some(102_400));
+        assert_eq!(convert_units(100, "G", "Mi"), Some(95_367));
+        assert_eq!(convert_units(1500, "m", ""), Some(1));
+        assert_eq!(convert_units(1, "GB", "Mi"), None);
     }
 }

@@ -11,6 +11,21 @@ pub fn count(number: impl Display, noun: &str) -> String {
     format!("{number} {noun}{plural}")
 }
 
+/// "a", "a and b", "a, b and c".
+pub fn in_words(mut items: Vec<String>) -> String {
+    match (items.pop(), items.is_empty()) {
+        (Some(last), false) => format!("{} and {last}", items.join(", ")),
+        (last, _) => last.unwrap_or_default(),
+    }
+}
+
+/// "a, b, c and 4 more".
+pub fn some_of(items: impl ExactSizeIterator<Item = impl ToString>, limit: usize) -> String {
+    let more = items.len().saturating_sub(limit);
+    let named = items.take(limit).map(|item| item.to_string());
+    in_words(named.chain((more > 0).then(|| format!("{more} more"))).collect())
+}
+
 /// "512 MB", "2 GB", "1.5 GB".
 pub fn memory(mb: u64) -> String {
     match mb {

@@ -1,6 +1,6 @@
 //! Between messages, where every field may be absent, and the ids and quantities used inside.
 
-use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Resource};
+use raddle_types::{AppId, AttemptId, ContainerId, ExtraResource, NodeId, Resource, convert_units};
 
 use crate::proto;
 
@@ -92,7 +92,7 @@ impl From<Resource> for proto::Resource {
     }
 }
 
-/// Leaves extra resources out; see [`proto::Resource::extra_resource`].
+/// Leaves extra resources out; see [`proto::Resource::read`].
 impl TryFrom<proto::Resource> for Resource {
     type Error = Malformed;
 
@@ -106,35 +106,63 @@ impl TryFrom<proto::Resource> for Resource {
 }
 
 impl proto::Resource {
-    /// The name of a resource other than memory and vcores of which some amount is given.
-    pub fn extra_resource(&self) -> Option<&str> {
-        let entries = self.resource_value_map.iter().filter(|entry| entry.value() != 0);
-        entries.map(|entry| entry.key.as_str()).find(|&key| key != MEMORY && key != VCORES)
-    }
-
-    /// Adds the map entries that Java writes beside the plain fields.
-    pub fn spelled_out(mut self) -> Self {
-        let values = [self.memory(), self.virtual_cores().into()];
-        let entry = |(kind, value): (proto::ResourceTypeInfo, i64)| proto::ResourceInformation {
+    /// With the map entries that Java writes: memory and vcores again, then the extra resources.
+    pub fn spelled_out(resource: Resource, extras: &[ExtraResource]) -> Self {
+        let entry = |(kind, value): (proto::ResourceTypeInfo, u64)| proto::ResourceInformation {
             key: kind.name,
-            value: Some(value),
+            value: Some(value.try_into().unwrap_or(i64::MAX)),
             units: kind.units,
             r#type: kind.r#type,
         };
-        self.resource_value_map =
-            proto::ResourceTypeInfo::standard().into_iter().zip(values).map(entry).collect();
-        self
+        let entries = proto::ResourceTypeInfo::all(extras).into_iter().zip(resource.amounts());
+        Self { resource_value_map: entries.map(entry).collect(), ..resource.into() }
+    }
+
+    /// With map entries only if the cluster has extra resources.
+    pub fn write(resource: Resource, extras: &[ExtraResource]) -> Self {
+        if extras.is_empty() { resource.into() } else { Self::spelled_out(resource, extras) }
+    }
+
+    /// The amounts, and the name of any resource that is given and is not among `extras`.
+    pub fn read(
+        mut self,
+        extras: &[ExtraResource],
+    ) -> Result<(Resource, Option<String>), Malformed> {
+        let entries = std::mem::take(&mut self.resource_value_map);
+        let (mut resource, mut unknown) = (Resource::try_from(self)?, None);
+        for entry in entries
+            .into_iter()
+            .filter(|entry| entry.value() != 0 && ![MEMORY, VCORES].contains(&&*entry.key))
+        {
+            let Some((extra, amount)) =
+                extras.iter().zip(&mut resource.extra).find(|(extra, _)| extra.name == entry.key)
+            else {
+                unknown = Some(entry.key);
+                continue;
+            };
+            *amount = (entry.value().try_into().ok())
+                .and_then(|value| convert_units(value, entry.units(), &extra.unit))
+                .ok_or_else(|| {
+                    Malformed(format!(
+                        "its amount of {} is negative or has an unknown unit",
+                        extra.name
+                    ))
+                })?;
+        }
+        Ok((resource, unknown))
     }
 }
 
 impl proto::ResourceTypeInfo {
-    /// Memory and vcores, in that order.
-    pub fn standard() -> [Self; 2] {
-        [(MEMORY, "Mi"), (VCORES, "")].map(|(name, units)| Self {
+    /// Memory, vcores, then the extra resources.
+    pub fn all(extras: &[ExtraResource]) -> Vec<Self> {
+        let extras = extras.iter().map(|extra| (&*extra.name, &*extra.unit));
+        let info = |(name, units): (&str, &str)| Self {
             name: name.into(),
             units: Some(units.into()),
             r#type: Some(proto::ResourceTypes::Countable.into()),
-        })
+        };
+        [(MEMORY, "Mi"), (VCORES, "")].into_iter().chain(extras).map(info).collect()
     }
 }
 

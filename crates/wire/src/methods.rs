@@ -55,6 +55,8 @@ methods! {
     "getApplications": GetApplicationsRequest => GetApplicationsResponse;
     "forceKillApplication": KillApplicationRequest => KillApplicationResponse;
     "failApplicationAttempt": FailApplicationAttemptRequest => FailApplicationAttemptResponse;
+    "moveApplicationAcrossQueues":
+        MoveApplicationAcrossQueuesRequest => MoveApplicationAcrossQueuesResponse;
     "updateApplicationPriority":
         UpdateApplicationPriorityRequest => UpdateApplicationPriorityResponse;
     "updateApplicationTimeouts":
@@ -93,6 +95,8 @@ methods! {
     "unRegisterNodeManager": UnRegisterNodeManagerRequest => UnRegisterNodeManagerResponse;
 
     // Protocol::Admin
+    "refreshQueues": RefreshQueuesRequest => RefreshQueuesResponse;
+    "refreshAdminAcls": RefreshAdminAclsRequest => RefreshAdminAclsResponse;
     "refreshNodes": RefreshNodesRequest => RefreshNodesResponse;
     "checkForDecommissioningNodes":
         CheckForDecommissioningNodesRequest => CheckForDecommissioningNodesResponse;
@@ -103,6 +107,7 @@ methods! {
     "replaceLabelsOnNodes": ReplaceLabelsOnNodeRequest => ReplaceLabelsOnNodeResponse;
 
     // Protocol::Operator
+    "listQueues": ListQueuesRequest => JsonResponse;
     "listNodes": ListNodesRequest => JsonResponse;
     "explain": ExplainRequest => JsonResponse;
     "overrideHost": OverrideHostRequest => JsonResponse;

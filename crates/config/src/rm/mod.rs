@@ -1,6 +1,8 @@
 //! The ResourceManager's settings.
 
+mod capacities;
 mod nodes;
+mod queues;
 mod scheduling;
 #[cfg(test)]
 mod tests;
@@ -9,7 +11,7 @@ mod unsupported;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use raddle_core::{HostRules, Settings};
+use raddle_core::{Acl, HostRules, Settings};
 
 pub use self::nodes::{HostFiles, Topology};
 use crate::reader::split_list;
@@ -31,7 +33,8 @@ pub struct RmSettings {
     pub container_key_interval: Duration,
     pub node_key_interval: Duration,
     pub master_key_interval: Duration,
-    pub admins: Acl,
+    /// Users whose groups are not looked up in the operating system.
+    pub static_groups: BTreeMap<String, Vec<String>>,
     /// Whom each proxy user may act for.
     pub proxy_users: BTreeMap<String, Acl>,
     /// Hadoop's standalone proxy server, for tracking URLs.
@@ -60,9 +63,7 @@ impl RmSettings {
             container_key_interval: key_interval(reader, "container-tokens", node_expiry),
             node_key_interval: key_interval(reader, "nm-tokens", node_expiry),
             master_key_interval: key_interval(reader, "am-rm-tokens", master_expiry),
-            admins: reader
-                .untrimmed("yarn.admin.acl")
-                .map_or(Acl::everyone(), |acl| Acl::parse(&acl)),
+            static_groups: static_groups(reader),
             proxy_users: proxy_users(reader),
             web_proxy: reader.address("yarn.web-proxy.address", 9099),
             hadoop_version: reader.string("raddle.hadoop-version").unwrap_or("3.4.2".into()),
@@ -71,7 +72,7 @@ impl RmSettings {
                 .int_in(&key("application.max-tag.length"), 0..=10_000)
                 .unwrap_or(100),
         };
-        unsupported::report(reader);
+        unsupported::report(reader, &settings.core);
         settings
     }
 }
@@ -105,28 +106,17 @@ fn key_interval(reader: &mut Reader<'_>, kind: &str, expiry: Duration) -> Durati
     interval
 }
 
-/// Hadoop's access list: users, a space, then groups. `*` is everyone.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Acl {
-    pub users: Vec<String>,
-    pub groups: Vec<String>,
-}
-
-impl Acl {
-    fn everyone() -> Self {
-        Self::parse("*")
-    }
-
-    fn parse(text: &str) -> Self {
-        let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
-        Self { users: split_list(users), groups: split_list(groups) }
-    }
-
-    /// Whether it admits the user whatever their groups.
-    pub fn names(&self, user: &str) -> bool {
-        self.users.iter().any(|name| name == user || name == "*")
-            || self.groups.iter().any(|group| group == "*")
-    }
+/// `ada=ops,etl;bo=;`
+fn static_groups(reader: &mut Reader<'_>) -> BTreeMap<String, Vec<String>> {
+    let parse = |text: &str| {
+        let entries = text.split(';').map(str::trim).filter(|entry| !entry.is_empty());
+        let entry = |entry: &str| {
+            entry.split_once('=').map(|(user, groups)| (user.trim().into(), split_list(groups)))
+        };
+        entries.map(entry).collect()
+    };
+    let key = "hadoop.user.group.static.mapping.overrides";
+    reader.parsed(key, "entries such as ada=ops,etl;bo=", parse).unwrap_or_default()
 }
 
 fn proxy_users(reader: &mut Reader<'_>) -> BTreeMap<String, Acl> {

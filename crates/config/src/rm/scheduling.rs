@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use raddle_core::health::HealthSettings;
-use raddle_core::{Avoidance, HealthMode, Settings, Sizes};
-use raddle_types::Resource;
+use raddle_core::{Acl, Avoidance, HealthMode, Label, Settings, Sizes};
+use raddle_types::{ExtraResource, MAX_EXTRA_RESOURCES, Resource, convert_units};
 
-use super::{heartbeat_interval, key, positive_millis};
-use crate::Reader;
+use super::{heartbeat_interval, key, positive_millis, queues};
+use crate::{Reader, login_name};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MOST: u32 = i32::MAX as u32;
@@ -18,8 +18,19 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
     let max_attempts = max_attempts.unwrap_or(default.default_max_attempts);
     let log_timeout =
         reader.millis("yarn.log-aggregation-status.time-out.ms").filter(|t| !t.is_zero());
+    let extra_resources = extra_resources(reader);
+    let mut admins =
+        reader.untrimmed("yarn.admin.acl").map_or(default.admins, |acl| Acl::parse(&acl));
+    // As in Hadoop, the user that the ResourceManager runs as is always an admin.
+    admins.users.push(login_name());
+    let (host_wait, rack_wait) = locality_waits(reader);
+    let labels_enabled = reader.bool("yarn.node-labels.enabled", default.labels_enabled);
     Settings {
-        sizes: sizes(reader, default.sizes),
+        sizes: sizes(reader, default.sizes, &extra_resources),
+        queues: queues::read(reader, &extra_resources),
+        extra_resources,
+        acls_enabled: reader.bool("yarn.acl.enable", default.acls_enabled),
+        admins,
         node_expiry: positive_millis(reader, "yarn.nm.liveness-monitor.expiry-interval-ms")
             .unwrap_or(default.node_expiry),
         master_expiry: reader
@@ -37,17 +48,27 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
         max_priority: reader
             .int_in("yarn.cluster.max-application-priority", 0..=i32::MAX)
             .unwrap_or(default.max_priority),
-        max_live_apps: for_the_queue(reader, "maximum-applications", |reader, key| {
-            reader.int_in(key, -1..=i32::MAX).and_then(|limit| limit.try_into().ok())
-        })
-        .unwrap_or(default.max_live_apps),
         max_finished_apps: reader
             .int_in(&key("max-completed-applications"), 0..=MOST as usize)
             .unwrap_or(default.max_finished_apps),
-        master_share: for_the_queue(reader, "maximum-am-resource-percent", share)
-            .unwrap_or(default.master_share),
-        locality_wait: locality_wait(reader),
-        labels_enabled: reader.bool("yarn.node-labels.enabled", default.labels_enabled),
+        host_wait,
+        rack_wait,
+        labels_enabled,
+        labels: labels(reader, labels_enabled),
+        master_label: reader.string("yarn.node-labels.am.default-node-label-expression"),
+        nodes_report_labels: reader
+            .parsed("yarn.node-labels.configuration-type", "centralized or distributed", |kind| {
+                match &*kind.to_lowercase() {
+                    "centralized" => Some(false),
+                    "distributed" => Some(true),
+                    _ => None,
+                }
+            })
+            .unwrap_or(default.nodes_report_labels),
+        strict_asks_follow_hosts: reader
+            .bool("raddle.asks.strict-follows-host", default.strict_asks_follow_hosts),
+        refuse_impossible_asks: reader
+            .bool("raddle.asks.refuse-impossible", default.refuse_impossible_asks),
         log_aggregation_timeout: (reader.bool("yarn.log-aggregation-enable", false))
             .then(|| log_timeout.unwrap_or(600 * SECOND)),
         avoidance: Avoidance {
@@ -75,7 +96,7 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
     }
 }
 
-fn share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
+pub(super) fn share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
     let share = reader.float(key)?;
     if !(0.0..=1.0).contains(&share) {
         reader.error(key, format!("{share} is not a share; use a number from 0 to 1"));
@@ -84,26 +105,77 @@ fn share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
     Some(share)
 }
 
-/// The queue's own key wins over the one for all queues.
-fn for_the_queue<T>(
-    reader: &mut Reader<'_>,
-    name: &str,
-    read: impl Fn(&mut Reader<'_>, &str) -> Option<T>,
-) -> Option<T> {
-    let [own, shared] = ["root.default.", ""]
-        .map(|queue| read(reader, &format!("yarn.scheduler.capacity.{queue}{name}")));
-    own.or(shared)
+fn extra_resources(reader: &mut Reader<'_>) -> Vec<ExtraResource> {
+    const KEY: &str = "yarn.resource-types";
+    let mut names = reader.list(KEY).unwrap_or_default();
+    names.retain(|name| !["memory", "memory-mb", "vcores"].contains(&&**name));
+    names.sort();
+    names.dedup();
+    if names.len() > MAX_EXTRA_RESOURCES {
+        reader.error(
+            KEY,
+            format!(
+                "raddle schedules at most {MAX_EXTRA_RESOURCES} extra resource types; list fewer"
+            ),
+        );
+        names.truncate(MAX_EXTRA_RESOURCES);
+    }
+    let with_unit = |name: String| {
+        let known = |unit: &str| convert_units(1, unit, unit).map(|_| unit.to_owned());
+        let unit = reader.parsed(
+            &format!("{KEY}.{name}.units"),
+            "a unit such as k, M, G, Ki, Mi or Gi",
+            known,
+        );
+        ExtraResource { name, unit: unit.unwrap_or_default() }
+    };
+    names.into_iter().map(with_unit).collect()
 }
 
-fn sizes(reader: &mut Reader<'_>, default: Sizes) -> Sizes {
-    let mut bound = |name: &str, default: Resource| {
-        let key = |unit| format!("yarn.scheduler.{name}-allocation-{unit}");
-        Resource::new(
-            reader.int_in(&key("mb"), 1..=MOST.into()).unwrap_or(default.memory_mb),
-            reader.int_in(&key("vcores"), 1..=MOST).unwrap_or(default.vcores),
-        )
+/// `gpu,spare(exclusive=false)`, as `rmadmin -addToClusterNodeLabels` takes them.
+fn labels(reader: &mut Reader<'_>, enabled: bool) -> Vec<Label> {
+    const KEY: &str = "raddle.node-labels";
+    let label = |item: String| {
+        let item = item.replace(' ', "");
+        let (name, exclusive) = match item.strip_suffix("(exclusive=false)") {
+            Some(name) => (name, false),
+            None => (item.strip_suffix("(exclusive=true)").unwrap_or(&item), true),
+        };
+        Label::check_name(name).map(|()| Label { name: name.into(), exclusive })
     };
-    let (minimum, maximum) = (bound("minimum", default.minimum), bound("maximum", default.maximum));
+    match reader.list(KEY).unwrap_or_default().into_iter().map(label).collect::<Result<Vec<_>, _>>()
+    {
+        Ok(labels) if enabled || labels.is_empty() => return labels,
+        Ok(_) => reader.error(KEY, "names labels, but they are off; set yarn.node-labels.enabled"),
+        Err(fault) => reader.error(KEY, fault),
+    }
+    Vec::new()
+}
+
+fn sizes(reader: &mut Reader<'_>, default: Sizes, extras: &[ExtraResource]) -> Sizes {
+    let mut bound = |name: &str, default: Resource| {
+        let mut amount = |kind: &str, unit: &str| {
+            let keys = [
+                format!("yarn.resource-types.{kind}.{name}-allocation"),
+                format!("yarn.scheduler.{name}-allocation-{unit}"),
+            ];
+            let [newer, older] = keys.map(|key| reader.int_in(&key, 1..=MOST));
+            newer.or(older)
+        };
+        let memory_mb = amount("memory-mb", "mb").map_or(default.memory_mb, u64::from);
+        Resource {
+            memory_mb,
+            vcores: amount("vcores", "vcores").unwrap_or(default.vcores),
+            ..default
+        }
+    };
+    let (minimum, mut maximum) =
+        (bound("minimum", default.minimum), bound("maximum", default.maximum));
+    for (ExtraResource { name, .. }, most) in extras.iter().zip(&mut maximum.extra) {
+        *most = reader
+            .int_in(&format!("yarn.resource-types.{name}.maximum-allocation"), 0..=u64::MAX)
+            .unwrap_or(*most);
+    }
     if !minimum.fits_in(maximum) {
         let unit = if minimum.memory_mb > maximum.memory_mb { "mb" } else { "vcores" };
         let message = format!(
@@ -121,15 +193,27 @@ fn sizes(reader: &mut Reader<'_>, default: Sizes) -> Sizes {
             _ => None,
         },
     );
-    Sizes { minimum, maximum, count_vcores: count_vcores.unwrap_or(default.count_vcores) }
+    let count_vcores = count_vcores.unwrap_or(default.count_vcores);
+    if !extras.is_empty() && !count_vcores {
+        let message = "only memory is counted, so these would not be; set \
+                       yarn.scheduler.capacity.resource-calculator to DominantResourceCalculator";
+        reader.error("yarn.resource-types", message);
+    }
+    Sizes { minimum, maximum, count_vcores }
 }
 
 /// Hadoop counts missed node heartbeats, up to the number of nodes: at most one interval.
-fn locality_wait(reader: &mut Reader<'_>) -> Duration {
-    match reader.int("yarn.scheduler.capacity.node-locality-delay") {
-        Some(..=0) => Duration::ZERO,
-        _ => heartbeat_interval(reader),
-    }
+fn locality_waits(reader: &mut Reader<'_>) -> (Duration, Duration) {
+    let interval = heartbeat_interval(reader);
+    let [node, rack] = ["node-locality-delay", "rack-locality-additional-delay"]
+        .map(|name| reader.int(&queues::key("", name)));
+    let for_hosts = node.is_none_or(|offers| offers > 0);
+    let for_racks = rack.filter(|&offers| offers >= 0).map_or(for_hosts, |offers| offers > 0);
+    let mut wait = |name: &str, waits: bool| {
+        let own = reader.duration(&format!("raddle.locality.{name}-wait"), SECOND);
+        own.unwrap_or(interval * waits.into()).min(86_400 * SECOND)
+    };
+    (wait("host", for_hosts), wait("rack", for_racks))
 }
 
 fn health(reader: &mut Reader<'_>, default: HealthSettings) -> HealthSettings {

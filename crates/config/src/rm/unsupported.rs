@@ -1,14 +1,15 @@
 //! Names every setting that a ResourceManager would act on and raddle does not. One whose loss
 //! would weaken security or quotas is an error; the rest are warnings.
 
+use raddle_core::Settings;
+
+use super::queues::PREFIX as QUEUES;
 use crate::Reader;
 
-const QUEUES: &str = "yarn.scheduler.capacity.";
 const KEEP_STOCK: &str = "remove it, or keep Hadoop's ResourceManager for this cluster";
 
 /// Keys that may be set only to the value that describes what raddle does.
-const FIXED: [(&str, &str, &str); 8] = [
-    ("yarn.acl.enable", "false", "application and queue ACLs"),
+const FIXED: [(&str, &str, &str); 14] = [
     ("hadoop.security.authorization", "false", "service-level authorization"),
     ("hadoop.rpc.protection", "authentication", "signed or encrypted RPC"),
     (
@@ -17,66 +18,85 @@ const FIXED: [(&str, &str, &str); 8] = [
         "other token signatures",
     ),
     (
-        "yarn.resourcemanager.ha.enabled",
-        "false",
-        "failover, and would run beside another active ResourceManager",
+        "yarn.authorization-provider",
+        "org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer",
+        "Java plug-ins",
     ),
     ("yarn.federation.enabled", "false", "federation"),
-    ("yarn.node-labels.configuration-type", "centralized", "labels set other than by rmadmin"),
+    ("yarn.node-labels.exclusive-enforced-partitions", "", "enforced partitions"),
+    (
+        "yarn.resourcemanager.ha.enabled",
+        "false",
+        "failover, and could end up active beside another ResourceManager",
+    ),
     (
         "yarn.resourcemanager.scheduler.class",
         "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler",
-        "other schedulers",
+        "other schedulers (Hadoop's fs2cs tool converts Fair Scheduler queues)",
+    ),
+    ("yarn.resourcemanager.application-tag-based-placement.enable", "false", "placing by tag"),
+    ("yarn.scheduler.capacity.mapping-rule-format", "legacy", "JSON mapping rules"),
+    ("yarn.scheduler.capacity.queue-mappings.app-name", "", "mapping by application name"),
+    (
+        "yarn.scheduler.configuration.store.class",
+        "file",
+        "queues kept outside capacity-scheduler.xml, which may be stale",
+    ),
+    ("yarn.scheduler.queue-placement-rules", "user-group", "other placement rules"),
+    (
+        "yarn.webapp.filter-entity-list-by-user",
+        "false",
+        "hiding other users' applications from lists",
     ),
 ];
 
 /// Features that are simply absent when their switch is on.
-const ABSENT: [(&str, &str); 4] = [
+const ABSENT: [(&str, &str); 3] = [
     (
         "yarn.resourcemanager.recovery.enabled",
         "raddle keeps no state, so restarting it ends running jobs; drain the cluster first",
     ),
     (
         "yarn.resourcemanager.scheduler.monitor.enable",
-        "raddle does not preempt containers; remove the key",
+        "raddle does not support preemption, so a queue gets its share back only as containers end; remove the key",
     ),
     (
         "yarn.system-metrics-publisher.enabled",
         "raddle publishes nothing to the timeline server; remove the key",
     ),
-    (
-        "yarn.node-labels.enabled",
-        "labels are kept in memory only; set them with `yarn rmadmin` after each start",
-    ),
 ];
 
-/// Capacity scheduler keys with the values under which they restrict nothing in a single queue.
-const NEUTRAL: [(&str, &[&str]); 18] = [
-    ("root.queues", &["default"]),
-    ("root.capacity", &["100"]),
-    ("root.maximum-capacity", &["100", "-1"]),
-    ("root.default.capacity", &["100"]),
-    ("root.default.maximum-capacity", &["100", "-1"]),
-    ("root.default.minimum-user-limit-percent", &["100"]),
-    ("root.default.state", &["running"]),
-    ("root.default.ordering-policy", &["fifo"]),
-    ("root.accessible-node-labels", &["*"]),
-    ("root.default.accessible-node-labels", &["*"]),
-    ("root.default.acl_application_max_priority", &["*"]),
-    ("root.default.maximum-application-lifetime", &["-1", "0"]),
-    ("root.default.default-application-lifetime", &["-1", "0"]),
-    ("queue-mappings-override.enable", &["true", "false"]),
-    ("workflow-priority-mappings-override.enable", &["true", "false"]),
-    ("application.fail-fast", &["true", "false"]),
-    ("rack-locality-additional-delay", &["-1"]),
-    ("per-node-heartbeat.maximum-offswitch-assignments", &["1"]),
+/// Endings of Capacity Scheduler keys, with the value under which each asks for nothing.
+const NEUTRAL: [(&str, &str); 9] = [
+    (".acl_application_max_priority", "*"),
+    (".application.fail-fast", "false"),
+    (".auto-create-child-queue.enabled", "false"),
+    (".auto-queue-creation-v2.enabled", "false"),
+    (".disable_preemption", "true"),
+    (".legacy-queue-mode.enabled", "true"),
+    (".maximum-offswitch-assignments", "1"),
+    (".reservable", "false"),
+    (".workflow-priority-mappings-override.enable", "false"),
 ];
 
-/// Keys under our prefixes that are other programs' business.
+const OURS: [&str; 10] = [
+    "hadoop.security.group.mapping",
+    "yarn.am.",
+    "yarn.app.attempt.",
+    "yarn.nm.",
+    "yarn.node-attribute.",
+    "yarn.node-labels.",
+    "yarn.resource-types.",
+    "yarn.resourcemanager.",
+    "yarn.rm.",
+    "yarn.scheduler.",
+];
+
+/// Keys among ours that are other programs' business.
 const FOR_OTHERS: [&str; 3] =
     ["yarn.resourcemanager.connect.", "yarn.resourcemanager.ha.rm-ids", "yarn.scheduler.fair."];
 
-pub(super) fn report(reader: &mut Reader<'_>) {
+pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings) {
     for (key, only, feature) in FIXED {
         if let Some(value) = reader.string(key).filter(|value| !value.eq_ignore_ascii_case(only)) {
             reader.error(
@@ -90,73 +110,76 @@ pub(super) fn report(reader: &mut Reader<'_>) {
             reader.warn(key, consequence);
         }
     }
-    for key in ["yarn.resource-types", "yarn.authorization-provider"] {
-        if reader.string(key).is_some() {
-            reader.error(key, format!("raddle could not enforce this; {KEEP_STOCK}"));
-        }
+    if settings.labels_enabled && !settings.nodes_report_labels {
+        let message = "raddle does not read or write Hadoop's label store; after each start, label the nodes with `yarn rmadmin`";
+        reader.warn("yarn.node-labels.enabled", message);
     }
-    report_queues(reader);
 
-    for key in reader.unread("raddle.") {
-        reader.warn(
-            key,
-            "is not one of raddle's keys; check its spelling against the configuration page",
-        );
-    }
-    let prefixes = [
-        "yarn.resourcemanager.",
-        "yarn.scheduler.",
-        "yarn.node-labels.",
-        "yarn.node-attribute.",
-        "yarn.resource-types.",
-        "yarn.am.",
-        "yarn.nm.",
-        "yarn.rm.",
-        "yarn.app.attempt.",
-        "hadoop.security.group.mapping",
-        "hadoop.user.group.static.mapping",
-    ];
-    for key in prefixes.into_iter().flat_map(|prefix| reader.unread(prefix)).collect::<Vec<_>>() {
-        if !FOR_OTHERS.iter().any(|prefix| key.starts_with(prefix)) {
+    let known: Vec<String> = reader.known_keys().map(Into::into).collect();
+    for key in reader.unread("") {
+        let value = reader.configuration().get(key).ok().flatten().unwrap_or_default();
+        let is_neutral = |&(ending, neutral): &(&str, &str)| {
+            key.ends_with(ending) && value.trim().eq_ignore_ascii_case(neutral)
+        };
+        if NEUTRAL.iter().any(is_neutral) || FOR_OTHERS.iter().any(|prefix| key.starts_with(prefix))
+        {
+            continue;
+        }
+        if let Some(feature) = lost_quota(key, settings) {
+            reader.error(key, format!("raddle has no support for {feature}; {KEEP_STOCK}"));
+        } else if let Some(meant) = nearest(key, &known) {
+            reader.warn(
+                key,
+                format!("is not a known key, so it has no effect; did you mean {meant}?"),
+            );
+        } else if let Some(path) = undeclared_queue(key, &known, settings) {
+            reader.warn(key, format!("has no effect, since there is no queue {path}; list it in its parent's queues key"));
+        } else if key.starts_with("raddle.") {
+            reader.warn(key, "is not one of raddle's keys; see the configuration page");
+        } else if OURS.iter().any(|prefix| key.starts_with(prefix)) {
             reader.warn(key, "has no effect on raddle; remove it unless another daemon needs it");
         }
     }
 }
 
-fn report_queues(reader: &mut Reader<'_>) {
-    let mut refused = Vec::new();
-    for key in reader.unread(QUEUES) {
-        let name = &key[QUEUES.len()..];
-        let limits =
-            name.starts_with("root.") || name.contains("mapping") || name.contains("max-parallel");
-        match reader.string(key) {
-            Some(value) if is_neutral(name, &value) => {}
-            Some(_) if limits => refused.push(key),
-            Some(_) => reader.warn(key, "has no effect on raddle; remove it"),
-            None => {}
-        }
-    }
-    // With more queues, each of their keys would only repeat the same news.
-    let tree = refused.iter().find(|key| key.ends_with(".root.queues")).copied();
-    for key in tree.map_or(refused, |key| vec![key]) {
-        let message = "raddle has one queue, root.default, and would not enforce this";
-        reader.error(key, format!("{message}; {KEEP_STOCK}"));
+fn lost_quota(key: &str, settings: &Settings) -> Option<&'static str> {
+    let name = key.strip_prefix(QUEUES)?;
+    if name.ends_with(".auto-create-child-queue.enabled")
+        || name.ends_with(".auto-queue-creation-v2.enabled")
+    {
+        Some("queues that create themselves")
+    } else if name.contains(".user-settings.") {
+        Some("weights for users")
+    } else {
+        (name.ends_with(".acl_application_max_priority") && settings.acls_enabled)
+            .then_some("ACLs on priorities")
     }
 }
 
-fn is_neutral(name: &str, value: &str) -> bool {
-    let number = value.trim_end_matches(['f', 'F']).parse::<f64>().ok();
-    let same = |neutral: &&str| {
-        neutral.eq_ignore_ascii_case(value) || (number.is_some() && neutral.parse().ok() == number)
+/// The known key that a slip of the finger could have turned into this one.
+fn nearest<'a>(key: &str, known: &'a [String]) -> Option<&'a str> {
+    const SLIPS: usize = 2;
+    // Comparing only the part that differs keeps thousands of queue keys quick.
+    let distance = |other: &str| {
+        let shared = key
+            .chars()
+            .zip(other.chars())
+            .take_while(|(a, b)| a == b)
+            .map(|(a, _)| a.len_utf8())
+            .sum();
+        strsim::osa_distance(&key[shared..].to_lowercase(), &other[shared..].to_lowercase())
     };
-    let leaf = name.rsplit('.').next().unwrap_or_default();
-    match leaf {
-        // Hadoop too ignores these unless yarn.acl.enable is on, and that is refused.
-        "acl_submit_applications" | "acl_administer_queue" => true,
-        "user-limit-factor" => number.is_some_and(|factor| factor >= 1.0 || factor == -1.0),
-        "capacity" | "maximum-capacity" if name.contains(".accessible-node-labels.") => {
-            number == Some(100.0)
-        }
-        _ => NEUTRAL.iter().any(|(key, values)| *key == name && values.iter().any(same)),
-    }
+    let close = known.iter().filter(|other| other.len().abs_diff(key.len()) <= SLIPS);
+    let (distance, other) = close.map(|other| (distance(other), other)).min()?;
+    // A NodeManager's key can be two letters from ours without being a slip.
+    (distance <= SLIPS && !key.starts_with("yarn.nodemanager.")).then_some(other)
+}
+
+/// The path in a key that would be a queue's setting, if there were such a queue.
+fn undeclared_queue<'a>(key: &'a str, known: &[String], settings: &Settings) -> Option<&'a str> {
+    let (path, name) =
+        key.strip_prefix(QUEUES).filter(|rest| rest.starts_with("root."))?.rsplit_once('.')?;
+    let is_setting = known.contains(&format!("{QUEUES}root.{name}"));
+    let path = path.split(".accessible-node-labels.").next()?;
+    (is_setting && !settings.queues.queues.iter().any(|queue| queue.path == path)).then_some(path)
 }

@@ -5,7 +5,6 @@ pub mod logs;
 pub mod submission;
 pub mod trouble;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -18,9 +17,8 @@ use self::submission::Submission;
 use self::trouble::Troubles;
 use crate::container::Completion;
 use crate::handlers::master::Allocation;
-use crate::keys::{NodeKey, PartitionKey, UserKey};
+use crate::keys::{NodeKey, PartitionKey, QueueKey, UserKey};
 use crate::schedule::asks::{Ask, AskKey, AskRow};
-use crate::schedule::lines::{Ticket, Turn};
 use crate::settings::Avoidance;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +52,8 @@ pub struct App {
     pub submission: Submission,
     pub submitted: Time,
     pub launched: Option<Time>,
+    /// The root, if the queue that it named turned it away.
+    pub queue: QueueKey,
     pub priority: i32,
     /// When it is killed for outliving its lifetime.
     pub deadline: Option<Time>,
@@ -74,6 +74,8 @@ pub struct App {
 /// What only a live application needs. Emptied when it ends.
 #[derive(Default)]
 pub(crate) struct Work {
+    /// Whether its queue has let it start.
+    pub admitted: bool,
     pub asks: BTreeMap<AskKey, Ask>,
     pub containers: BTreeSet<ContainerId>,
     /// Granted, for the next reply.
@@ -200,13 +202,5 @@ impl App {
     pub(crate) fn attempts_used(&self, now: Time) -> u32 {
         self.attempts.iter().filter(|attempt| self.counts_against_limit(attempt, now)).count()
             as u32
-    }
-
-    pub(crate) fn turn(&self) -> Turn {
-        Turn { priority: Reverse(self.priority), app: self.id() }
-    }
-
-    pub(crate) fn ticket(&self, ask: AskKey) -> Ticket {
-        Ticket { turn: self.turn(), ask }
     }
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use raddle_types::AppId;
 
+use crate::queues::access::{Acl, Identity};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::schedule::asks::AskRow;
 use crate::settings::Avoidance;
@@ -13,14 +14,17 @@ pub type Opaque = Arc<[u8]>;
 #[derive(Clone)]
 pub struct Submission {
     pub id: AppId,
-    pub user: Arc<str>,
+    pub owner: Identity,
+    pub viewers: Acl,
+    pub modifiers: Acl,
     pub name: String,
     /// The framework, such as `SPARK`.
     pub kind: String,
+    /// As submitted, and then the path of the queue that it is in.
     pub queue: String,
     pub tags: Vec<String>,
     pub properties: Vec<(String, String)>,
-    pub priority: i32,
+    pub priority: Option<i32>,
     /// The partition for asks that name none.
     pub label: Option<String>,
     /// Where the AM may run. `None` for an unmanaged AM, which its client runs.

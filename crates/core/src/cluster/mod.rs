@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use self::node::{Node, NodeReport, NodeState, Orders, Vitals};
 use self::room::RoomIndex;
 use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey, Table};
-use crate::settings::Sizes;
+use crate::settings::{Label, Sizes};
 
 /// The nodes without a label.
 pub(crate) const DEFAULT_PARTITION: PartitionKey = PartitionKey(0);
@@ -36,8 +36,9 @@ pub(crate) struct Rack {
 pub(crate) struct Partition {
     /// Empty for the default partition.
     pub label: Arc<str>,
-    /// False once its label has been removed.
+    /// False once its label has been removed, or while only nodes have mentioned it.
     pub exists: bool,
+    pub shared: bool,
     /// Its running nodes, which alone count towards the totals.
     pub nodes: FixedBitSet,
     pub capacity: Resource,
@@ -156,7 +157,18 @@ impl Cluster {
 
     fn partition_for(&self, id: &NodeId) -> PartitionKey {
         let whole_host = NodeId { port: 0, ..id.clone() };
-        *self.labels.get(id).or(self.labels.get(&whole_host)).unwrap_or(&DEFAULT_PARTITION)
+        let labelled = self.labels.get(id).or(self.labels.get(&whole_host)).copied();
+        labelled.filter(|&key| self.partitions[key].exists).unwrap_or(DEFAULT_PARTITION)
+    }
+
+    /// The key for a label, whether or not it has been added.
+    pub fn partition_key(&mut self, label: &str) -> PartitionKey {
+        self.partitions.find_or_add(label, |label| Partition { label, ..Partition::default() })
+    }
+
+    pub fn add_label(&mut self, Label { name, exclusive }: &Label) {
+        let key = self.partition_key(name);
+        (self.partitions[key].exists, self.partitions[key].shared) = (true, !exclusive);
     }
 
     pub fn partition_named(&self, label: &str) -> Option<PartitionKey> {

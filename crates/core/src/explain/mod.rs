@@ -1,5 +1,6 @@
 //! Says in plain words why an application waits, failed, or ran where it did.
 
+mod census;
 mod gist;
 mod waits;
 

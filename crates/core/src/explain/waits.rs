@@ -1,7 +1,5 @@
 //! Words for the reason that the scheduler parked an ask under.
 
-use std::collections::BTreeMap;
-
 use raddle_types::{Resource, Time, text};
 
 use super::Detail;
@@ -9,76 +7,22 @@ use crate::Core;
 use crate::app::App;
 use crate::app::attempt::AttemptState;
 use crate::cluster::DEFAULT_PARTITION;
-use crate::cluster::node::{Node, NodeState};
-use crate::keys::PartitionKey;
+use crate::keys::{PartitionKey, QueueKey};
+use crate::queues::admission::Gate;
 use crate::schedule::asks::Ask;
-use crate::schedule::search::{Concern, Search, Wait};
+use crate::schedule::search::{Search, Wait};
 
 /// How many asks, hosts or applications one explanation names.
-const NAMED: usize = 3;
-
-/// Why a node was passed over, in the order in which they are told.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Obstacle {
-    Full,
-    TooSmall,
-    FailedHere,
-    Standing,
-    Blacklisted,
-    NotAskedFor,
-    Decommissioning,
-    Unhealthy,
-}
-
-impl Obstacle {
-    fn describe(self, nodes: &[&Node]) -> String {
-        let hosts = || some_of(nodes.iter().map(|node| &node.id.host));
-        let what = match self {
-            Self::Full => "full".into(),
-            Self::TooSmall => "too small".into(),
-            Self::FailedHere => {
-                format!("avoided because this application failed there ({})", hosts())
-            }
-            Self::Standing => {
-                format!("avoided because of a bad standing ({}; see `raddle why HOST`)", hosts())
-            }
-            Self::Blacklisted => "on the AM's own blacklist".into(),
-            Self::NotAskedFor => "not where it strictly asked to run".into(),
-            Self::Decommissioning => "being decommissioned".into(),
-            Self::Unhealthy => {
-                let report = |node: &&Node| {
-                    format!(
-                        "{}: {}",
-                        node.id.host,
-                        text::printable(text::head(&node.vitals.report, 300))
-                    )
-                };
-                format!("unhealthy ({})", some_of(nodes.iter().map(report)))
-            }
-        };
-        format!("{} {} {what}", nodes.len(), if nodes.len() == 1 { "is" } else { "are" })
-    }
-}
-
-/// "a, b, c and 4 more".
-fn some_of(items: impl ExactSizeIterator<Item = impl ToString>) -> String {
-    let more = items.len().saturating_sub(NAMED);
-    let named = items.take(NAMED).map(|item| item.to_string());
-    in_words(named.chain((more > 0).then(|| format!("{more} more"))).collect())
-}
-
-fn in_words(mut items: Vec<String>) -> String {
-    match (items.pop(), items.is_empty()) {
-        (Some(last), false) => format!("{} and {last}", items.join(", ")),
-        (last, _) => last.unwrap_or_default(),
-    }
-}
+pub(super) const NAMED: usize = 3;
 
 impl Core {
     /// A paragraph for each thing that the application is waiting for.
     pub fn waits(&self, app: &App, detail: Detail, now: Time) -> Vec<String> {
-        if self.queue.keeps_waiting(app) {
-            return self.share_wait(app, detail, now).into_iter().collect();
+        if app.end.is_some() {
+            return Vec::new();
+        }
+        if !app.work.admitted {
+            return vec![self.admission_wait(app, detail, now)];
         }
         if let Some(attempt) = app.attempts.last()
             && let Some(master) = &attempt.master
@@ -86,21 +30,31 @@ impl Core {
         {
             return vec![format!("The AM is starting on {} and has yet to register.", master.host)];
         }
-        let waiting = app.work.asks.values().filter(|ask| ask.wanted() > 0);
-        let explained =
-            waiting.filter_map(|ask| Some(self.ask_wait(app, ask, ask.wait?, detail, now)));
-        explained.take(NAMED).collect()
+        let waiting: Vec<_> = app.work.asks.values().filter(|ask| ask.wanted() > 0).collect();
+        let named = waiting.iter().take(NAMED).filter_map(|ask| {
+            // A limit reached since it was parked is now the first thing in its way.
+            let limit = self
+                .limit_in_the_way(app, ask, ask.spot?)
+                .filter(|_| ask.wait != Some(Wait::NoNode));
+            Some(self.ask_wait(app, ask, limit.or(ask.wait)?, detail, now))
+        });
+        let more = (waiting.len() > NAMED)
+            .then(|| format!("{} behind these.", text::count(waiting.len() - NAMED, "more ask")));
+        named.chain(more).collect()
     }
 
+    /// Names only what the scheduler counts.
     fn amount(&self, size: Resource) -> String {
-        if self.settings.sizes.count_vcores {
-            size.to_string()
-        } else {
-            text::memory(size.memory_mb)
-        }
+        let mut parts = vec![text::memory(size.memory_mb)];
+        parts.extend(self.settings.sizes.count_vcores.then(|| text::count(size.vcores, "vcore")));
+        let extras =
+            self.settings.extra_resources.iter().zip(size.extra).filter(|&(_, amount)| amount > 0);
+        parts
+            .extend(extras.map(|(extra, amount)| format!("{amount}{} {}", extra.unit, extra.name)));
+        text::in_words(parts)
     }
 
-    fn partition_name(&self, partition: PartitionKey) -> String {
+    pub(super) fn partition_name(&self, partition: PartitionKey) -> String {
         match partition {
             DEFAULT_PARTITION if self.labels().next().is_none() => "the cluster".into(),
             DEFAULT_PARTITION => "the default partition".into(),
@@ -108,24 +62,56 @@ impl Core {
         }
     }
 
-    fn share_wait(&self, app: &App, detail: Detail, now: Time) -> Option<String> {
-        let ask = app.master_ask(now)?;
-        if self.cluster.partitions[ask.partition].nodes.is_clear() {
-            // Then the share is nothing, and raising it would not help.
-            return Some(self.ask_wait(app, &ask, Wait::NoRoom, detail, now));
+    fn queue_key(&self, queue: QueueKey, name: &str) -> String {
+        format!("yarn.scheduler.capacity.{}.{name}", self.queues[queue].settings.path)
+    }
+
+    fn admission_wait(&self, app: &App, detail: Detail, now: Time) -> String {
+        let (size, partition) = app.master_claim();
+        // With no nodes the share is nothing, and raising it would not help.
+        if let Some(ask) =
+            app.master_ask(now).filter(|_| self.cluster.partitions[partition].nodes.is_clear())
+        {
+            return self.ask_wait(app, &ask, Wait::NoNode, detail, now);
         }
-        let share = self.queue.shares.get(&ask.partition)?;
-        Some(format!(
-            "Waiting to start its AM, which needs {}. AMs may hold {} of {}, and {} is held by {}. \
-             It starts when its turn comes; to let more run at once, raise \
-             yarn.scheduler.capacity.maximum-am-resource-percent from {}.",
-            self.amount(ask.size),
-            self.amount(self.master_limit(ask.partition)),
-            self.partition_name(ask.partition),
-            self.amount(share.held),
-            some_of(share.holders.iter()),
-            self.settings.master_share,
-        ))
+        let (queue, user) = (&self.queues[app.queue], &app.submission.owner.user);
+        let (path, book) = (&queue.settings.path, queue.book(partition));
+        let reason = match self.gate(app) {
+            Some(Gate::ParallelApps(full)) => format!(
+                "Queue {} already runs {}, the most that {} allows.",
+                self.queues[full].settings.path,
+                text::count(self.queues[full].admitted, "application"),
+                self.queue_key(full, "max-parallel-apps"),
+            ),
+            Some(Gate::UserParallelApps) => format!(
+                "User {user} already runs {}, the most that \
+                 yarn.scheduler.capacity.user.{user}.max-parallel-apps allows.",
+                text::count(self.user_parallel_apps(app), "application"),
+            ),
+            Some(Gate::UserMasterShare) => format!(
+                "Its AM needs {}. One user's AMs may hold {} of queue {path}, and {user}'s hold {}. \
+                 To let more run at once, raise {} or the queue's maximum-am-resource-percent.",
+                self.amount(size),
+                self.amount(self.user_master_limit(app.queue, partition)),
+                self.amount(book.user(app.user).masters_hold),
+                self.queue_key(app.queue, "user-limit-factor"),
+            ),
+            Some(Gate::MasterShare) => format!(
+                "Its AM needs {}. The AMs of queue {path} may hold {} of {}, and {} is held by {}. \
+                 To let more run at once, raise yarn.scheduler.capacity.maximum-am-resource-percent \
+                 (or the queue's own) from {}.",
+                self.amount(size),
+                self.amount(self.master_limit(app.queue, partition)),
+                self.partition_name(partition),
+                self.amount(book.masters_hold),
+                text::some_of(book.masters.iter(), NAMED),
+                self.master_share(app.queue, partition),
+            ),
+            None => format!(
+                "An earlier application in queue {path} is waiting for AM share, and goes first."
+            ),
+        };
+        format!("Waiting to start. {reason}")
     }
 
     fn ask_wait(&self, app: &App, ask: &Ask, wait: Wait, detail: Detail, now: Time) -> String {
@@ -134,12 +120,30 @@ impl Core {
             true => format!("Waiting for {size} for its AM."),
             false => format!("Waiting for {} of {size}.", text::count(ask.wanted(), "container")),
         }];
-        if detail == Detail::Full && !matches!(wait, Wait::Locality { .. }) {
+        if matches!(wait, Wait::NoNode | Wait::NoRoom | Wait::Avoiding { .. })
+            && detail == Detail::Full
+        {
             told.push(self.census(&Search::new(self, app, ask, now), ask));
-            told.extend(self.strict_host_conflicts(ask));
+            told.extend(
+                self.strict_host_conflicts(ask, ask.partition, app.may_borrow(ask))
+                    .into_iter()
+                    .take(NAMED),
+            );
         }
+        told.extend(ask.reserved.map(|node| {
+            format!(
+                "It has reserved {}, and gets it once enough frees up.",
+                self.cluster[node].id.host
+            )
+        }));
         told.extend(match wait {
-            Wait::NoRoom => None,
+            Wait::NoNode if detail == Detail::Brief => {
+                Some("No running node could take it.".into())
+            }
+            Wait::NoRoom if detail == Detail::Brief => Some("No node has room for it.".into()),
+            Wait::NotAdmitted | Wait::NoNode | Wait::NoRoom => None,
+            Wait::Ceiling(queue) => Some(self.ceiling_wait(ask, queue)),
+            Wait::UserLimit => Some(self.user_limit_wait(app, ask.partition)),
             Wait::Locality { until } => Some(format!(
                 "The hosts it prefers are full; it looks further afield in {}.",
                 text::span(until - now)
@@ -153,66 +157,56 @@ impl Core {
         told.join(" ")
     }
 
-    fn census(&self, search: &Search<'_>, ask: &Ask) -> String {
-        let mut passed_over = BTreeMap::<Obstacle, Vec<&Node>>::new();
-        let members = self.cluster.nodes().filter(|node| node.partition == ask.partition);
-        for node in members.filter(|node| node.state.is_active()) {
-            let obstacle = match node.state {
-                NodeState::Unhealthy => Obstacle::Unhealthy,
-                NodeState::Decommissioning => Obstacle::Decommissioning,
-                _ if search.level_for(node).is_none() => Obstacle::NotAskedFor,
-                _ if search.is_blacklisted(node) => Obstacle::Blacklisted,
-                _ if !search.could_ever_fit(node) => Obstacle::TooSmall,
-                _ if !self.settings.sizes.fits(ask.size, node.free()) => Obstacle::Full,
-                _ if search.own_concern(node.host) == Concern::Avoided => Obstacle::FailedHere,
-                _ if search.concern(node.host) == Concern::Avoided => Obstacle::Standing,
-                _ => continue,
-            };
-            passed_over.entry(obstacle).or_default().push(node);
-        }
-        let partition = self.partition_name(ask.partition);
-        let total: usize = passed_over.values().map(Vec::len).sum();
-        match (total, passed_over.get(&Obstacle::Blacklisted).map(Vec::len)) {
-            (0, _) if self.cluster.nodes().next().is_none() => {
-                "No node has registered; start a NodeManager.".into()
+    fn ceiling_wait(&self, ask: &Ask, queue: QueueKey) -> String {
+        let (book, label) =
+            (self.queues[queue].book(ask.partition), &self.cluster.partitions[ask.partition].label);
+        let key = match &**label {
+            "" => self.queue_key(queue, "maximum-capacity"),
+            label => {
+                self.queue_key(queue, &format!("accessible-node-labels.{label}.maximum-capacity"))
             }
-            (0, _) if ask.partition == DEFAULT_PARTITION => {
-                format!("No node of {partition} is running.")
+        };
+        let fits = |room| self.settings.sizes.fits(ask.size, room);
+        let outlook = match (fits(book.ceiling), fits(book.ceiling - book.used)) {
+            (false, _) => "so this can never fit. Ask for less, or raise",
+            (true, false) => {
+                "so it waits for that queue's containers to end. To give it more, raise"
             }
-            (0, _) => format!(
-                "No node of {partition} is running; `yarn rmadmin -replaceLabelsOnNode` labels one."
-            ),
-            (_, Some(all)) if all == total => {
-                format!("The AM's own blacklist covers the whole of {partition}.")
+            (true, true) => {
+                "and the rest is kept for a larger container that is ahead in line. To give it more, raise"
             }
-            _ => {
-                let counts = passed_over.iter().map(|(obstacle, nodes)| obstacle.describe(nodes));
-                let nodes = text::count(total, "node");
-                format!("Of the {nodes} in {partition}, {}.", in_words(counts.collect()))
-            }
-        }
+        };
+        format!(
+            "Queue {} may hold {} of {} and holds {}, {outlook} {key}.",
+            self.queues[queue].settings.path,
+            self.amount(book.ceiling),
+            self.partition_name(ask.partition),
+            self.amount(book.used),
+        )
     }
 
-    fn strict_host_conflicts<'a>(&'a self, ask: &'a Ask) -> impl Iterator<Item = String> + 'a {
-        let conflict = |name: &std::sync::Arc<str>| {
-            let Some(host) = self.cluster.hosts.find(name) else {
-                return Some(format!(
-                    "It insists on {name}, which has never registered; check the name."
-                ));
-            };
-            let Some(&node) = self.cluster.hosts[host].nodes.first() else {
-                return Some(format!("It insists on {name}, which is not running."));
-            };
-            let (actual, asked) = (self.cluster[node].partition, ask.partition);
-            (actual != asked).then(|| {
-                format!(
-                    "It insists on {name}, which is in {}, but asks for {}; change the ask's label \
-                     or the host's.",
-                    self.partition_name(actual),
-                    self.partition_name(asked)
+    fn user_limit_wait(&self, app: &App, partition: PartitionKey) -> String {
+        let (queue, limit) = (&self.queues[app.queue], self.user_limit(app.queue, partition));
+        let book = queue.book(partition);
+        let is_the_most = self.part_of(partition, limit)
+            >= self.part_of(partition, self.most_for_one_user(app.queue, partition));
+        let (when, key) = match is_the_most {
+            true => (String::new(), "user-limit-factor"),
+            false => {
+                let active = book.users.values().filter(|user| user.asks > 0).count();
+                (
+                    format!(" while {} there want more", text::count(active, "user")),
+                    "minimum-user-limit-percent",
                 )
-            })
+            }
         };
-        ask.hosts.keys().filter(|_| !ask.anywhere.relax).filter_map(conflict).take(NAMED)
+        format!(
+            "User {} holds {} in queue {}, where one user's limit is {}{when}. To allow more, raise {}.",
+            app.submission.owner.user,
+            self.amount(book.user(app.user).used),
+            queue.settings.path,
+            self.amount(limit),
+            self.queue_key(app.queue, key),
+        )
     }
 }

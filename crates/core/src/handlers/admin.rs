@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use raddle_types::{NodeId, Time};
+use raddle_types::{Time, text};
 
 use crate::Core;
 use crate::cluster::host_rules::{HostRules, Verdict};
 use crate::cluster::node::{Drain, NodeState};
-use crate::cluster::{DEFAULT_PARTITION, Partition};
 use crate::health::Override;
-use crate::keys::PartitionKey;
+use crate::queues::access::Acl;
+use crate::queues::settings::QueueTree;
 use crate::refusal::{Refusal, RefusalKind};
-
-const MAX_LABEL_LENGTH: usize = 255;
 
 /// What happens to nodes that the new lists do not admit.
 #[derive(Clone, Copy, Debug)]
@@ -75,90 +73,42 @@ impl Core {
             Some(_) => self.health.set_override(host, standing),
             None => self.health.clear(host),
         }
-        self.lines.wake_all();
+        self.lines.wake_all = true;
         Ok(())
     }
 
-    fn require_labels(&self) -> Result<(), Refusal> {
-        let off = "node labels are off; set yarn.node-labels.enabled and restart";
-        self.settings.labels_enabled.then_some(()).ok_or_else(|| RefusalKind::Other.because(off))
+    pub fn on_admins(&mut self, admins: Acl) {
+        self.settings.admins = admins;
     }
 
-    fn existing_label(&self, label: &str) -> Result<PartitionKey, Refusal> {
-        self.cluster.partition_named(label).filter(|&key| key != DEFAULT_PARTITION).ok_or_else(|| {
-            RefusalKind::Other.because(format!(
-                "the cluster has no label {label:?}; `yarn rmadmin -addToClusterNodeLabels` adds one"
-            ))
-        })
-    }
-
-    /// Adds exclusive partitions. Like the two below, it applies all or nothing.
-    pub fn on_add_labels(&mut self, labels: &[String]) -> Result<(), Refusal> {
-        self.require_labels()?;
-        let is_valid = |label: &str| {
-            label.len() <= MAX_LABEL_LENGTH
-                && label.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
-        };
-        if let Some(bad) = labels.iter().find(|label| !is_valid(label)) {
+    /// Applies the whole tree or nothing. What queues already hold stays, even past new limits.
+    pub fn on_queues(
+        &mut self,
+        tree: QueueTree,
+        locality_waits: (Duration, Duration),
+    ) -> Result<(), Refusal> {
+        for queue in
+            self.queues.keys().map(|key| &self.queues[key]).filter(|queue| !queue.apps.is_empty())
+        {
+            let path = &*queue.settings.path;
+            let change = if !tree.queues.iter().any(|new| new.path == path) {
+                "be removed"
+            } else if tree.queues.iter().any(|new| new.parent_path() == Some(path)) {
+                "get child queues"
+            } else {
+                continue;
+            };
+            let apps: Vec<_> = queue.apps.values().flatten().collect();
             return Err(RefusalKind::Other.because(format!(
-                "{bad:?} is not a label; use up to {MAX_LABEL_LENGTH} letters, digits, - and _, \
-                 starting with a letter or digit"
+                "nothing was changed: queue {path} cannot {change} while it holds {}; stop the \
+                 queue and let it drain, or move them",
+                text::some_of(apps.iter(), 3)
             )));
         }
-        for label in labels {
-            let partitions = &mut self.cluster.partitions;
-            let key =
-                partitions.find_or_add(label, |label| Partition { label, ..Partition::default() });
-            partitions[key].exists = true;
-        }
+        self.queues.configure(&tree, &self.cluster);
+        self.settings.queues = tree;
+        (self.settings.host_wait, self.settings.rack_wait) = locality_waits;
+        self.lines.wake_all = true;
         Ok(())
-    }
-
-    pub fn on_remove_labels(&mut self, labels: &[String]) -> Result<(), Refusal> {
-        self.require_labels()?;
-        let removed: Vec<_> =
-            labels.iter().map(|label| self.existing_label(label)).collect::<Result<_, _>>()?;
-        self.cluster.labels.retain(|_, partition| !removed.contains(partition));
-        for partition in removed {
-            self.cluster.partitions[partition].exists = false;
-        }
-        self.relabel_nodes();
-        Ok(())
-    }
-
-    /// Port 0 stands for every node of a host, and `None` takes the label off.
-    pub fn on_label_nodes(
-        &mut self,
-        nodes: &[(NodeId, Option<String>)],
-        known_only: bool,
-    ) -> Result<(), Refusal> {
-        self.require_labels()?;
-        let mut partitions = Vec::new();
-        for (id, label) in nodes {
-            let host = self.cluster.hosts.find(&id.host);
-            if known_only && !(self.cluster.find(id).is_some() || (id.port == 0 && host.is_some()))
-            {
-                return Err(RefusalKind::Other.because(format!("no node {id} has registered")));
-            }
-            partitions
-                .push(label.as_deref().map_or(Ok(DEFAULT_PARTITION), |l| self.existing_label(l))?);
-        }
-        for ((id, _), partition) in nodes.iter().zip(partitions) {
-            if id.port == 0 {
-                let on_host = id.clone()..=NodeId { port: u16::MAX, ..id.clone() };
-                self.cluster.labels.extract_if(on_host, |_, _| true).for_each(drop);
-            }
-            self.cluster.labels.insert(id.clone(), partition);
-        }
-        self.relabel_nodes();
-        Ok(())
-    }
-
-    fn relabel_nodes(&mut self) {
-        for key in self.cluster.keys() {
-            self.cluster.relabel(key);
-            self.on_host_changed(self.cluster[key].host);
-        }
     }
 }

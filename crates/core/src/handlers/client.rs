@@ -8,10 +8,11 @@ use crate::app::logs::NodeLogs;
 use crate::app::submission::Submission;
 use crate::app::{App, AppState, FinalStatus, Usage, Work};
 use crate::container::Signal;
-use crate::keys::PartitionKey;
+use crate::keys::{PartitionKey, QueueKey, UserKey};
+use crate::queues::ROOT;
+use crate::queues::access::{Access, Identity};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::schedule::asks::{ANYWHERE, AskRow};
-use crate::schedule::queue::{QUEUE, Queue};
 
 impl Core {
     pub fn on_new_app_id(&mut self) -> AppId {
@@ -27,32 +28,60 @@ impl Core {
             return Ok(());
         }
         let avoidance = submission.avoidance(self.settings.avoidance)?;
+        submission.queue = self.mapped_queue(&submission.queue, &submission.owner);
+        let leaf = self.leaf_named(&submission.queue);
+        let queue = *leaf.as_ref().unwrap_or(&ROOT);
         let master = match &mut submission.master {
-            Some(rows) => Some(self.check_master(rows, submission.label.as_deref(), now)?),
+            Some(rows) => Some(self.check_master(rows, queue, submission.label.as_deref(), now)?),
             None => None,
         };
-        let Submission { user, name, .. } = &submission;
-        self.info(format!("{id} submitted by {user}: {}", text::head(name, 200)));
+        let Submission { owner, name, .. } = &submission;
+        let user = self.users.find_or_add(&owner.user, |name| name);
+        let objection = match leaf {
+            Ok(leaf) => {
+                self.require_submitter(leaf, owner, id)?;
+                self.submission_objection(leaf, user)
+            }
+            Err(fault) => {
+                Some(format!("Application {id} submitted by user {} to {fault}", owner.user))
+            }
+        };
+        self.info(format!(
+            "{id} submitted by {} to {}: {}",
+            owner.user,
+            submission.queue,
+            text::head(name, 200)
+        ));
         for key in submission.unknown_properties() {
             self.warn(format!(
                 "{id}: the scheduling property {} has no effect",
                 text::head(key, 200)
             ));
         }
-        let objection = self.queue_objection(&submission);
-        if objection.is_none() {
-            submission.queue = QUEUE.into();
-        }
 
+        let rules = &self.queues[queue].settings;
+        if objection.is_none() {
+            submission.queue = rules.path.clone();
+        }
+        let lifetime = submission
+            .lifetime
+            .or(rules.default_lifetime)
+            .into_iter()
+            .chain(rules.max_lifetime)
+            .min();
         let attempts = submission.max_attempts.unwrap_or(self.settings.default_max_attempts);
         let app = App {
             submitted: now,
             launched: None,
-            priority: submission.priority.min(self.settings.max_priority),
-            deadline: submission.lifetime.map(|lifetime| now + lifetime),
+            queue,
+            priority: submission
+                .priority
+                .unwrap_or(rules.default_app_priority)
+                .min(self.settings.max_priority),
+            deadline: lifetime.map(|lifetime| now + lifetime),
             attempts: Vec::new(),
             end: None,
-            user: self.users.find_or_add(&submission.user, |name| name),
+            user,
             max_attempts: attempts.min(self.settings.most_attempts),
             free_launches_used: 0,
             avoidance,
@@ -62,11 +91,17 @@ impl Core {
             work: Work { seen_change: self.cluster.latest_change(), ..Work::default() },
             submission,
         };
+        if let Some(ask) = app.master_ask(now) {
+            self.refuse_if_impossible(&ask, queue, false)?;
+        }
         self.apps.insert(id, app);
-        self.live_apps.insert(id);
-        self.queue.submitted += 1;
         match objection {
-            None => self.start_attempt(id, now),
+            None => {
+                self.live_apps.insert(id);
+                self.queues[queue].tally.submitted += 1;
+                self.enter_queue(id);
+                self.start_attempt(id, now);
+            }
             Some(objection) => {
                 self.conclude(id, AppState::Failed, FinalStatus::Failed, objection, now);
                 self.close(id, AttemptState::Failed, now);
@@ -78,14 +113,17 @@ impl Core {
     fn check_master(
         &self,
         rows: &mut [AskRow],
+        queue: QueueKey,
         app_label: Option<&str>,
         now: Time,
     ) -> Result<(Resource, PartitionKey), Refusal> {
-        let mut anywhere = Vec::new();
+        let (mut anywhere, app_label) =
+            (Vec::new(), self.settings.master_label.as_deref().or(app_label));
         for row in rows {
             // Unlike a container's, an AM's empty label means "the application's".
             row.label.take_if(|label| label.trim().is_empty());
-            let partition = self.check_row(row, app_label, now)?;
+            row.count = 1;
+            let partition = self.check_row(row, queue, app_label, now)?;
             anywhere.extend((row.place == ANYWHERE).then_some((row.size, partition)));
         }
         match anywhere[..] {
@@ -97,22 +135,60 @@ impl Core {
         }
     }
 
-    fn queue_objection(&self, Submission { id, user, queue, .. }: &Submission) -> Option<String> {
-        let limit = self.settings.max_live_apps;
-        if !Queue::accepts(queue) {
-            Some(format!(
-                "Application {id} submitted by user {user} to unknown queue: {queue}. The only \
-                 queue is {QUEUE}."
-            ))
-        } else if self.live_apps.len() >= limit {
-            Some(format!(
-                "Queue {QUEUE} already has {}, which is all that \
-                 yarn.scheduler.capacity.maximum-applications allows. Submit {id} again later.",
-                text::count(limit, "application")
-            ))
-        } else {
-            None
+    fn submission_objection(&self, leaf: QueueKey, user: UserKey) -> Option<String> {
+        let most = self.settings.queues.max_apps;
+        self.objection_of(leaf, user).or_else(|| {
+            (self.live_apps.len() >= most).then(|| {
+                format!(
+                    "The cluster already has {}, the most that \
+                     yarn.scheduler.capacity.maximum-applications allows. Submit again later.",
+                    text::count(most, "application")
+                )
+            })
+        })
+    }
+
+    /// Moves a live application, with all that it holds, even past the new queue's ceiling.
+    pub fn on_move(&mut self, id: AppId, target: &str, who: &Identity) -> Result<(), Refusal> {
+        let refuse =
+            |fault: String| RefusalKind::Other.because(format!("cannot move {id}: {fault}"));
+        let app = self.app(id)?;
+        if app.end.is_some() {
+            return Err(refuse("it has ended".into()));
         }
+        let (from, user) = (app.queue, app.user);
+        let to = self.leaf_named(target).map_err(refuse)?;
+        if to == from {
+            return Ok(());
+        }
+        self.require_submitter(to, who, id)?;
+        self.objection_of(to, user).map_or(Ok(()), |objection| Err(refuse(objection)))?;
+        let rules = &self.queues[to].settings;
+        let asked =
+            app.work.asks.values().map(|ask| ask.named_partition).chain([app.master_claim().1]);
+        if let Some(label) =
+            asked.map(|key| &self.cluster.partitions[key].label).find(|label| !rules.may_use(label))
+        {
+            return Err(refuse(format!(
+                "it asks for the label {label}, which queue {} may not use",
+                rules.path
+            )));
+        }
+
+        let path = rules.path.clone();
+        self.info(format!("{id} was moved to {path} by {}", who.user));
+        self.leave_queue(id);
+        let Some(app) = self.apps.get_mut(&id) else { return Ok(()) };
+        (app.queue, app.submission.queue) = (to, path);
+        for container in app.work.containers.iter().filter_map(|id| self.containers.get(id)) {
+            let partition = self.cluster[container.node].partition;
+            self.queues.discharge(from, partition, user, container.size);
+            self.queues.charge(to, partition, user, container.size);
+        }
+        self.enter_queue(id);
+        self.lines.wake_all = true;
+        self.wake_app(id);
+        Ok(())
     }
 
     pub fn on_kill(&mut self, id: AppId, why: String, now: Time) -> Result<(), Refusal> {
@@ -136,37 +212,49 @@ impl Core {
             return Ok(app.priority);
         }
         let priority = priority.min(self.settings.max_priority);
-        self.leave_lines(id);
+        self.leave_queue(id);
         if let Some(app) = self.apps.get_mut(&id) {
-            let was_waiting = self.queue.withdraw(app);
             app.priority = priority;
-            if was_waiting {
-                self.queue.enqueue(app);
-            }
         }
+        self.enter_queue(id);
         self.wake_app(id);
         Ok(priority)
     }
 
-    pub fn on_set_deadline(&mut self, id: AppId, deadline: Time, now: Time) -> Result<(), Refusal> {
-        if self.app(id)?.end.is_some() {
-            return Ok(());
+    /// Returns the deadline now in force, which the queue's maximum lifetime caps.
+    pub fn on_set_deadline(
+        &mut self,
+        id: AppId,
+        deadline: Time,
+        now: Time,
+    ) -> Result<Time, Refusal> {
+        let app = self.app(id)?;
+        if app.end.is_some() {
+            return Ok(deadline);
         }
         if deadline < now {
             return Err(RefusalKind::Other.because(
                 "the new expiry time has already passed; to end the application, kill it",
             ));
         }
+        let latest = self.queues[app.queue].settings.max_lifetime.map(|most| app.submitted + most);
+        let deadline = deadline.min(latest.unwrap_or(deadline));
         if let Some(app) = self.apps.get_mut(&id) {
             app.deadline = Some(deadline);
         }
-        Ok(())
+        Ok(deadline)
     }
 
-    pub fn on_signal(&mut self, id: ContainerId, signal: Signal) -> Result<(), Refusal> {
+    pub fn on_signal(
+        &mut self,
+        id: ContainerId,
+        signal: Signal,
+        who: &Identity,
+    ) -> Result<(), Refusal> {
         let container = self.containers.get(&id).ok_or_else(|| {
             RefusalKind::Other.because(format!("cannot signal {id}: no such container is running"))
         })?;
+        self.app_for(who, Access::Modify, id.app())?;
         let signals = &mut self.cluster[container.node].orders.signal;
         if !signals.contains(&(id, signal)) {
             signals.push((id, signal));

@@ -16,11 +16,13 @@ const CONTAINER_SWEEPS: u32 = 10;
 
 impl Core {
     pub fn next_tick(&self) -> Time {
-        self.lines.next_alarm().map_or(self.next_sweep, |alarm| alarm.min(self.next_sweep))
+        self.lines.next_alarm().map_or(self.next_sweep, |(alarm, ..)| alarm.min(self.next_sweep))
     }
 
     pub fn on_tick(&mut self, now: Time) {
-        self.lines.ring_alarms(now);
+        while let Some((_, app, ask)) = self.lines.next_alarm().filter(|&(at, ..)| at <= now) {
+            self.wake(app, ask);
+        }
         if now < self.next_sweep {
             return;
         }

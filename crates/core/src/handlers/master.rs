@@ -1,5 +1,6 @@
 //! What ApplicationMasters ask for.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
@@ -7,14 +8,12 @@ use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
 use crate::app::attempt::{AttemptState, Registration};
 use crate::app::submission::Opaque;
 use crate::app::{App, AppState, FinalStatus};
-use crate::cluster::DEFAULT_PARTITION;
 use crate::cluster::node::{NodeReport, NodeState};
 use crate::container::{Completion, Ending, Grant, Stage};
 use crate::health::Outcome;
 use crate::keys::PartitionKey;
 use crate::refusal::{Refusal, RefusalKind};
-use crate::schedule::asks::{ANYWHERE, AskRow};
-use crate::schedule::lines::LineKey;
+use crate::schedule::asks::{ANYWHERE, Ask, AskRow};
 use crate::schedule::search::Search;
 use crate::{Core, explain};
 
@@ -22,6 +21,7 @@ use crate::{Core, explain};
 const DIAGNOSTICS_KEPT: usize = 64 << 10;
 
 pub struct Welcome {
+    pub queue: String,
     pub max_container: Resource,
     /// Containers that earlier attempts left running.
     pub inherited: Vec<Grant>,
@@ -100,7 +100,6 @@ impl Core {
         registration: Registration,
         now: Time,
     ) -> Result<Welcome, Refusal> {
-        let max_container = self.max_container(now);
         let app =
             self.hear_from(id, now).ok_or_else(|| not_in_cache(RefusalKind::OutOfTurn, id))?;
         // Such an AM has no other way to pick up its containers after its own restart.
@@ -113,8 +112,8 @@ impl Core {
         app.launched.get_or_insert(now);
         let gets_further =
             app.attempts.len() > 1 && app.attempts.iter().all(|a| a.registration.is_none());
-        let (user, launch) = (app.submission.user.clone(), app.submission.launch.clone());
-        let held: Vec<_> = app.containers().collect();
+        let (user, launch) = (app.submission.owner.user.clone(), app.submission.launch.clone());
+        let (queue, held) = (app.queue, app.containers().collect::<Vec<_>>());
         let Some(attempt) = app.live_attempt() else { return Err(not_registered(id)) };
         (attempt.state, attempt.registration) = (AttemptState::Running, Some(registration));
         if let Some(master) = attempt.master.as_mut().filter(|_| gets_further) {
@@ -128,7 +127,13 @@ impl Core {
                 .is_some_and(|c| !c.is_master && !matches!(c.stage, Stage::Granted(_)))
         };
         let inherited = held.into_iter().filter(delivered_task).collect();
-        Ok(Welcome { max_container, inherited: self.hand_over(id.app, inherited), user, launch })
+        Ok(Welcome {
+            queue: self.queues[queue].settings.path.clone(),
+            max_container: self.max_container_in(queue, now),
+            inherited: self.hand_over(id.app, inherited),
+            user,
+            launch,
+        })
     }
 
     /// A call that repeats the last one gets the same reply again, and changes nothing.
@@ -164,9 +169,20 @@ impl Core {
         demand: &mut Demand,
         now: Time,
     ) -> Result<Vec<PartitionKey>, Refusal> {
-        let submission = &self.app(id.app)?.submission;
-        let check = |row| self.check_row(row, submission.label.as_deref(), now);
-        let partitions = demand.rows.iter_mut().map(check).collect::<Result<_, _>>()?;
+        let app @ App { submission, .. } = self.app(id.app)?;
+        let check = |row| self.check_row(row, app.queue, submission.label.as_deref(), now);
+        let partitions: Vec<_> = demand.rows.iter_mut().map(check).collect::<Result<_, _>>()?;
+        if self.settings.refuse_impossible_asks {
+            let mut changed = BTreeMap::new();
+            for (row, &partition) in demand.rows.iter().zip(&partitions) {
+                let before =
+                    || app.work.asks.get(&row.key).cloned().unwrap_or(Ask::new(row.size, now));
+                changed.entry(row.key).or_insert_with(before).set(row, partition, now);
+            }
+            changed.values().try_for_each(|ask| {
+                self.refuse_if_impossible(ask, app.queue, app.may_borrow(ask))
+            })?;
+        }
         if demand.blacklist.iter().any(|place| place == ANYWHERE) {
             return Err(
                 RefusalKind::BadBlacklist.because("* cannot be blacklisted; name hosts or racks")
@@ -210,22 +226,23 @@ impl Core {
             // The AM counted without the grants it has not seen, so its counts include them. Take
             // them back, apply its counts, and keep those that still match.
             let undelivered = std::mem::take(&mut app.work.undelivered);
+            let mut changed: BTreeSet<_> = demand.rows.iter().map(|row| row.key).collect();
+            changed.extend(app.work.asks.keys().filter(|_| blacklist_changed));
             for container in &undelivered {
                 if let Some(container) = self.containers.get(container).cloned() {
                     self.refund(id, &container);
+                    changed.insert(container.ask);
                 }
             }
             for (row, partition) in demand.rows.iter().zip(partitions) {
                 self.set_row(id, row, partition, now);
             }
             for container in undelivered {
-                if !self.charge_again(container, now) {
+                if self.charge_again(container, now).is_none() {
                     self.remove_container(container, now);
                 }
             }
-        }
-        if blacklist_changed {
-            self.wake_app(id);
+            changed.into_iter().for_each(|key| self.wake(id, key));
         }
         for container in demand.release {
             if self.containers.get(&container).is_some_and(|held| !held.is_master) {
@@ -234,24 +251,27 @@ impl Core {
         }
     }
 
-    fn charge_again(&mut self, id: ContainerId, now: Time) -> bool {
-        let mut charge = || {
-            let (app, container) = (self.apps.get(&id.app())?, self.containers.get(&id)?);
-            let ask = app.work.asks.get(&container.ask).filter(|ask| ask.size == container.size)?;
-            let (search, node) = (Search::new(self, app, ask, now), &self.cluster[container.node]);
-            let level = search.level_for(node).filter(|_| search.is_usable(node))?;
+    /// `None` if the ask, as it now stands, would not have been given this container.
+    fn charge_again(&mut self, id: ContainerId, now: Time) -> Option<()> {
+        let (app, container) = (self.apps.get(&id.app())?, self.containers.get(&id)?);
+        let ask = app.work.asks.get(&container.ask).filter(|ask| ask.size == container.size)?;
+        let node = &self.cluster[container.node];
+        let is_borrowed = self.cluster.partitions[node.partition].shared && app.may_borrow(ask);
+        let partition =
+            if is_borrowed { node.partition } else { self.partition_for(ask, app.queue) };
+        let search = Search::new(self, app, ask, now).within(partition);
+        let level = search.level_for(node).filter(|_| search.is_usable(node))?;
 
-            let (app, container) = (self.apps.get_mut(&id.app())?, self.containers.get_mut(&id)?);
-            let (ticket, ask) = (app.ticket(container.ask), app.work.asks.get_mut(&container.ask)?);
-            ask.charge(level, &node.id.host, &self.cluster.racks[node.rack].name);
-            if ask.wanted() == 0 {
-                self.lines.leave(LineKey::of(ask), ticket);
-            }
-            container.stage = Stage::Granted(level);
-            app.work.undelivered.push(id);
-            Some(())
-        };
-        charge().is_some()
+        let (work, container) =
+            (&mut self.apps.get_mut(&id.app())?.work, self.containers.get_mut(&id)?);
+        work.asks.get_mut(&container.ask)?.charge(
+            level,
+            &node.id.host,
+            &self.cluster.racks[node.rack].name,
+        );
+        container.stage = Stage::Granted(level);
+        work.undelivered.push(id);
+        Some(())
     }
 
     fn reply(&mut self, id: AppId, response_id: i32, now: Time) -> Option<Arc<Allocation>> {
@@ -284,7 +304,7 @@ impl Core {
             headroom: self.headroom(app),
             cluster_nodes: self.cluster.serving,
             priority: app.priority,
-            user: app.submission.user.clone(),
+            user: app.submission.owner.user.clone(),
             log_aggregation: app.submission.log_aggregation.clone(),
         });
         self.apps.get_mut(&id)?.work.session.last_reply = Some(reply.clone());
@@ -302,11 +322,9 @@ impl Core {
         containers.into_iter().filter_map(grant).collect()
     }
 
-    /// The free room in the application's partition, less what it has blacklisted.
+    /// What the application's user could take now, on nodes that it has not blacklisted.
     fn headroom(&self, app: &App) -> Resource {
-        let cluster = &self.cluster;
-        let label = app.submission.label.as_deref().unwrap_or_default();
-        let partition = cluster.partition_named(label.trim()).unwrap_or(DEFAULT_PARTITION);
+        let (cluster, partition) = (&self.cluster, self.home_partition(app));
         let blacklist = &app.work.blacklist;
         let racks = blacklist.iter().filter_map(|name| cluster.racks.find(name));
         let on_racks = racks.flat_map(|rack| cluster.racks[rack].nodes.ones().map(Into::into));
@@ -315,7 +333,8 @@ impl Core {
             .filter(|&key| !blacklist.contains(&*cluster.racks[cluster[key].rack].name));
         let blacklisted = (on_racks.chain(on_hosts).map(|key| &cluster[key]))
             .filter(|node| node.state == NodeState::Running && node.partition == partition);
-        cluster.partitions[partition].free - blacklisted.map(|node| node.free()).sum()
+        let open = cluster.partitions[partition].free - blacklisted.map(|node| node.free()).sum();
+        open.min_each(self.user_room(app.queue, partition, app.user))
     }
 
     /// The AM's word decides the outcome, whatever its exit code will be.
@@ -343,10 +362,7 @@ impl Core {
             diagnostics.extend(self.fault_note(id.app).map(|note| format!("\n{note}")));
         }
         self.conclude(id.app, AppState::Finished, status, diagnostics, now);
-        self.leave_lines(id.app);
-        if let Some(app) = self.apps.get_mut(&id.app) {
-            app.work.asks.clear();
-        }
+        self.drop_asks(id.app);
         if unmanaged {
             self.close(id.app, AttemptState::Finished, now);
         }

@@ -3,5 +3,6 @@
 pub mod admin;
 mod client;
 mod clock;
+mod labels;
 pub mod master;
 pub mod node;

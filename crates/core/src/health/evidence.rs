@@ -325,9 +325,11 @@ impl Evidence {
         }
         let untested = self.last_success.is_none() || self.failures_in_a_row >= EXCUSING_STREAK;
         let other_hosts = records[app].failed_on.iter().filter(|&&other| other != host).count();
+        // Or one buggy job, submitted over and over, would make the streaks that excuse it.
+        let hosts_tried = records.user_is_failing_on(app).max(other_hosts + 1);
         others_points >= EXCUSING_POINTS
             || own_streak >= EXCUSING_STREAK
-            || untested && other_hosts + 1 < TOO_MANY_HOSTS
+            || untested && hosts_tried < TOO_MANY_HOSTS
     }
 
     /// Drops the weakest witness if the host, or this user on it, now has one too many.

@@ -71,10 +71,12 @@ impl AppRecord {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct UserRecord {
     exits: f32,
     failures: f32,
+    /// Where applications that failed on several hosts have failed since the user's last success.
+    failing_on: Vec<HostKey>,
 }
 
 /// Holds running applications, and ended ones while some host holds their testimony.
@@ -143,6 +145,7 @@ impl Records {
     /// Returns the hosts whose failures this success turns into proof.
     pub fn add_success(&mut self, key: AppKey, host: HostKey) -> BTreeSet<HostKey> {
         self.add_user_exit(key, 0.0);
+        self.user_mut(key).failing_on.clear();
         let app = self.app_mut(key);
         app.tally.successes = app.tally.successes.saturating_add(1);
         if let Some((_, count)) = app.succeeded_on.iter_mut().find(|(named, _)| *named == host) {
@@ -166,6 +169,16 @@ impl Records {
         if app.failed_on.len() < NAMED_HOSTS && !app.failed_on.contains(&host) {
             app.failed_on.push(host);
         }
+        let is_spreading = app.failed_on.len() > 1;
+        let failing_on = &mut self.user_mut(key).failing_on;
+        if is_spreading && failing_on.len() < NAMED_HOSTS && !failing_on.contains(&host) {
+            failing_on.push(host);
+        }
+    }
+
+    /// On how many hosts this application's user has had retries fail, with no success since.
+    pub fn user_is_failing_on(&self, key: AppKey) -> usize {
+        self.users[self[key].user.index()].failing_on.len()
     }
 
     /// Notes that a host holds a new failure of this application.
@@ -191,7 +204,7 @@ impl Records {
         if elsewhere.successes == 0 && elsewhere.own_failures > 0 {
             return 0.0;
         }
-        let user = self.users[app.user.index()];
+        let user = &self.users[app.user.index()];
         let user_failures = (user.failures - here.own_failures as f32).max(0.0);
         let user_rate =
             (user_failures + NEW_USER_EXITS * MIN_FAILURE_RATE) / (user.exits + NEW_USER_EXITS);
@@ -228,13 +241,17 @@ impl Records {
         &mut self.apps[key.0 as usize]
     }
 
-    fn add_user_exit(&mut self, key: AppKey, failures: f32) {
+    fn user_mut(&mut self, key: AppKey) -> &mut UserRecord {
         let user = self[key].user;
-        let user = &mut self.users[user.index()];
+        &mut self.users[user.index()]
+    }
+
+    fn add_user_exit(&mut self, key: AppKey, failures: f32) {
+        let user = self.user_mut(key);
         user.exits += 1.0;
         user.failures += failures;
         if user.exits >= USER_MEMORY_EXITS {
-            *user = UserRecord { exits: user.exits / 2.0, failures: user.failures / 2.0 };
+            (user.exits, user.failures) = (user.exits / 2.0, user.failures / 2.0);
         }
     }
 

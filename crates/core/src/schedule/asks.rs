@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use raddle_types::{Resource, Time};
 
+use super::lines::Spot;
 use super::search::Wait;
 use crate::cluster::DEFAULT_PARTITION;
-use crate::keys::PartitionKey;
+use crate::keys::{NodeKey, PartitionKey};
 
 /// The place of a row that accepts any host.
 pub const ANYWHERE: &str = "*";
@@ -49,37 +50,53 @@ pub(crate) enum Level {
 pub(crate) struct Row {
     pub count: u32,
     pub relax: bool,
+    /// The ask's round when the row was sent.
+    round: u32,
 }
 
 /// All the rows of one key. The `*` row's count is the number of containers wanted; the others
 /// say where. Rows left over after it reaches zero are kept, not deleted: stock clients resend
 /// only the rows that they changed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Ask {
     pub size: Resource,
+    /// The one that its label names, and the one that it is served in.
+    pub named_partition: PartitionKey,
     pub partition: PartitionKey,
     pub anywhere: Row,
     /// Zero counts stay, because they mask the rack's host rows.
     pub racks: BTreeMap<Arc<str>, Row>,
-    pub hosts: BTreeMap<Arc<str>, u32>,
+    pub hosts: BTreeMap<Arc<str>, Row>,
+    /// How often it has been served in full. Rows from earlier rounds are leftovers.
+    round: u32,
     /// When it last came to want more. Locality waits count from here.
     pub since: Time,
     /// When it first passed over an avoided host that had room.
     pub avoiding_since: Option<Time>,
+    /// Since when it has gone without a grant.
+    pub blocked_since: Option<Time>,
     pub wait: Option<Wait>,
+    /// `None` while it wants nothing.
+    pub spot: Option<Spot>,
+    pub reserved: Option<NodeKey>,
 }
 
 impl Ask {
     pub fn new(size: Resource, now: Time) -> Self {
         Self {
             size,
+            named_partition: DEFAULT_PARTITION,
             partition: DEFAULT_PARTITION,
             anywhere: Row::default(),
             racks: BTreeMap::new(),
             hosts: BTreeMap::new(),
             since: now,
             avoiding_since: None,
+            round: 0,
+            blocked_since: None,
             wait: None,
+            spot: None,
+            reserved: None,
         }
     }
 
@@ -91,24 +108,35 @@ impl Ask {
         self.wanted() == 0 && self.hosts.is_empty() && self.racks.values().all(|row| row.count == 0)
     }
 
+    /// Whether only the hosts that it names will do.
+    pub fn is_strict(&self) -> bool {
+        !self.anywhere.relax && !self.racks.values().any(|row| row.relax && row.count > 0)
+    }
+
+    /// Whether a row is worth waiting for. A leftover may still attract a grant, but delays none.
+    pub fn is_current(&self, row: &Row) -> bool {
+        row.round >= self.round
+    }
+
     /// `row` has been checked, and its size rounded.
     pub fn set(&mut self, row: &AskRow, partition: PartitionKey, now: Time) {
-        let (place, count, relax) = (row.place.as_str(), row.count, row.relax);
+        let (place, sent) =
+            (row.place.as_str(), Row { count: row.count, relax: row.relax, round: self.round });
         if place == ANYWHERE {
-            if count > self.wanted() {
+            if sent.count > self.wanted() {
                 self.since = now;
             }
             if self.wanted() == 0 {
-                self.avoiding_since = None;
+                (self.avoiding_since, self.blocked_since) = (None, None);
             }
-            (self.anywhere, self.size, self.partition) =
-                (Row { count, relax }, row.size, partition);
+            (self.anywhere, self.size) = (sent, row.size);
+            (self.named_partition, self.partition) = (partition, partition);
         } else if place.starts_with('/') {
-            self.racks.insert(place.into(), Row { count, relax });
-        } else if count == 0 {
+            self.racks.insert(place.into(), sent);
+        } else if sent.count == 0 {
             self.hosts.remove(place);
         } else {
-            self.hosts.insert(place.into(), count);
+            self.hosts.insert(place.into(), sent);
         }
     }
 
@@ -130,12 +158,13 @@ impl Ask {
     /// Lowers the rows that a grant uses up, since the AM's own update comes a heartbeat later.
     pub fn charge(&mut self, level: Level, host: &str, rack: &str) {
         self.anywhere.count -= 1;
+        self.round = self.round.saturating_add(u32::from(self.wanted() == 0));
         if let Some(row) = self.racks.get_mut(rack).filter(|_| level <= Level::Rack) {
             row.count -= 1;
         }
-        if let Some(count) = self.hosts.get_mut(host).filter(|_| level == Level::Host) {
-            *count -= 1;
-            if *count == 0 {
+        if let Some(row) = self.hosts.get_mut(host).filter(|_| level == Level::Host) {
+            row.count -= 1;
+            if row.count == 0 {
                 self.hosts.remove(host);
             }
         }
@@ -143,13 +172,14 @@ impl Ask {
 
     /// Undoes [`Self::charge`], for a grant that the AM never saw.
     pub fn refund(&mut self, level: Level, host: &Arc<str>, rack: &str) {
+        self.round = self.round.saturating_sub(u32::from(self.wanted() == 0));
         self.anywhere.count = self.anywhere.count.saturating_add(1);
         if let Some(row) = self.racks.get_mut(rack).filter(|_| level <= Level::Rack) {
             row.count = row.count.saturating_add(1);
         }
         if level == Level::Host {
-            let count = self.hosts.entry(host.clone()).or_default();
-            *count = count.saturating_add(1);
+            let row = self.hosts.entry(host.clone()).or_default();
+            (row.count, row.round) = (row.count.saturating_add(1), self.round);
         }
     }
 }

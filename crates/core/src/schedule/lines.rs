@@ -1,23 +1,38 @@
-//! Who is tried next. An ask that cannot be placed waits in the line for its size, and costs
-//! nothing until a node gains room for that size, its alarm rings, or the cluster changes shape.
+//! Who is tried next. Each leaf queue has a desk in each partition. An ask is either ready to be
+//! tried, or waits in the line for whatever blocked it and costs nothing until that changes.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use raddle_types::{AppId, Resource, Time};
+use raddle_types::{AppId, MAX_EXTRA_RESOURCES, Resource, Time};
 
-use super::asks::{Ask, AskKey};
-use crate::keys::{NodeKey, PartitionKey};
+use super::asks::AskKey;
+use crate::Core;
+use crate::app::App;
+use crate::cluster::DEFAULT_PARTITION;
+use crate::keys::{NodeKey, PartitionKey, QueueKey, UserKey};
 
-/// Higher priority first, then first come, first served.
+/// An application's place in its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Turn {
-    pub priority: Reverse<i32>,
+    priority: Reverse<i32>,
+    held_mb: u64,
     pub app: AppId,
 }
 
-/// One ask's place in the order.
+impl Turn {
+    /// Higher priority first, then first come, first served.
+    pub fn by_age(app: &App) -> Self {
+        Self { priority: Reverse(app.priority), held_mb: 0, app: app.id() }
+    }
+
+    pub fn by_usage(app: &App) -> Self {
+        Self { priority: Reverse(0), held_mb: app.held().memory_mb, app: app.id() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket {
     pub turn: Turn,
@@ -25,137 +40,259 @@ pub(crate) struct Ticket {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Blocker {
+    /// Tried again when a node gains room.
+    Room,
+    /// Tried again once it would fit. If it `holds`, later asks must leave room for it.
+    Ceiling {
+        holds: bool,
+    },
+    UserLimit(UserKey),
+    /// Only a change of nodes, labels, standings or queues can help.
+    Shape,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LineKey {
-    partition: PartitionKey,
-    memory_mb: u64,
-    vcores: u32,
+    blocker: Blocker,
+    amounts: [u64; 2 + MAX_EXTRA_RESOURCES],
+    may_borrow: bool,
 }
 
 impl LineKey {
-    pub fn of(ask: &Ask) -> Self {
-        Self { partition: ask.partition, memory_mb: ask.size.memory_mb, vcores: ask.size.vcores }
+    pub fn new(blocker: Blocker, size: Resource, may_borrow: bool) -> Self {
+        Self { blocker, amounts: size.amounts(), may_borrow }
     }
 
-    fn size(self) -> Resource {
-        Resource::new(self.memory_mb, self.vcores)
+    fn size(&self) -> Resource {
+        Resource::from_amounts(self.amounts)
     }
+}
+
+/// Where a pending ask is filed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Spot {
+    pub partition: PartitionKey,
+    pub queue: QueueKey,
+    pub ticket: Ticket,
+    /// `None` when it is ready.
+    pub line: Option<LineKey>,
+    /// When it becomes ready even if nothing changes.
+    pub alarm: Option<Time>,
 }
 
 #[derive(Default)]
 struct Line {
     waiting: BTreeSet<Ticket>,
-    /// Nodes whose new room is being offered down the line, one ask at a time.
-    offered: BTreeSet<NodeKey>,
-    /// The last ask that held out against avoided hosts and got a good one.
-    last_rewarded: Option<(Ticket, Time)>,
+    /// The last one tried, and in which round of offers.
+    tried: Option<(u64, Ticket)>,
+}
+
+#[derive(Default)]
+struct Desk {
+    ready: BTreeSet<Ticket>,
+    lines: BTreeMap<LineKey, Line>,
 }
 
 #[derive(Default)]
 pub(crate) struct Lines {
-    /// To be tried, each with the line whose offer it must pass on.
-    ready: BTreeMap<Ticket, Option<LineKey>>,
-    lines: BTreeMap<LineKey, Line>,
-    alarms: BTreeSet<(Time, Ticket)>,
-    everyone_is_ready: bool,
+    desks: BTreeMap<(PartitionKey, QueueKey), Desk>,
+    /// Partitions where something may have become possible.
+    stirred: BTreeSet<PartitionKey>,
+    /// Nodes that have gained room. Each new one starts a round, in which every waiting ask that
+    /// might fit is tried once.
+    offered: BTreeSet<NodeKey>,
+    round: u64,
+    alarms: BTreeSet<(Time, AppId, AskKey)>,
+    pub wake_all: bool,
 }
 
 impl Lines {
-    pub fn wake(&mut self, ticket: Ticket) {
-        self.ready.entry(ticket).or_default();
+    pub fn stir(&mut self, partition: PartitionKey) {
+        self.stirred.insert(partition);
     }
 
-    /// For changes that may help anyone: nodes, labels and standings.
-    pub fn wake_all(&mut self) {
-        self.everyone_is_ready = true;
+    pub fn offer(&mut self, node: NodeKey, partition: PartitionKey, is_shared: bool) {
+        self.offered.insert(node);
+        self.round += 1;
+        self.stir(partition);
+        self.stirred.extend(is_shared.then_some(DEFAULT_PARTITION));
     }
 
-    pub fn offer(
-        &mut self,
-        node: NodeKey,
+    /// Moves an ask between spots, either of which may be none.
+    pub fn refile(&mut self, from: Option<Spot>, to: Option<Spot>) {
+        let alarm = |spot: Spot| Some((spot.alarm?, spot.ticket.turn.app, spot.ticket.ask));
+        from.and_then(alarm).map(|old| self.alarms.remove(&old));
+        self.alarms.extend(to.and_then(alarm));
+        let [from, to] = [from, to].map(|spot| spot.map(|spot| Spot { alarm: None, ..spot }));
+        if from == to {
+            return;
+        }
+        if let Some(Spot { partition, queue, ticket, line, .. }) = to {
+            self.stir(partition);
+            let desk = self.desks.entry((partition, queue)).or_default();
+            line.map_or(&mut desk.ready, |line| &mut desk.lines.entry(line).or_default().waiting)
+                .insert(ticket);
+        }
+        let Some(Spot { partition, queue, ticket, line, .. }) = from else { return };
+        self.stir(partition);
+        let Some(desk) = self.desks.get_mut(&(partition, queue)) else { return };
+        match line {
+            None => drop(desk.ready.remove(&ticket)),
+            Some(key) => {
+                if desk
+                    .lines
+                    .get_mut(&key)
+                    .is_some_and(|line| line.waiting.remove(&ticket) && line.waiting.is_empty())
+                {
+                    desk.lines.remove(&key);
+                }
+            }
+        }
+        if desk.ready.is_empty() && desk.lines.is_empty() {
+            self.desks.remove(&(partition, queue));
+        }
+    }
+
+    fn line(&self, spot: Spot, key: LineKey) -> Option<&Line> {
+        self.desks.get(&(spot.partition, spot.queue))?.lines.get(&key)
+    }
+
+    fn line_mut(&mut self, spot: Spot, key: LineKey) -> Option<&mut Line> {
+        self.desks.get_mut(&(spot.partition, spot.queue))?.lines.get_mut(&key)
+    }
+
+    /// Whether nobody in a line is ahead of the ask.
+    pub fn would_head(&self, spot: Spot, key: LineKey) -> bool {
+        self.line(spot, key)
+            .and_then(|line| line.waiting.first())
+            .is_none_or(|&head| spot.ticket <= head)
+    }
+
+    /// The size of the first ask at the desk that the ceiling blocks, if it is ahead of `ticket`.
+    pub fn held_under_ceiling(
+        &self,
         partition: PartitionKey,
-        fits: impl Fn(Resource) -> bool,
-    ) {
-        let first = LineKey { partition, memory_mb: 0, vcores: 0 };
-        let lines = self.lines.range_mut(first..).take_while(|(key, _)| key.partition == partition);
-        for (&key, line) in lines.filter(|(key, _)| fits(key.size())) {
-            if let Some(&head) = line.waiting.first() {
-                line.offered.insert(node);
-                self.ready.insert(head, Some(key));
+        queue: QueueKey,
+        ticket: Ticket,
+    ) -> Resource {
+        let lines = self.desks.get(&(partition, queue)).into_iter().flat_map(|desk| &desk.lines);
+        let holding = lines.filter(|(key, _)| key.blocker == Blocker::Ceiling { holds: true });
+        let first = holding.filter_map(|(key, line)| Some((line.waiting.first()?, key))).min();
+        first.filter(|&(&head, _)| head < ticket).map_or(Resource::ZERO, |(_, key)| key.size())
+    }
+
+    pub fn next_alarm(&self) -> Option<(Time, AppId, AskKey)> {
+        self.alarms.first().copied()
+    }
+
+    pub fn holds(&self, spot: Spot) -> bool {
+        match spot.line {
+            Some(key) => {
+                self.line(spot, key).is_some_and(|line| line.waiting.contains(&spot.ticket))
             }
+            None => self
+                .desks
+                .get(&(spot.partition, spot.queue))
+                .is_some_and(|desk| desk.ready.contains(&spot.ticket)),
         }
     }
 
-    /// Call [`Self::pass_on`] after trying the ask.
-    pub fn next(&mut self) -> Option<(Ticket, Option<LineKey>)> {
-        if std::mem::take(&mut self.everyone_is_ready) {
-            for &ticket in self.lines.values().flat_map(|line| &line.waiting) {
-                self.ready.entry(ticket).or_default();
+    pub fn len(&self) -> usize {
+        let in_lines =
+            |desk: &Desk| desk.lines.values().map(|line| line.waiting.len()).sum::<usize>();
+        self.desks.values().map(|desk| desk.ready.len() + in_lines(desk)).sum()
+    }
+}
+
+/// The most that any offered node has free: in the partition at hand, and in shared ones.
+#[derive(Clone, Copy, Default)]
+struct Offers {
+    own: Resource,
+    borrowed: Resource,
+}
+
+impl Core {
+    /// The ask to try next. Labelled partitions go first, so that their own work comes before
+    /// any that would borrow.
+    pub(crate) fn next_ticket(&mut self) -> Option<Ticket> {
+        let (cluster, sizes) = (&self.cluster, self.settings.sizes);
+        self.lines.offered.retain(|&node| sizes.fits(sizes.minimum, cluster[node].free()));
+        while let Some(&partition) = self.lines.stirred.last() {
+            if let Some((queue, ticket, line)) = self.first_in(partition) {
+                let round = self.lines.round;
+                if let Some(line) = line.and_then(|key| {
+                    self.lines.line_mut(Spot { partition, queue, ticket, line, alarm: None }, key)
+                }) {
+                    line.tried = Some((round, ticket));
+                }
+                return Some(ticket);
             }
+            self.lines.stirred.pop_last();
         }
-        self.ready.pop_first()
+        self.lines.offered.clear();
+        None
     }
 
-    /// Offers what is left of the new room to the next in line.
-    pub fn pass_on(
-        &mut self,
-        key: LineKey,
-        from: Ticket,
-        fits: impl Fn(NodeKey, Resource) -> bool,
-    ) {
-        let Some(line) = self.lines.get_mut(&key) else { return };
-        while line.offered.first().is_some_and(|&node| !fits(node, key.size())) {
-            line.offered.pop_first();
-        }
-        match line.waiting.range((Bound::Excluded(from), Bound::Unbounded)).next() {
-            Some(&next) if !line.offered.is_empty() => drop(self.ready.insert(next, Some(key))),
-            _ => line.offered.clear(),
-        }
-    }
-
-    pub fn join(&mut self, key: LineKey, ticket: Ticket, alarm: Option<Time>) {
-        self.lines.entry(key).or_default().waiting.insert(ticket);
-        self.alarms.extend(alarm.map(|at| (at, ticket)));
-    }
-
-    pub fn leave(&mut self, key: LineKey, ticket: Ticket) {
-        let Some(line) = self.lines.get_mut(&key) else { return };
-        line.waiting.remove(&ticket);
-        if line.waiting.is_empty() {
-            self.lines.remove(&key);
-        }
-    }
-
-    pub fn note_reward(&mut self, key: LineKey, ticket: Ticket, now: Time) {
-        if let Some(line) = self.lines.get_mut(&key) {
-            line.last_rewarded = Some((ticket, now));
-        }
-    }
-
-    /// When waiting for a good host last paid off for someone ahead of `ticket`.
-    pub fn last_moved(&self, key: LineKey, ticket: Ticket) -> Option<Time> {
-        let (rewarded, at) = self.lines.get(&key)?.last_rewarded?;
-        (rewarded < ticket).then_some(at)
-    }
-
-    pub fn next_alarm(&self) -> Option<Time> {
-        self.alarms.first().map(|&(at, _)| at)
-    }
-
-    pub fn ring_alarms(&mut self, now: Time) {
-        while let Some(&(at, ticket)) = self.alarms.first()
-            && at <= now
+    fn first_in(&self, partition: PartitionKey) -> Option<(QueueKey, Ticket, Option<LineKey>)> {
+        let offers = LazyCell::new(|| self.offers(partition));
+        let mut first: Option<(QueueKey, Ticket, Option<LineKey>)> = None;
+        for (&(_, queue), desk) in
+            self.lines.desks.range((partition, QueueKey(0))..=(partition, QueueKey(u32::MAX)))
         {
-            self.alarms.pop_first();
-            self.wake(ticket);
+            if first.is_some_and(|(best, ..)| !self.is_ahead(queue, best, partition)) {
+                continue;
+            }
+            let waiting = desk.lines.iter().filter_map(|(&key, line)| {
+                Some((self.next_in_line(partition, queue, key, line, *offers)?, Some(key)))
+            });
+            if let Some((ticket, line)) =
+                desk.ready.first().map(|&ticket| (ticket, None)).into_iter().chain(waiting).min()
+            {
+                first = Some((queue, ticket, line));
+            }
         }
+        first
     }
 
-    pub fn holds(&self, key: LineKey, ticket: Ticket) -> bool {
-        self.ready.contains_key(&ticket)
-            || self.lines.get(&key).is_some_and(|line| line.waiting.contains(&ticket))
+    fn offers(&self, partition: PartitionKey) -> Offers {
+        let mut offers = Offers::default();
+        for node in self.lines.offered.iter().map(|&node| &self.cluster[node]) {
+            if node.partition == partition {
+                offers.own = offers.own.max_each(node.free());
+            } else if self.cluster.partitions[node.partition].shared {
+                offers.borrowed = offers.borrowed.max_each(node.free());
+            }
+        }
+        offers
     }
 
-    pub fn waiting(&self) -> impl Iterator<Item = (LineKey, Ticket)> {
-        self.lines.iter().flat_map(|(&key, line)| line.waiting.iter().map(move |&t| (key, t)))
+    fn next_in_line(
+        &self,
+        partition: PartitionKey,
+        queue: QueueKey,
+        key: LineKey,
+        line: &Line,
+        offers: Offers,
+    ) -> Option<Ticket> {
+        let (head, size, sizes) = (*line.waiting.first()?, key.size(), self.settings.sizes);
+        let tried =
+            line.tried.filter(|&(round, _)| round == self.lines.round).map(|(_, ticket)| ticket);
+        let is_unblocked = match key.blocker {
+            Blocker::Ceiling { .. } => {
+                let held = self.lines.held_under_ceiling(partition, queue, head);
+                self.ceiling_in_the_way(queue, partition, size + held).is_none()
+            }
+            Blocker::UserLimit(user) => !self.is_over_user_limit(queue, partition, user),
+            // Too little room to use may still be worth reserving.
+            Blocker::Room => tried.is_none() && offers.own != Resource::ZERO,
+            Blocker::Shape => false,
+        };
+        let might_fit = (key.blocker == Blocker::Room && sizes.fits(size, offers.own))
+            || (key.may_borrow && sizes.fits(size, offers.borrowed));
+        let untried = (tried.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        is_unblocked
+            .then_some(head)
+            .or_else(|| line.waiting.range(untried).next().copied().filter(|_| might_fit))
     }
 }

@@ -1,79 +1,160 @@
-//! Turns asks into containers. It runs when something changes, not when a node heartbeats.
+//! Turns asks into containers, one at a time, since each grant can change whose turn it is. It
+//! runs when something changes, not when a node heartbeats.
 
 pub mod asks;
 pub mod lines;
-pub mod queue;
+pub mod reservations;
+mod rows;
 pub mod search;
 
-use raddle_types::{AppId, Resource, Time, text};
+use raddle_types::{AppId, Resource, Time};
 
-use self::asks::{ANYWHERE, Ask, AskKey, AskRow};
-use self::lines::{LineKey, Ticket};
+use self::asks::{Ask, AskKey, AskRow};
+use self::lines::{Blocker, LineKey, Spot, Ticket, Turn};
+use self::reservations::claim_window;
 use self::search::{Concern, Pick, Search, Wait};
 use crate::Core;
+use crate::app::App;
 use crate::cluster::DEFAULT_PARTITION;
 use crate::cluster::node::NodeState;
 use crate::container::{Container, Stage};
 use crate::keys::{NodeKey, PartitionKey};
-use crate::refusal::{Refusal, RefusalKind};
+use crate::queues::settings::Ordering;
 
-/// Searches per call of [`Core::schedule`], so that a large ask delays no heartbeat for long.
+/// Tries per call of [`Core::schedule`], so that a large ask delays no heartbeat for long.
 const BUDGET: usize = 1024;
 
 impl Core {
     /// Places what can be placed. Returns true if it stopped with work left.
     pub fn schedule(&mut self, now: Time) -> bool {
-        self.admit_masters(now);
-        let mut budget = BUDGET;
-        while budget > 0 {
-            self.apply_standing_changes();
-            let Some((ticket, offer)) = self.lines.next() else { return false };
-            self.serve(ticket, &mut budget, now);
-            if let Some(line) = offer {
-                let (cluster, sizes) = (&self.cluster, self.settings.sizes);
-                self.lines
-                    .pass_on(line, ticket, |node, size| sizes.fits(size, cluster[node].free()));
-            }
+        self.apply_standing_changes();
+        if self.queues.stale {
+            self.queues.reckon(&self.cluster);
+        }
+        if std::mem::take(&mut self.lines.wake_all) {
+            self.live_apps.clone().into_iter().for_each(|app| self.wake_app(app));
+        }
+        for _ in 0..BUDGET {
+            self.admit(now);
+            let Some(ticket) = self.next_ticket() else { return false };
+            self.try_ask(ticket, now);
         }
         true
     }
 
-    /// Grants containers to one ask until it is satisfied or must wait.
-    fn serve(&mut self, ticket: Ticket, budget: &mut usize, now: Time) {
-        while let Some(app) =
-            self.apps.get(&ticket.turn.app).filter(|app| app.turn() == ticket.turn)
-            && let Some(ask) = app.work.asks.get(&ticket.ask).filter(|ask| ask.wanted() > 0)
-        {
-            if *budget == 0 {
-                return self.lines.wake(ticket);
-            }
-            *budget -= 1;
-            let (line, was_avoiding) = (LineKey::of(ask), ask.avoiding_since.is_some());
-            // While those ahead keep getting good hosts, waiting is working, so the clock restarts.
-            let avoiding_since = (ask.avoiding_since.unwrap_or(now))
-                .max(self.lines.last_moved(line, ticket).unwrap_or_default());
-            let decision = Search::new(self, app, ask, now)
-                .decide(avoiding_since + self.settings.avoidance_wait);
-            match decision {
-                Ok(pick) => {
-                    if was_avoiding && pick.concern < Concern::Avoided {
-                        self.lines.note_reward(line, ticket, now);
-                    }
-                    self.grant(ticket, pick, now);
+    fn try_ask(&mut self, ticket: Ticket, now: Time) {
+        let Some(app) = self.apps.get(&ticket.turn.app) else { return };
+        let Some((ask, spot)) =
+            app.work.asks.get(&ticket.ask).and_then(|ask| Some((ask, ask.spot?)))
+        else {
+            return;
+        };
+        // While those ahead keep getting good hosts, waiting is working, so the clock restarts.
+        let rewarded = self.queues[spot.queue].book(spot.partition).last_rewarded;
+        let line_moved = rewarded.filter(|&(ahead, _)| ahead < ticket).map(|(_, at)| at);
+        let avoiding_since = ask.avoiding_since.unwrap_or(now).max(line_moved.unwrap_or_default());
+        match self.decide(app, ask, spot, avoiding_since + self.settings.avoidance_wait, now) {
+            Ok(pick) => {
+                if ask.avoiding_since.is_some() && pick.concern < Concern::Avoided {
+                    self.queues[spot.queue].book_mut(spot.partition).last_rewarded =
+                        Some((ticket, now));
                 }
-                Err(wait) => return self.park(ticket, wait, avoiding_since),
+                self.grant(ticket, pick, now);
             }
+            Err(wait) => self.park(spot, wait, avoiding_since, now),
         }
     }
 
-    fn park(&mut self, ticket: Ticket, wait: Wait, avoiding_since: Time) {
-        let app = self.apps.get_mut(&ticket.turn.app);
-        let Some(ask) = app.and_then(|app| app.work.asks.get_mut(&ticket.ask)) else { return };
+    fn decide(
+        &self,
+        app: &App,
+        ask: &Ask,
+        spot: Spot,
+        patience_ends: Time,
+        now: Time,
+    ) -> Result<Pick, Wait> {
+        if !app.work.admitted {
+            return Err(Wait::NotAdmitted);
+        }
+        let own = match self.limit_in_the_way(app, ask, spot) {
+            Some(wait) => wait,
+            None => match Search::new(self, app, ask, now).decide(patience_ends) {
+                Err(wait) if !matches!(wait, Wait::Locality { .. }) => wait,
+                settled => return settled,
+            },
+        };
+        // Room that a shared partition's own work has left is anyone's, whatever their limits.
+        let shared = self
+            .cluster
+            .partitions
+            .iter()
+            .filter(|(_, partition)| partition.shared && app.may_borrow(ask));
+        for (partition, _) in shared {
+            match Search::new(self, app, ask, now).within(partition).decide(patience_ends) {
+                Ok(pick) if pick.concern < Concern::Avoided || own == Wait::NoNode => {
+                    return Ok(pick);
+                }
+                Err(wait) if wait.until().is_some() && own.until().is_none() => return Err(wait),
+                _ => {}
+            }
+        }
+        Err(own)
+    }
+
+    pub(crate) fn limit_in_the_way(
+        &self,
+        app: &App,
+        ask: &Ask,
+        Spot { partition, queue, ticket, .. }: Spot,
+    ) -> Option<Wait> {
+        let held = self.lines.held_under_ceiling(partition, queue, ticket);
+        (self.ceiling_in_the_way(queue, partition, ask.size + held).map(Wait::Ceiling)).or_else(
+            || self.is_over_user_limit(queue, partition, app.user).then_some(Wait::UserLimit),
+        )
+    }
+
+    fn park(&mut self, spot: Spot, wait: Wait, avoiding_since: Time, now: Time) {
+        let Some(app) = self.apps.get(&spot.ticket.turn.app) else { return };
+        let Some(ask) = app.work.asks.get(&spot.ticket.ask) else { return };
+        let (sizes, blocked_since) = (self.settings.sizes, ask.blocked_since.unwrap_or(now));
+        let (in_window, window_changes) = claim_window(blocked_since, now);
+        // Nothing is smaller than the minimum, so nothing can slip past an ask of that size.
+        let can_starve = !sizes.fits(ask.size, sizes.minimum);
+        let line = |blocker| LineKey::new(blocker, ask.size, app.may_borrow(ask));
+        let mut node = None;
+        let blocker = match wait {
+            Wait::NoRoom | Wait::Avoiding { .. } => {
+                if can_starve && in_window && self.lines.would_head(spot, line(Blocker::Room)) {
+                    node = Search::new(self, app, ask, now).node_to_reserve();
+                }
+                Blocker::Room
+            }
+            Wait::Locality { .. } => Blocker::Room,
+            Wait::Ceiling(queue) => {
+                let masters = self.queues[spot.queue].book(spot.partition).masters_hold;
+                let masters = masters - if app.awaits_master() { ask.size } else { Resource::ZERO };
+                let could_fit =
+                    sizes.fits(ask.size, self.queues[queue].book(spot.partition).ceiling - masters);
+                Blocker::Ceiling { holds: can_starve && in_window && could_fit }
+            }
+            Wait::UserLimit => Blocker::UserLimit(app.user),
+            Wait::NoNode | Wait::NotAdmitted => Blocker::Shape,
+        };
+        let claims = node.is_some() || blocker == Blocker::Ceiling { holds: true };
+        let alarm = wait
+            .until()
+            .into_iter()
+            .chain((claims || (can_starve && !in_window)).then_some(window_changes))
+            .min();
+        let parked = Spot { line: Some(line(blocker)), alarm, ..spot };
+
+        self.reserve(spot, node);
+        self.lines.refile(Some(spot), Some(parked));
+        let Some(ask) = self.ask_mut(spot.ticket) else { return };
+        (ask.spot, ask.wait, ask.blocked_since) = (Some(parked), Some(wait), Some(blocked_since));
         if let Wait::Avoiding { .. } = wait {
             ask.avoiding_since = Some(avoiding_since);
         }
-        ask.wait = Some(wait);
-        self.lines.join(LineKey::of(ask), ticket, wait.until());
     }
 
     fn grant(&mut self, ticket: Ticket, pick: Pick, now: Time) {
@@ -84,133 +165,138 @@ impl Core {
         };
         let node = &self.cluster[pick.node];
         ask.charge(pick.level, &node.id.host, &self.cluster.racks[node.rack].name);
-        let was_avoiding = ask.avoiding_since.is_some();
-        if pick.concern < Concern::Avoided {
-            ask.avoiding_since = None;
-        }
-        if ask.wanted() == 0 {
-            ask.wait = None;
-            self.lines.leave(LineKey::of(ask), ticket);
-        }
+        let (size, waited) = (ask.size, ask.avoiding_since.is_some());
+        ask.blocked_since = None;
+        ask.avoiding_since.take_if(|_| pick.concern < Concern::Avoided);
 
-        let size = ask.size;
         app.work.session.last_container += 1;
         let id = attempt.container(app.work.session.last_container);
         app.work.containers.insert(id);
+        app.work.undelivered.extend((!is_master).then_some(id));
         app.usage.hold(app.usage.held + size, now);
+        self.queues.charge(app.queue, node.partition, app.user, size);
         if pick.concern == Concern::Trial {
             self.trials.insert(node.host, Some(id));
         }
         self.cluster.occupy(pick.node, id, size);
         self.next_node = NodeKey(pick.node.0 + 1);
         let stage = if is_master { Stage::Delivered(now) } else { Stage::Granted(pick.level) };
-        let container =
-            Container { size, ask: ticket.ask, created: now, node: pick.node, is_master, stage };
-        self.containers.insert(id, container);
+        self.containers.insert(
+            id,
+            Container { size, ask: ticket.ask, created: now, node: pick.node, is_master, stage },
+        );
+        self.wake(id.app(), ticket.ask);
+        self.on_usage_changed(id.app());
         if is_master {
-            self.launch_master(id, pick, was_avoiding, now);
-        } else {
-            app.work.undelivered.push(id);
+            self.launch_master(id, pick, waited, now);
         }
     }
 
-    /// Tells waiting asks that a node has more room than it had.
+    pub(crate) fn ask_mut(&mut self, ticket: Ticket) -> Option<&mut Ask> {
+        self.apps.get_mut(&ticket.turn.app)?.work.asks.get_mut(&ticket.ask)
+    }
+
+    /// Tells waiting asks that a node has more room for them than it had.
     pub(crate) fn offer_room(&mut self, key: NodeKey) {
-        let (node, sizes) = (&self.cluster[key], self.settings.sizes);
-        if node.state == NodeState::Running {
-            self.lines.offer(key, node.partition, |size| sizes.fits(size, node.free()));
+        let node = &self.cluster[key];
+        match node.state {
+            NodeState::Running => self.lines.offer(
+                key,
+                node.partition,
+                self.cluster.partitions[node.partition].shared,
+            ),
+            // Its queue may still have come under a limit.
+            _ => self.lines.stir(node.partition),
         }
     }
 
-    /// Has all of an application's asks tried again.
+    /// Files an ask as ready, or takes it off the files if it wants nothing. Call it after any
+    /// change to the ask, or to its application's queue or turn.
+    pub(crate) fn wake(&mut self, id: AppId, key: AskKey) {
+        let Some(app) = self.apps.get(&id) else { return };
+        let Some(ask) = app.work.asks.get(&key) else { return };
+        let (user, queue, partition) = (app.user, app.queue, self.partition_for(ask, app.queue));
+        let turn = match self.queues[queue].settings.ordering {
+            Ordering::Fair => Turn::by_usage(app),
+            Ordering::Fifo | Ordering::Priority => Turn::by_age(app),
+        };
+        let ticket = Ticket { turn, ask: key };
+        let (from, to) = (
+            ask.spot,
+            (ask.wanted() > 0).then_some(Spot {
+                partition,
+                queue,
+                ticket,
+                line: None,
+                alarm: None,
+            }),
+        );
+        // With one user fewer wanting more, the others' AMs may have more.
+        self.queues.may_admit |= to.is_none();
+        if let Some(from) = from {
+            self.reserve(from, None);
+            self.queues[from.queue]
+                .book_mut(from.partition)
+                .change_user(user, |user| user.asks -= 1);
+        }
+        if to.is_some() {
+            self.queues[queue].book_mut(partition).change_user(user, |user| user.asks += 1);
+        }
+        self.lines.refile(from, to);
+        if let Some(ask) = self.ask_mut(ticket) {
+            (ask.spot, ask.partition) = (to, partition);
+        }
+    }
+
     pub(crate) fn wake_app(&mut self, id: AppId) {
-        let Some(app) = self.apps.get(&id) else { return };
-        for (&key, _) in app.work.asks.iter().filter(|(_, ask)| ask.wanted() > 0) {
-            self.lines.wake(app.ticket(key));
+        let keys: Vec<_> =
+            self.apps.get(&id).into_iter().flat_map(|app| app.work.asks.keys().copied()).collect();
+        keys.into_iter().for_each(|key| self.wake(id, key));
+    }
+
+    /// In a fair queue, that changes the application's turn.
+    pub(crate) fn on_usage_changed(&mut self, id: AppId) {
+        if self
+            .apps
+            .get(&id)
+            .is_some_and(|app| self.queues[app.queue].settings.ordering == Ordering::Fair)
+        {
+            self.wake_app(id);
         }
     }
 
-    pub(crate) fn leave_lines(&mut self, id: AppId) {
-        let Some(app) = self.apps.get(&id) else { return };
-        for (&key, ask) in &app.work.asks {
-            self.lines.leave(LineKey::of(ask), app.ticket(key));
+    pub(crate) fn drop_asks(&mut self, id: AppId) {
+        let asks = self.apps.get_mut(&id).into_iter().flat_map(|app| app.work.asks.values_mut());
+        asks.for_each(|ask| ask.anywhere.count = 0);
+        self.wake_app(id);
+        if let Some(app) = self.apps.get_mut(&id) {
+            app.work.asks.clear();
         }
     }
 
     /// Replaces one row, which [`Self::check_row`] has passed.
     pub(crate) fn set_row(&mut self, id: AppId, row: &AskRow, partition: PartitionKey, now: Time) {
-        let Some(app) = self.apps.get_mut(&id) else { return };
-        let ticket = app.ticket(row.key);
-        let ask = app.work.asks.entry(row.key).or_insert_with(|| Ask::new(row.size, now));
-        self.lines.leave(LineKey::of(ask), ticket);
-        ask.set(row, partition, now);
-        ask.wait = None;
-        self.lines.wake(ticket);
-    }
-
-    /// Rounds a row's size and finds its partition, or refuses it as Hadoop does.
-    pub(crate) fn check_row(
-        &self,
-        row: &mut AskRow,
-        app_label: Option<&str>,
-        now: Time,
-    ) -> Result<PartitionKey, Refusal> {
-        let maximum = self.max_container(now);
-        if !row.size.fits_in(maximum) {
-            return Err(self.oversize(row.size, maximum));
+        if let Some(app) = self.apps.get_mut(&id) {
+            app.work
+                .asks
+                .entry(row.key)
+                .or_insert_with(|| Ask::new(row.size, now))
+                .set(row, partition, now);
         }
-        row.size = self.settings.sizes.round_up(row.size).min_each(maximum);
-
-        let own = row.label.as_deref();
-        let label = if row.place == ANYWHERE { own.or(app_label) } else { own };
-        let refuse = |fault: String| {
-            Err(RefusalKind::BadLabel.because(format!("Invalid resource request: {fault}")))
-        };
-        match label.map_or("", str::trim) {
-            "" => Ok(DEFAULT_PARTITION),
-            label if !self.settings.labels_enabled => refuse(format!(
-                "it names the label {label:?}, but node labels are off; drop the label, or set \
-                 yarn.node-labels.enabled"
-            )),
-            label if row.place != ANYWHERE => refuse(format!(
-                "the label {label:?} is on the row for {}; a label goes on the * row only",
-                row.place
-            )),
-            label if label.contains("&&") => {
-                refuse(format!("{label:?} names several labels; a node has at most one"))
-            }
-            label => self.cluster.partition_named(label).ok_or(()).or_else(|()| {
-                refuse(format!(
-                    "the cluster has no label {label:?}; `yarn cluster --list-node-labels` shows \
-                     those it has"
-                ))
-            }),
-        }
-    }
-
-    fn oversize(&self, asked: Resource, maximum: Resource) -> Refusal {
-        let configured = self.settings.sizes.maximum;
-        let (asked, most, is_configured, unit) = if asked.memory_mb > maximum.memory_mb {
-            let mb = |size: Resource| format!("{} MB", size.memory_mb);
-            (mb(asked), mb(maximum), maximum.memory_mb == configured.memory_mb, "mb")
-        } else {
-            let vcores = |size: Resource| text::count(size.vcores, "vcore");
-            (vcores(asked), vcores(maximum), maximum.vcores == configured.vcores, "vcores")
-        };
-        let limit = match is_configured {
-            true => format!("yarn.scheduler.maximum-allocation-{unit} allows {most}"),
-            false => format!("the largest running node has {most}"),
-        };
-        RefusalKind::BadSize.because(format!(
-            "Invalid resource request: it asks for {asked} in one container, but {limit}"
-        ))
     }
 
     pub(crate) fn ask_for_master(&mut self, id: AppId, now: Time) {
-        let Some(app) = self.apps.get_mut(&id) else { return };
+        let Some(app) = self.apps.get_mut(&id).filter(|app| app.work.admitted) else { return };
         if let Some(ask) = app.master_ask(now) {
             app.work.asks.insert(AskKey::MASTER, ask);
-            self.lines.wake(app.ticket(AskKey::MASTER));
+            self.wake(id, AskKey::MASTER);
         }
+    }
+}
+
+impl App {
+    /// As in Hadoop, an AM never borrows.
+    pub(crate) fn may_borrow(&self, ask: &Ask) -> bool {
+        ask.partition == DEFAULT_PARTITION && !self.awaits_master()
     }
 }

@@ -11,7 +11,7 @@ use crate::app::App;
 use crate::app::trouble::REPEATED;
 use crate::cluster::node::{Node, NodeState};
 use crate::health::{Badness, Standing};
-use crate::keys::{HostKey, NodeKey};
+use crate::keys::{HostKey, NodeKey, PartitionKey, QueueKey};
 
 /// The search stops once it has compared this many nodes that nothing speaks against.
 const SAMPLE: usize = 8;
@@ -20,6 +20,12 @@ const RECENT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
+    NotAdmitted,
+    /// This queue, its own or one above, would pass its ceiling.
+    Ceiling(QueueKey),
+    UserLimit,
+    /// No node that it admits would fit it even when empty.
+    NoNode,
     NoRoom,
     /// There is room, but further away than it would like.
     Locality {
@@ -35,7 +41,11 @@ impl Wait {
     /// When it is tried again even if nothing has changed.
     pub fn until(self) -> Option<Time> {
         match self {
-            Self::NoRoom => None,
+            Self::NotAdmitted
+            | Self::Ceiling(_)
+            | Self::UserLimit
+            | Self::NoNode
+            | Self::NoRoom => None,
             Self::Locality { until } | Self::Avoiding { until } => Some(until),
         }
     }
@@ -84,6 +94,7 @@ pub(crate) struct Search<'a> {
     core: &'a Core,
     app: &'a App,
     ask: &'a Ask,
+    partition: PartitionKey,
     now: Time,
     for_master: bool,
     /// Its AM has failed on some of the partition, but less than the threshold.
@@ -94,7 +105,15 @@ impl<'a> Search<'a> {
     pub fn new(core: &'a Core, app: &'a App, ask: &'a Ask, now: Time) -> Self {
         match app.awaits_master() {
             true => Self::for_master(core, app, ask, now),
-            false => Self { core, app, ask, now, for_master: false, insists: false },
+            false => Self {
+                core,
+                app,
+                ask,
+                partition: ask.partition,
+                now,
+                for_master: false,
+                insists: false,
+            },
         }
     }
 
@@ -106,7 +125,12 @@ impl<'a> Search<'a> {
         let failed = app.work.troubles.master_hosts().filter(inside).count();
         let insists = failed > 0
             && (failed as f64) < app.avoidance.threshold * partition.count_ones(..) as f64;
-        Self { core, app, ask, now, for_master: true, insists }
+        Self { core, app, ask, partition: ask.partition, now, for_master: true, insists }
+    }
+
+    /// Looks in a partition that the ask may borrow from.
+    pub fn within(self, partition: PartitionKey) -> Self {
+        Self { partition, ..self }
     }
 
     /// `patience_ends` is when an avoided host becomes acceptable.
@@ -127,7 +151,8 @@ impl<'a> Search<'a> {
         }
         match (hold, fallback) {
             (Some(until), _) => Err(Wait::Locality { until }),
-            (None, None) => Err(Wait::NoRoom),
+            (None, None) if self.has_alternative(|_, _| true) => Err(Wait::NoRoom),
+            (None, None) => Err(Wait::NoNode),
             (None, Some((_, pick)))
                 if pick.concern == Concern::Avoided
                     && self.now < patience_ends
@@ -153,7 +178,7 @@ impl<'a> Search<'a> {
         let mut flawless = 0;
         for key in self.nodes_at(level, self.ask.size) {
             let node = &self.core.cluster[key];
-            if !self.core.settings.sizes.fits(self.ask.size, node.free()) {
+            if !self.core.settings.sizes.fits(self.ask.size, node.free()) || self.is_reserved(key) {
                 continue;
             }
             let rank = self.rank(node);
@@ -166,6 +191,33 @@ impl<'a> Search<'a> {
             }
         }
         best
+    }
+
+    /// Of the nodes with some room, the one closest to having enough. It keeps its own on a tie.
+    pub fn node_to_reserve(&self) -> Option<NodeKey> {
+        let (core, cluster) = (self.core, &self.core.cluster);
+        let with_room = [Level::Host, Level::Rack, Level::Anywhere]
+            .into_iter()
+            .flat_map(|level| self.nodes_at(level, core.settings.sizes.minimum))
+            .filter(|&key| {
+                core.settings.sizes.fits(core.settings.sizes.minimum, cluster[key].free())
+            });
+        let is_worth_it = |&key: &NodeKey| {
+            let node = &cluster[key];
+            !self.is_reserved(key)
+                && self.concern(node.host) < Concern::Avoided
+                && core.could_drain_to(node, self.ask.size)
+        };
+        let own = self.ask.reserved.filter(is_worth_it);
+        with_room
+            .filter(is_worth_it)
+            .take(SAMPLE)
+            .chain(own)
+            .max_by_key(|&key| cluster[key].free().memory_mb)
+    }
+
+    pub fn is_reserved(&self, node: NodeKey) -> bool {
+        self.ask.spot.is_some_and(|spot| self.core.is_reserved_against(node, spot))
     }
 
     /// The usable nodes that the ask admits at a level. It may leave out those with less room
@@ -187,7 +239,7 @@ impl<'a> Search<'a> {
             // Hosts on probation come first, or in a large cluster the sample would miss them.
             let untested = core.trials.iter().filter(|(_, container)| container.is_none());
             (untested.flat_map(|(&host, _)| cluster.hosts[host].nodes.iter().copied()))
-                .chain(with_room(&cluster.partitions[ask.partition].nodes))
+                .chain(with_room(&cluster.partitions[self.partition].nodes))
         });
         (hosts.into_iter().flatten())
             .chain(racks.into_iter().flatten())
@@ -201,7 +253,7 @@ impl<'a> Search<'a> {
 
     pub fn is_usable(&self, node: &Node) -> bool {
         node.state == NodeState::Running
-            && node.partition == self.ask.partition
+            && node.partition == self.partition
             && !self.is_blacklisted(node)
     }
 
@@ -223,18 +275,19 @@ impl<'a> Search<'a> {
         level: Level,
         hopes: &LazyCell<Hopes, impl FnOnce() -> Hopes>,
     ) -> Option<Time> {
-        let wait = self.core.settings.locality_wait;
-        if level == Level::Host || self.now >= self.ask.since + 2 * wait {
+        let (host_wait, rack_wait) = (self.core.settings.host_wait, self.core.settings.rack_wait);
+        if level == Level::Host || self.now >= self.ask.since + host_wait + rack_wait {
             return None;
         }
         let Hopes { on_hosts, on_racks } = **hopes;
         let wanted = u64::from(self.ask.wanted());
-        let waits = match level {
-            Level::Rack => u32::from(on_hosts > 0 && on_hosts >= on_racks.min(wanted)),
-            _ if on_hosts.max(on_racks) < wanted => 0,
-            _ => u32::from(on_hosts > 0) + u32::from(on_racks > 0),
+        let (for_hosts, for_racks) = match level {
+            Level::Rack => (on_hosts > 0 && on_hosts >= on_racks.min(wanted), false),
+            _ if on_hosts.max(on_racks) < wanted => (false, false),
+            _ => (on_hosts > 0, on_racks > 0),
         };
-        Some(self.ask.since + waits * wait).filter(|&until| self.now < until)
+        let until = self.ask.since + host_wait * for_hosts.into() + rack_wait * for_racks.into();
+        (self.now < until).then_some(until)
     }
 
     fn hopes(&self) -> Hopes {
@@ -244,18 +297,21 @@ impl<'a> Search<'a> {
                 && self.could_ever_fit(node)
                 && self.concern(node.host) <= Concern::None
         };
-        let hosts = ask.hosts.iter().filter(|(name, _)| {
+        let hosts = ask.hosts.iter().filter(|(_, row)| ask.is_current(row)).filter(|(name, _)| {
             let nodes = cluster.hosts.find(name).map_or(&[][..], |host| &cluster.hosts[host].nodes);
             (nodes.iter().map(|&key| &cluster[key]))
                 .any(|node| hopeful(node) && self.level_for(node) == Some(Level::Host))
         });
-        let racks =
-            ask.racks.iter().filter(|(_, row)| row.relax && row.count > 0).filter(|(name, _)| {
+        let racks = ask
+            .racks
+            .iter()
+            .filter(|(_, row)| row.relax && row.count > 0 && ask.is_current(row))
+            .filter(|(name, _)| {
                 (cluster.racks.find(name).iter().flat_map(|&rack| cluster.racks[rack].nodes.ones()))
                     .any(|key| hopeful(&cluster[NodeKey::from(key)]))
             });
         Hopes {
-            on_hosts: hosts.map(|(_, &count)| u64::from(count)).sum(),
+            on_hosts: hosts.map(|(_, row)| u64::from(row.count)).sum(),
             on_racks: racks.map(|(_, row)| u64::from(row.count)).sum(),
         }
     }

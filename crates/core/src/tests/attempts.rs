@@ -178,7 +178,7 @@ fn a_repeated_submission_does_nothing_and_old_applications_are_forgotten() {
     let mut world = World::with(Settings { max_finished_apps: 1, ..roomy() }, 1);
     let [first, second] = [(); 2].map(|()| world.unmanaged());
     world.submit_with("bo", |again| again.id = first);
-    assert_eq!(&*world.app(first).submission.user, "ada");
+    assert_eq!(&*world.app(first).submission.owner.user, "ada");
     world.finish(first);
     world.finish(second);
     assert_eq!(world.core.app(first).err().unwrap().kind, RefusalKind::UnknownApp);

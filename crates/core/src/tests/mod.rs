@@ -3,8 +3,12 @@
 mod asks;
 mod attempts;
 mod avoidance;
+mod labels;
+mod limits;
 mod nodes;
 mod properties;
+mod queues;
+mod reservations;
 mod standings;
 
 mod prelude {

@@ -34,7 +34,7 @@ fn a_node_keeps_a_completion_until_the_am_has_shown_that_it_arrived() {
 fn orders_in_a_lost_reply_are_sent_again() {
     let mut world = World::new(1);
     let (app, container) = running_on_n1(&mut world);
-    world.core.on_signal(container, Signal::ThreadDump).unwrap();
+    world.core.on_signal(container, Signal::ThreadDump, &user("ada", &[])).unwrap();
     world.finish(app);
     let lost = world.send_beat("n1");
     let HeartbeatReply::Orders { orders, .. } = &lost else { panic!("{lost:?}") };

@@ -1,16 +1,20 @@
 //! Random histories. `World` audits the books after every step; this adds a full-scan oracle.
 
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 
 use super::prelude::*;
-use crate::schedule::search::Search;
+use crate::schedule::search::{Concern, Search};
 
+const QUEUES: [&str; 3] = ["default", "fair", "capped"];
 const HOSTS: [&str; 5] = ["n1", "n2", "n3", "n4", "n5"];
 
 #[derive(Clone, Debug)]
 enum Step {
     Submit {
         user: usize,
+        queue: usize,
         managed: bool,
         keep: bool,
     },
@@ -35,6 +39,7 @@ enum Step {
     Drain(usize),
     Label(usize, bool),
     Quarantine(usize),
+    Move(usize, usize),
     Wait(u32),
 }
 
@@ -49,7 +54,7 @@ fn step() -> impl Strategy<Value = Step> {
         prop::bool::weighted(0.2),
     );
     prop_oneof![
-        4 => (0..3_usize, flag(), flag()).prop_map(|(user, managed, keep)| Step::Submit { user, managed, keep }),
+        4 => (0..3_usize, 0..QUEUES.len(), flag(), flag()).prop_map(|(user, queue, managed, keep)| Step::Submit { user, queue, managed, keep }),
         6 => any_of().prop_map(Step::Register),
         10 => ask.prop_map(|(app, priority, gb, count, host, labelled)| Step::Ask { app, priority, gb, count, host, labelled }),
         1 => (any_of(), host()).prop_map(|(app, host)| Step::Blacklist(app, host)),
@@ -64,6 +69,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => host().prop_map(Step::Drain),
         1 => (host(), flag()).prop_map(|(host, on)| Step::Label(host, on)),
         1 => host().prop_map(Step::Quarantine),
+        1 => (any_of(), 0..QUEUES.len()).prop_map(|(app, queue)| Step::Move(app, queue)),
         3 => prop::sample::select(vec![1, 1, 130, 400]).prop_map(Step::Wait),
     ]
 }
@@ -84,10 +90,10 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
         pick(&world.core.live_apps().map(App::id).collect::<Vec<_>>(), index)
     };
     match step {
-        Step::Submit { user, managed, keep } => {
+        Step::Submit { user, queue, managed, keep } => {
             _ = world.submit_with(["ada", "bo", "cy"][user], |app| {
                 app.master.take_if(|_| !managed);
-                app.keep_containers = keep;
+                (app.keep_containers, app.queue) = (keep, QUEUES[queue].into());
             });
         }
         Step::Register(app) => {
@@ -104,11 +110,17 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
                 (row.key.priority, row.size.memory_mb, row.count) = (priority, gb * GB, count);
             }
             rows.last_mut()?.label = labelled.then(|| "x".into());
-            let reply =
-                world.try_call(running(world, app)?, Demand { rows, ..Demand::default() }).ok()?;
+            let app = running(world, app)?;
+            let is_first = world.app(app).work.asks.is_empty();
+            let reply = world.try_call(app, Demand { rows, ..Demand::default() }).ok()?;
             for grant in reply.granted.iter().filter(|grant| grant.ask.priority == priority) {
                 assert_eq!(grant.size.memory_mb, gb * GB);
                 assert_eq!(&*grant.label == "x", labelled, "a label was broken");
+                let is_strict_and_fresh = matches!(host, Some((_, false))) && is_first;
+                assert!(
+                    !is_strict_and_fresh || &*grant.node.host == HOSTS[host?.0],
+                    "strict locality was broken"
+                );
             }
             world.start_all(&reply.granted);
         }
@@ -152,6 +164,9 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
         Step::Quarantine(host) => {
             world.core.on_override(HOSTS[host], Some(Override::Quarantine)).unwrap()
         }
+        Step::Move(app, queue) => {
+            _ = world.core.on_move(live(world, app)?, QUEUES[queue], &user("ada", &[]))
+        }
         Step::Wait(seconds) => world.advance(seconds * SECOND),
     }
     Some(())
@@ -160,33 +175,77 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
 /// Looks at every node for every pending ask: any that has room must have a stated excuse.
 fn assert_nothing_waits_needlessly(world: &World) {
     let core = &world.core;
-    for app in core.live_apps() {
+    for app in core.live_apps().filter(|app| app.work.admitted) {
         for ask in app.work.asks.values().filter(|ask| ask.wanted() > 0) {
-            let search = Search::new(core, app, ask, world.now);
-            let has_room = core.cluster.nodes().any(|node| {
-                search.is_usable(node)
-                    && search.level_for(node).is_some()
-                    && core.settings.sizes.fits(ask.size, node.free())
-            });
+            let has_room_in = |partition| {
+                let search = Search::new(core, app, ask, world.now).within(partition);
+                core.cluster.keys().any(|key| {
+                    let node = &core.cluster[key];
+                    let is_open = search.is_usable(node)
+                        && search.level_for(node).is_some()
+                        && !search.is_reserved(key);
+                    let may_refuse =
+                        partition != ask.partition && search.concern(node.host) == Concern::Avoided;
+                    is_open && !may_refuse && core.settings.sizes.fits(ask.size, node.free())
+                })
+            };
+            let may_take = core.limit_in_the_way(app, ask, ask.spot.unwrap()).is_none()
+                && has_room_in(ask.partition);
+            let may_borrow =
+                app.may_borrow(ask) && has_room_in(core.cluster.partition_named("shared").unwrap());
             let said = world.diagnostics(app.id());
-            let until = ask.wait.expect("every pending ask has a reason").until();
-            assert!(
-                !has_room || until.is_some_and(|until| until > world.now),
-                "{ask:?} could be placed: {said}"
-            );
+            let is_timed =
+                ask.wait.expect("every pending ask has a reason").until() > Some(world.now);
+            assert!(!(may_take || may_borrow) || is_timed, "{ask:?} could be placed: {said}");
             assert!(said.contains("Waiting"), "{said}");
+        }
+    }
+    for app in core.live_apps().filter(|app| !app.work.admitted) {
+        let is_blocked = |other: &App| {
+            other.queue == app.queue && !other.work.admitted && core.gate(other).is_some()
+        };
+        assert!(core.live_apps().any(is_blocked), "{} could be admitted", app.id());
+    }
+}
+
+/// A queue can be past its ceiling after a move or the loss of a node, but never by a grant.
+fn assert_no_grant_passes_a_ceiling(world: &World, before: &BTreeSet<ContainerId>) {
+    let core = &world.core;
+    for (id, container) in core.containers.iter().filter(|(id, _)| !before.contains(id)) {
+        let partition = core.cluster[container.node].partition;
+        let is_borrowed = core.cluster.partitions[partition].shared;
+        for queue in core.queues.lineage(world.app(id.app()).queue).filter(|_| !is_borrowed) {
+            let book = queue.book(partition);
+            let binds = book.ceiling_part < 1.0;
+            assert!(
+                !binds || book.used.memory_mb <= book.ceiling.memory_mb,
+                "{id} took {} too far",
+                queue.settings.path
+            );
         }
     }
 }
 
 fn run(steps: &[Step]) -> World {
-    let mut world =
-        World::with(Settings { master_share: 0.3, max_priority: 2, ..roomy() }, HOSTS.len());
+    let queues = [
+        QueueSettings { master_share: 0.3, user_share: 0.25, ..queue("default", 50.0) },
+        capped(queue("team", 50.0), 75.0),
+        QueueSettings {
+            ordering: Ordering::Fair,
+            user_limit_factor: Some(1.5),
+            ..queue("team.fair", 60.0)
+        },
+        QueueSettings { max_parallel_apps: 3, ..capped(queue("team.capped", 40.0), 50.0) },
+    ];
+    let mut world = World::with(Settings { max_priority: 2, ..with_queues(queues) }, HOSTS.len());
     world.label("x", &["n5"]);
+    world.label("shared", &["n4"]);
     for step in steps {
+        let before = world.core.containers.keys().copied().collect();
         apply(&mut world, step.clone());
         world.settle();
         assert_nothing_waits_needlessly(&world);
+        assert_no_grant_passes_a_ceiling(&world, &before);
     }
     world
 }

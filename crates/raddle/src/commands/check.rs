@@ -1,14 +1,14 @@
 use std::process::ExitCode;
 
 use raddle_config::{Origin, Problem, Reader, RmSettings, Source};
-use raddle_core::QUEUE;
-use raddle_types::text;
+use raddle_core::{Ceiling, Guarantee, Ordering, QueueSettings};
+use raddle_types::{Resource, text};
 use serde_json::json;
 
 use crate::configure::ConfArgs;
 use crate::print;
 
-/// Read a configuration offline; exit 0 if `serve` would accept it, 1 if not
+/// Show a configuration's queues and problems, offline; exit 0 if `serve` would accept it, 1 if not
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  raddle check --conf /etc/hadoop/conf")]
 pub struct Args {
@@ -20,14 +20,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let problems = problems(&args.conf.source());
+    let (queues, problems) = read(&args.conf.source());
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
     if args.json {
-        let queues = ["root", QUEUE].map(|path| json!({ "path": path }));
+        let queues: Vec<_> = queues.iter().map(|queue| json!({ "path": queue.path })).collect();
         print::json(
             &json!({ "queues": queues, "problems": Vec::from_iter(problems.iter().map(to_json)) }),
         )?;
     } else {
+        if !queues.is_empty() {
+            let headings = ["QUEUE", "CAPACITY", "MAXIMUM", "NOTES"];
+            print::line(format_args!("{}\n", print::table(headings, queues.iter().map(cells))))?;
+        }
         for problem in &problems {
             print::line(format_args!("{}: {problem}", problem.severity))?;
         }
@@ -39,15 +43,38 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn problems(source: &Source) -> Vec<Problem> {
-    source.load().map_or_else(
-        |problem| vec![problem],
-        |configuration| {
+fn read(source: &Source) -> (Vec<QueueSettings>, Vec<Problem>) {
+    match source.load() {
+        Err(problem) => (Vec::new(), vec![problem]),
+        Ok(configuration) => {
             let mut reader = Reader::new(&configuration);
-            RmSettings::read(&mut reader);
-            reader.finish()
-        },
-    )
+            (RmSettings::read(&mut reader).core.queues.queues, reader.finish())
+        }
+    }
+}
+
+fn cells(queue: &QueueSettings) -> [String; 4] {
+    let percent = |part: f64| format!("{}%", (part * 1e5).round() / 1e3);
+    let amount = |amount: Resource| match (amount.memory_mb, amount.vcores) {
+        (u64::MAX, _) => "any memory".into(),
+        (memory_mb, 0 | u32::MAX) => text::memory(memory_mb),
+        _ => amount.to_string(),
+    };
+    let guarantee = |label: &str| match queue.share(label).guarantee {
+        Guarantee::Part(part) => percent(part),
+        Guarantee::Weight(weight) => format!("weight {weight}"),
+        Guarantee::Absolute(least) => amount(least),
+    };
+    let ceiling = match queue.share("").ceiling {
+        Ceiling::Part(part) => percent(part),
+        Ceiling::Absolute(most) => amount(most),
+    };
+    let mut notes = Vec::from_iter(queue.stopped.then(|| "STOPPED".to_owned()));
+    notes.extend((queue.ordering == Ordering::Fair).then(|| "fair".into()));
+    let labels = queue.shares.keys().filter(|label| !label.is_empty());
+    notes.extend(labels.map(|label| format!("{} of {label}", guarantee(label))));
+    notes.extend(queue.default_label.iter().map(|label| format!("default label {label}")));
+    [queue.path.clone(), guarantee(""), ceiling, notes.join(", ")]
 }
 
 fn to_json(Problem { severity, key, origin, message }: &Problem) -> serde_json::Value {

@@ -7,6 +7,7 @@ pub mod host;
 pub mod master;
 pub mod node;
 pub mod nodes;
+pub mod queues;
 pub mod replay;
 pub mod run;
 pub mod serve;

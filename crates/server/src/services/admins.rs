@@ -1,13 +1,13 @@
 //! The protocol behind `yarn rmadmin`.
 
-use raddle_config::{HostFiles, Problem, Reader, Source, Topology};
-use raddle_core::{Decommission, NodeState};
+use raddle_config::{HostFiles, Problem, Reader, RmSettings, Topology};
+use raddle_core::{Decommission, Identity, Label, NodeState, Settings};
 use raddle_wire::proto::NodeIdToLabels;
 use raddle_wire::proto::admin::*;
 use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Request, Service, dispatch, required};
 
 use super::{Admins, Answer};
-use crate::access::{Caller, groups_of};
+use crate::access::{Caller, groups_of, require_admin};
 use crate::engine::Inbox;
 
 impl Service for Admins {
@@ -19,13 +19,13 @@ impl Service for Admins {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
-        caller.check_proxy(&self.0).await?;
+        let caller = caller.identify(&self.0).await?;
         if call.method() != GetGroupsForUserRequest::METHOD {
-            let method =
-                raddle_types::text::printable(raddle_types::text::head(call.method(), 100));
-            caller.check_admin(&self.0, &method).await?;
+            require_admin(&self.0, caller, call.method()).await?;
         }
         dispatch!(self, caller, call, {
+            RefreshQueuesRequest => refresh_queues,
+            RefreshAdminAclsRequest => refresh_admins,
             RefreshNodesRequest => refresh_nodes,
             CheckForDecommissioningNodesRequest => draining_nodes,
             GetGroupsForUserRequest => groups,
@@ -36,18 +36,64 @@ impl Service for Admins {
     }
 }
 
-/// Like Hadoop, it reads the site files again too, since they name the lists.
-fn read_node_files(source: &Source) -> Result<(HostFiles, Topology), Problem> {
-    let configuration = source.load()?;
-    let mut reader = Reader::new(&configuration);
-    let files = (HostFiles::read(&mut reader), Topology::read(&mut reader));
-    reader.finish().into_iter().find(Problem::is_error).map_or(Ok(files), Err)
-}
-
 impl Admins {
+    /// Reads the files again. Any error in them refuses the whole refresh.
+    async fn read_again<T: Send + 'static>(&self, settings: fn(&mut Reader<'_>) -> T) -> Answer<T> {
+        let source = self.0.source.clone();
+        let read = move || {
+            let configuration = source.load().map_err(|problem| vec![problem])?;
+            let mut reader = Reader::new(&configuration);
+            let settings = settings(&mut reader);
+            let (errors, warnings): (Vec<_>, Vec<_>) =
+                reader.finish().into_iter().partition(Problem::is_error);
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            if errors.is_empty() { Ok(settings) } else { Err(errors) }
+        };
+        match tokio::task::spawn_blocking(read).await {
+            Ok(Ok(settings)) => Ok(settings),
+            Ok(Err(errors)) => {
+                let errors: Vec<_> = errors.iter().map(Problem::to_string).collect();
+                Err(Exception::Yarn.with(format!("nothing was changed: {}", errors.join("\n"))))
+            }
+            Err(_) => Err(Exception::Retriable.with("the ResourceManager is stopping")),
+        }
+    }
+
+    async fn refresh_queues(
+        &self,
+        caller: &Identity,
+        _: RefreshQueuesRequest,
+    ) -> Answer<RefreshQueuesResponse> {
+        let Settings { queues, sizes, extra_resources, host_wait, rack_wait, .. } =
+            self.read_again(RmSettings::read).await?.core;
+        let running = &self.0.settings.core;
+        if sizes != running.sizes || extra_resources != running.extra_resources {
+            return Err(Exception::Yarn.with(
+                "nothing was changed: the resource calculator, the resource types or the cluster's \
+                 minimum or maximum allocation differ from those in force, and that takes a restart",
+            ));
+        }
+        let refresh =
+            move |core: &mut raddle_core::Core, _| core.on_queues(queues, (host_wait, rack_wait));
+        self.0.engine.try_ask(Inbox::Clients, refresh).await?;
+        tracing::info!("{} refreshed the queues", caller.user);
+        Ok(RefreshQueuesResponse {})
+    }
+
+    async fn refresh_admins(
+        &self,
+        caller: &Identity,
+        _: RefreshAdminAclsRequest,
+    ) -> Answer<RefreshAdminAclsResponse> {
+        let admins = self.read_again(RmSettings::read).await?.core.admins;
+        self.0.engine.ask(Inbox::Clients, |core, _| core.on_admins(admins)).await?;
+        tracing::info!("{} refreshed yarn.admin.acl", caller.user);
+        Ok(RefreshAdminAclsResponse {})
+    }
+
     async fn refresh_nodes(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         request: RefreshNodesRequest,
     ) -> Answer<RefreshNodesResponse> {
         tracing::info!("{} asked to refresh the nodes", caller.user);
@@ -56,13 +102,8 @@ impl Admins {
             engine.ask(Inbox::Clients, |core, now| core.on_force_decommission(now)).await?;
             return Ok(RefreshNodesResponse {});
         }
-        let source = self.0.source.clone();
         let (HostFiles { rules, drain_timeout }, topology) =
-            (tokio::task::spawn_blocking(move || read_node_files(&source)).await)
-                .map_err(|_| Exception::Retriable.with("the ResourceManager is stopping"))?
-                .map_err(|problem| {
-                    Exception::Yarn.with(format!("nothing was changed: {problem}"))
-                })?;
+            self.read_again(|reader| (HostFiles::read(reader), Topology::read(reader))).await?;
         let how = match request.decommission_type() {
             DecommissionType::Graceful => Decommission::Gracefully {
                 timeout: request.decommission_timeout.unwrap_or(drain_timeout),
@@ -76,7 +117,7 @@ impl Admins {
 
     async fn draining_nodes(
         &self,
-        _: &Caller,
+        _: &Identity,
         _: CheckForDecommissioningNodesRequest,
     ) -> Answer<CheckForDecommissioningNodesResponse> {
         self.0
@@ -92,32 +133,37 @@ impl Admins {
 
     async fn groups(
         &self,
-        _: &Caller,
+        _: &Identity,
         request: GetGroupsForUserRequest,
     ) -> Answer<GetGroupsForUserResponse> {
-        Ok(GetGroupsForUserResponse { groups: groups_of(&request.user).await })
+        Ok(GetGroupsForUserResponse { groups: groups_of(&self.0, &request.user).await })
     }
 
     async fn add_labels(
         &self,
-        _: &Caller,
+        _: &Identity,
         request: AddToClusterNodeLabelsRequest,
     ) -> Answer<AddToClusterNodeLabelsResponse> {
-        if let Some(shared) = request.node_labels.iter().find(|label| !label.is_exclusive()) {
-            return Err(Exception::Yarn.with(format!(
-                "raddle does not support non-exclusive partitions; add {:?} with exclusive=true",
-                shared.name()
-            )));
-        }
-        let mut labels = request.deprecated_node_labels;
-        labels.extend(request.node_labels.into_iter().filter_map(|label| label.name));
+        let label = |label: &raddle_wire::proto::NodeLabel| Label {
+            name: label.name().into(),
+            exclusive: label.is_exclusive(),
+        };
+        // Older clients send only the names, and newer ones send both.
+        let labels: Vec<_> = match request.node_labels.is_empty() {
+            true => request
+                .deprecated_node_labels
+                .into_iter()
+                .map(|name| Label { name, exclusive: true })
+                .collect(),
+            false => request.node_labels.iter().map(label).collect(),
+        };
         self.0.engine.try_ask(Inbox::Clients, move |core, _| core.on_add_labels(&labels)).await?;
         Ok(AddToClusterNodeLabelsResponse {})
     }
 
     async fn remove_labels(
         &self,
-        _: &Caller,
+        _: &Identity,
         request: RemoveFromClusterNodeLabelsRequest,
     ) -> Answer<RemoveFromClusterNodeLabelsResponse> {
         self.0
@@ -129,7 +175,7 @@ impl Admins {
 
     async fn label_nodes(
         &self,
-        _: &Caller,
+        _: &Identity,
         request: ReplaceLabelsOnNodeRequest,
     ) -> Answer<ReplaceLabelsOnNodeResponse> {
         let known_only = request.fail_on_unknown_nodes();

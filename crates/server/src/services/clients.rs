@@ -1,7 +1,8 @@
 //! The client protocol's calls that change something. Those that only read are in `queries`.
 
 use jiff::Timestamp;
-use raddle_types::{AppId, Time};
+use raddle_core::{Access, Core, Identity, Refusal};
+use raddle_types::{AppId, AttemptId, ContainerId, Time};
 use raddle_wire::proto::operator::*;
 use raddle_wire::proto::*;
 use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Service, dispatch, required};
@@ -9,7 +10,7 @@ use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Service, dispatch, req
 use super::{Answer, Clients};
 use crate::access::Caller;
 use crate::engine::Inbox;
-use crate::reports::TIME_FORMAT;
+use crate::reports::{self, TIME_FORMAT};
 use crate::requests;
 
 impl Service for Clients {
@@ -21,7 +22,7 @@ impl Service for Clients {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
-        caller.check_proxy(&self.0).await?;
+        let caller = caller.identify(&self.0).await?;
         // Distributed shell always asks for profiles, and carries on after this class only.
         if matches!(call.method(), "getResourceProfiles" | "getResourceProfile") {
             return Err(Exception::FeatureNotEnabled
@@ -34,6 +35,7 @@ impl Service for Clients {
             FailApplicationAttemptRequest => fail_attempt,
             UpdateApplicationPriorityRequest => set_priority,
             UpdateApplicationTimeoutsRequest => set_lifetime,
+            MoveApplicationAcrossQueuesRequest => move_to_queue,
             SignalContainerRequest => signal,
 
             GetApplicationReportRequest => application,
@@ -52,6 +54,7 @@ impl Service for Clients {
             GetLabelsToNodesRequest => labels_to_nodes,
 
             ListNodesRequest => list_nodes,
+            ListQueuesRequest => list_queues,
             ExplainRequest => explain,
             OverrideHostRequest => override_host,
         })
@@ -59,34 +62,52 @@ impl Service for Clients {
 }
 
 impl Clients {
+    /// Applies a change to an application, if the caller may change it.
+    async fn change<T: Send + 'static>(
+        &self,
+        caller: &Identity,
+        app: AppId,
+        change: impl FnOnce(&mut Core, Time) -> Result<T, Refusal> + Send + 'static,
+    ) -> Answer<T> {
+        let caller = caller.clone();
+        let job = move |core: &mut Core, now| {
+            core.app_for(&caller, Access::Modify, app)?;
+            change(core, now)
+        };
+        self.0.engine.try_ask(Inbox::Clients, job).await
+    }
+
     async fn new_application(
         &self,
-        _: &Caller,
+        _: &Identity,
         _: GetNewApplicationRequest,
     ) -> Answer<GetNewApplicationResponse> {
         self.0
             .engine
             .ask(Inbox::Clients, |core, now| GetNewApplicationResponse {
                 application_id: Some(core.on_new_app_id().into()),
-                maximum_capability: Some(core.max_container(now).into()),
+                maximum_capability: Some(Resource::write(
+                    core.max_container(now),
+                    &core.settings().extra_resources,
+                )),
             })
             .await
     }
 
     async fn submit(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         request: SubmitApplicationRequest,
     ) -> Answer<SubmitApplicationResponse> {
         let context = request.application_submission_context.unwrap_or_default();
-        let submission = requests::submission(context, &caller.user, &self.0.settings)?;
+        let submission = requests::submission(context, caller, &self.0.settings)?;
         self.0.engine.try_ask(Inbox::Clients, |core, now| core.on_submit(submission, now)).await?;
         Ok(SubmitApplicationResponse {})
     }
 
     async fn kill(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         request: KillApplicationRequest,
     ) -> Answer<KillApplicationResponse> {
         let id: AppId = required(request.application_id)?;
@@ -97,44 +118,38 @@ impl Clients {
                 requests::clipped(request.diagnostics().trim())
             );
         }
-        self.0.engine.try_ask(Inbox::Clients, move |core, now| core.on_kill(id, why, now)).await?;
+        self.change(caller, id, move |core, now| core.on_kill(id, why, now)).await?;
         Ok(KillApplicationResponse { is_kill_completed: Some(true) })
     }
 
     async fn fail_attempt(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: FailApplicationAttemptRequest,
     ) -> Answer<FailApplicationAttemptResponse> {
-        let id = required(request.application_attempt_id)?;
-        self.0
-            .engine
-            .try_ask(Inbox::Clients, move |core, now| core.on_fail_attempt(id, now))
-            .await?;
+        let id: AttemptId = required(request.application_attempt_id)?;
+        self.change(caller, id.app, move |core, now| core.on_fail_attempt(id, now)).await?;
         Ok(FailApplicationAttemptResponse {})
     }
 
     async fn set_priority(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: UpdateApplicationPriorityRequest,
     ) -> Answer<UpdateApplicationPriorityResponse> {
         let (id, wanted) =
             (request.application_id.try_into()?, request.application_priority.priority());
-        let priority = self
-            .0
-            .engine
-            .try_ask(Inbox::Clients, move |core, _| core.on_set_priority(id, wanted))
-            .await?;
+        let priority =
+            self.change(caller, id, move |core, _| core.on_set_priority(id, wanted)).await?;
         Ok(UpdateApplicationPriorityResponse { application_priority: Some(priority.into()) })
     }
 
     async fn set_lifetime(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: UpdateApplicationTimeoutsRequest,
     ) -> Answer<UpdateApplicationTimeoutsResponse> {
-        let UpdateApplicationTimeoutsRequest { application_id, application_timeouts } = request;
+        let UpdateApplicationTimeoutsRequest { application_id, mut application_timeouts } = request;
         let (id, expiry) = (
             application_id.try_into()?,
             application_timeouts.last().map_or("", |t| t.expire_time()),
@@ -145,20 +160,41 @@ impl Clients {
                 .with(format!("{expiry:?} is not an expiry time like 2030-01-31T12:00:00.000+0000"))
         })?;
         let deadline = Time(expiry.as_millisecond() - self.0.engine.clock.skew());
-        self.0
-            .engine
-            .try_ask(Inbox::Clients, move |core, now| core.on_set_deadline(id, deadline, now))
+        let allowed = self
+            .change(caller, id, move |core, now| core.on_set_deadline(id, deadline, now))
             .await?;
+        for timeout in application_timeouts.iter_mut().filter(|_| allowed != deadline) {
+            timeout.expire_time = reports::written(allowed);
+        }
         Ok(UpdateApplicationTimeoutsResponse { application_timeouts })
+    }
+
+    async fn move_to_queue(
+        &self,
+        caller: &Identity,
+        request: MoveApplicationAcrossQueuesRequest,
+    ) -> Answer<MoveApplicationAcrossQueuesResponse> {
+        let (id, target, mover) = (
+            request.application_id.try_into()?,
+            requests::clipped(&request.target_queue),
+            caller.clone(),
+        );
+        self.change(caller, id, move |core, _| core.on_move(id, &target, &mover)).await?;
+        Ok(MoveApplicationAcrossQueuesResponse {})
     }
 
     async fn signal(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: SignalContainerRequest,
     ) -> Answer<SignalContainerResponse> {
-        let (id, signal) = (request.container_id.try_into()?, requests::signal(request.command()));
-        self.0.engine.try_ask(Inbox::Clients, move |core, _| core.on_signal(id, signal)).await?;
+        let (id, signal) =
+            (ContainerId::try_from(request.container_id)?, requests::signal(request.command()));
+        let caller = caller.clone();
+        self.0
+            .engine
+            .try_ask(Inbox::Clients, move |core, _| core.on_signal(id, signal, &caller))
+            .await?;
         Ok(SignalContainerResponse {})
     }
 }

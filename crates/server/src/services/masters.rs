@@ -1,7 +1,7 @@
 //! The protocol that ApplicationMasters speak.
 
-use raddle_core::{Demand, Grant, NodeState, QUEUE, Registration};
-use raddle_types::AttemptId;
+use raddle_core::{Demand, Grant, NodeState, Registration};
+use raddle_types::{AttemptId, ExtraResource};
 use raddle_wire::proto::*;
 use raddle_wire::{
     Auth, Call, Exception, Message, Protocol, RemoteError, Reply, Service, dispatch,
@@ -71,15 +71,15 @@ impl Masters {
                 .then_some(i32::from(SchedulerResourceTypes::Cpu)),
         );
         Ok(RegisterApplicationMasterResponse {
-            maximum_capability: Some(welcome.max_container.into()),
+            maximum_capability: Some(Resource::write(welcome.max_container, self.0.extras())),
             application_acls: ContainerLaunchContext::decode(&*welcome.launch)
                 .unwrap_or_default()
                 .application_acls,
             containers_from_previous_attempts: containers,
             nm_tokens_from_previous_attempts: node_tokens,
-            queue: Some(QUEUE.into()),
+            queue: Some(welcome.queue),
             scheduler_resource_types: counted,
-            resource_types: ResourceTypeInfo::standard().into(),
+            resource_types: ResourceTypeInfo::all(self.0.extras()),
         })
     }
 
@@ -93,7 +93,11 @@ impl Masters {
             response_id,
             progress,
             tracking_url: request.tracking_url.as_deref().map(clipped),
-            rows: request.ask.into_iter().map(requests::ask_row).collect::<Result<_, _>>()?,
+            rows: request
+                .ask
+                .into_iter()
+                .map(|row| requests::ask_row(row, self.0.extras()))
+                .collect::<Result<_, _>>()?,
             release: request
                 .release
                 .into_iter()
@@ -126,8 +130,12 @@ impl Masters {
             allocated_containers,
             nm_tokens,
             completed_container_statuses: reply.completed.iter().map(reports::completion).collect(),
-            limit: Some(reply.headroom.into()),
-            updated_nodes: reply.changed_nodes.iter().map(node_update).collect(),
+            limit: Some(Resource::write(reply.headroom, self.0.extras())),
+            updated_nodes: reply
+                .changed_nodes
+                .iter()
+                .map(|node| node_update(node, self.0.extras()))
+                .collect(),
             num_cluster_nodes: reply.cluster_nodes.try_into().ok(),
             am_rm_token: self.0.keys.renewed_token(master),
             application_priority: Some(reply.priority.into()),
@@ -167,7 +175,7 @@ impl Masters {
             id: Some(grant.id.into()),
             node_id: Some((&grant.node).into()),
             node_http_address: Some(reports::http_address(&grant.node, grant.http_port)),
-            resource: Some(grant.size.into()),
+            resource: Some(Resource::write(grant.size, self.0.extras())),
             priority: Some(grant.ask.priority.into()),
             container_token: Some(keys.container_token(grant, holder)),
             allocation_request_id: Some(grant.ask.request_id),
@@ -182,11 +190,11 @@ impl Masters {
     }
 }
 
-fn node_update(node: &raddle_core::NodeReport) -> NodeReport {
+fn node_update(node: &raddle_core::NodeReport, extras: &[ExtraResource]) -> NodeReport {
     let kind = match node.state {
         NodeState::Running => NodeUpdateType::NodeUsable,
         NodeState::Decommissioning => NodeUpdateType::NodeDecommissioning,
         _ => NodeUpdateType::NodeUnusable,
     };
-    NodeReport { node_update_type: Some(kind.into()), ..reports::node(node) }
+    NodeReport { node_update_type: Some(kind.into()), ..reports::node(node, extras) }
 }

@@ -1,6 +1,6 @@
 //! The protocol that NodeManagers speak.
 
-use raddle_core::{Enrolment, Heartbeat, HeartbeatReply, Signal};
+use raddle_core::{Core, Enrolment, Heartbeat, HeartbeatReply, Signal};
 use raddle_wire::proto::*;
 use raddle_wire::{Auth, Call, Protocol, Reply, Service, dispatch, required};
 
@@ -25,11 +25,37 @@ impl Service for Nodes {
     }
 }
 
-/// The node logs this beside its own note that they were not accepted.
-fn declined(labels: Option<&NodeLabels>, attributes: Option<&NodeAttributes>) -> Option<String> {
-    let reported = labels.is_some_and(|labels| !labels.node_labels.is_empty())
-        || attributes.is_some_and(|attributes| !attributes.node_attributes.is_empty());
-    reported.then(|| "raddle does not support labels or attributes reported by nodes".into())
+/// Labels and attributes, which a node sends only when it has a provider for them.
+struct Traits {
+    labels: Option<Vec<String>>,
+    has_attributes: bool,
+}
+
+struct Acceptance {
+    labels: bool,
+    /// The node logs it.
+    objection: Option<String>,
+}
+
+impl Traits {
+    fn new(labels: Option<NodeLabels>, attributes: Option<NodeAttributes>) -> Self {
+        Self {
+            labels: labels.map(|labels| {
+                labels.node_labels.into_iter().filter_map(|label| label.name).collect()
+            }),
+            has_attributes: attributes
+                .is_some_and(|attributes| !attributes.node_attributes.is_empty()),
+        }
+    }
+
+    fn apply(self, core: &mut Core, node: &raddle_types::NodeId) -> Acceptance {
+        let attributes =
+            self.has_attributes.then(|| "raddle does not support node attributes".into());
+        match self.labels.map(|labels| core.on_reported_labels(node, &labels)) {
+            Some(Err(refusal)) => Acceptance { labels: false, objection: Some(refusal.message) },
+            accepted => Acceptance { labels: accepted.is_some(), objection: attributes },
+        }
+    }
 }
 
 impl Nodes {
@@ -41,9 +67,13 @@ impl Nodes {
         let rm = &self.0;
         let id: raddle_types::NodeId = required(request.node_id.clone())?;
         let (address, rack) = rm.racks.locate(&id.host).await;
-        let declined = declined(request.node_labels.as_ref(), request.node_attributes.as_ref());
-        if let Some(declined) = &declined {
-            tracing::warn!("node {id}: {declined}");
+        let http_port = request.http_port().try_into().unwrap_or(0);
+        let traits = Traits::new(request.node_labels, request.node_attributes);
+        let (capacity, unknown) = request.resource.unwrap_or_default().read(rm.extras())?;
+        if let Some(name) = unknown {
+            tracing::warn!(
+                "node {id} offers {name:?}, which is not in yarn.resource-types and goes unused"
+            );
         }
         let news = |status: &NmContainerStatus| {
             container_news(
@@ -54,11 +84,11 @@ impl Nodes {
             )
         };
         let enrolment = Enrolment {
-            id,
+            id: id.clone(),
             address,
-            http_port: request.http_port().try_into().unwrap_or(0),
+            http_port,
             rack,
-            capacity: required(request.resource)?,
+            capacity,
             vitals: vitals(&request.node_status.unwrap_or_default()),
             containers: request.container_statuses.iter().map(news).collect::<Result<_, _>>()?,
             apps: request
@@ -68,28 +98,29 @@ impl Nodes {
                 .collect::<Result<_, _>>()?,
             logs: log_reports(&request.log_aggregation_reports_for_apps)?,
         };
-        Ok(
-            match rm
-                .engine
-                .ask(Inbox::Nodes, |core, now| core.on_node_register(enrolment, now))
-                .await?
-            {
-                Ok(()) => RegisterNodeManagerResponse {
-                    container_token_master_key: Some(rm.keys.container.current()),
-                    nm_token_master_key: Some(rm.keys.node.current()),
-                    node_action: Some(NodeAction::Normal.into()),
-                    rm_identifier: Some(rm.keys.rm_identifier()),
-                    rm_version: Some(rm.settings.hadoop_version.clone()),
-                    diagnostics_message: declined,
-                    are_node_labels_accepted_by_rm: None,
-                },
-                Err(objection) => RegisterNodeManagerResponse {
-                    node_action: Some(NodeAction::Shutdown.into()),
-                    diagnostics_message: Some(objection),
-                    ..RegisterNodeManagerResponse::default()
-                },
+        let register = |core: &mut Core, now| {
+            (traits.apply(core, &enrolment.id), core.on_node_register(enrolment, now))
+        };
+        let (acceptance, result) = rm.engine.ask(Inbox::Nodes, register).await?;
+        if let Some(objection) = &acceptance.objection {
+            tracing::warn!("node {id}: {}", raddle_types::text::printable(objection));
+        }
+        Ok(match result {
+            Ok(()) => RegisterNodeManagerResponse {
+                container_token_master_key: Some(rm.keys.container.current()),
+                nm_token_master_key: Some(rm.keys.node.current()),
+                node_action: Some(NodeAction::Normal.into()),
+                rm_identifier: Some(rm.keys.rm_identifier()),
+                rm_version: Some(rm.settings.hadoop_version.clone()),
+                diagnostics_message: acceptance.objection,
+                are_node_labels_accepted_by_rm: Some(acceptance.labels),
             },
-        )
+            Err(objection) => RegisterNodeManagerResponse {
+                node_action: Some(NodeAction::Shutdown.into()),
+                diagnostics_message: Some(objection),
+                ..RegisterNodeManagerResponse::default()
+            },
+        })
     }
 
     async fn heartbeat(
@@ -119,7 +150,11 @@ impl Nodes {
             next_heart_beat_interval: rm.settings.heartbeat_interval.as_millis().try_into().ok(),
             ..NodeHeartbeatResponse::default()
         };
-        Ok(match rm.engine.ask(Inbox::Nodes, |core, now| core.on_heartbeat(beat, now)).await? {
+        let traits = Traits::new(request.node_labels, request.node_attributes);
+        let report =
+            |core: &mut Core, now| (traits.apply(core, &beat.id), core.on_heartbeat(beat, now));
+        let (acceptance, reply) = rm.engine.ask(Inbox::Nodes, report).await?;
+        Ok(match reply {
             HeartbeatReply::RegisterAgain(why) => order(NodeAction::Resync, Some(why)),
             HeartbeatReply::ShutDown(why) => order(NodeAction::Shutdown, Some(why)),
             HeartbeatReply::Orders { response_id, orders } => NodeHeartbeatResponse {
@@ -138,10 +173,8 @@ impl Nodes {
                     .collect(),
                 applications_to_cleanup: orders.clean_up.into_iter().map(Into::into).collect(),
                 containers_to_signal: orders.signal.into_iter().map(signal).collect(),
-                ..order(
-                    NodeAction::Normal,
-                    declined(request.node_labels.as_ref(), request.node_attributes.as_ref()),
-                )
+                are_node_labels_accepted_by_rm: acceptance.labels.then_some(true),
+                ..order(NodeAction::Normal, acceptance.objection)
             },
         })
     }

@@ -1,14 +1,16 @@
 //! raddle's own calls.
 
+use raddle_core::Identity;
 use raddle_core::health::Override;
 use raddle_wire::Exception;
 use raddle_wire::proto::operator::*;
 use serde::Serialize;
 
 use super::{Answer, Clients};
-use crate::access::Caller;
+use crate::access::require_admin;
 use crate::api::{self, Why};
 use crate::engine::Inbox;
+use crate::reports::Reporter;
 
 fn json(value: impl Serialize) -> Answer<JsonResponse> {
     let json =
@@ -17,19 +19,31 @@ fn json(value: impl Serialize) -> Answer<JsonResponse> {
 }
 
 impl Clients {
-    pub(super) async fn list_nodes(&self, _: &Caller, _: ListNodesRequest) -> Answer<JsonResponse> {
+    pub(super) async fn list_nodes(
+        &self,
+        _: &Identity,
+        _: ListNodesRequest,
+    ) -> Answer<JsonResponse> {
         json(self.0.engine.ask(Inbox::Clients, |core, now| api::nodes(core, now, None)).await?)
+    }
+
+    pub(super) async fn list_queues(
+        &self,
+        _: &Identity,
+        _: ListQueuesRequest,
+    ) -> Answer<JsonResponse> {
+        json(self.0.engine.ask(Inbox::Clients, |core, _| api::queues(core)).await?)
     }
 
     pub(super) async fn explain(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: ExplainRequest,
     ) -> Answer<JsonResponse> {
-        let why = self.0.engine.try_ask(Inbox::Clients, move |core, now| {
+        let why = self.read(caller, move |Reporter { core, now, viewer, .. }| {
             match request.subject().parse() {
-                Ok(app) => api::application(core, app, now).map(Why::Application),
-                Err(_) => api::host(core, request.subject(), now).map(Why::Host),
+                Ok(app) => api::application(core, app, viewer, now).map(Why::Application),
+                Err(_) => api::host(core, request.subject(), viewer, now).map(Why::Host),
             }
         });
         json(why.await?)
@@ -38,11 +52,11 @@ impl Clients {
     /// Answers as `explain` does.
     pub(super) async fn override_host(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         request: OverrideHostRequest,
     ) -> Answer<JsonResponse> {
-        caller.check_admin(&self.0, "overrideHost").await?;
-        let (host, action) = (request.host().to_owned(), request.action());
+        require_admin(&self.0, caller, "overrideHost").await?;
+        let (host, action, admin) = (request.host().to_owned(), request.action(), caller.clone());
         let standing = match action {
             HostOverride::Clear => None,
             HostOverride::Trust => Some(Override::Trust),
@@ -53,7 +67,7 @@ impl Clients {
             .engine
             .try_ask(Inbox::Clients, move |core, now| {
                 core.on_override(&host, standing)?;
-                api::host(core, &host, now)
+                api::host(core, &host, &admin, now)
             })
             .await?;
         tracing::info!(

@@ -2,27 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use raddle_core::{App, AttemptState, Detail, QUEUE, Refusal};
+use raddle_core::{Access, App, AttemptState, Detail, Identity, Label, Refusal};
 use raddle_types::{AttemptId, ContainerId};
 use raddle_wire::proto::*;
 use raddle_wire::required;
 
 use super::{Answer, Clients};
-use crate::access::Caller;
 use crate::engine::Inbox;
 use crate::reports::{self, Reporter};
 
-const ROOT: &str = "root";
-
-fn queue_path(name: &str) -> Option<&'static str> {
-    match name {
-        ROOT => Some(ROOT),
-        "default" | QUEUE => Some(QUEUE),
-        _ => None,
-    }
-}
-
-fn matches(filter: &GetApplicationsRequest, caller: &str, app: &App) -> bool {
+fn matches(
+    filter: &GetApplicationsRequest,
+    Reporter { core, viewer, .. }: Reporter<'_>,
+    app: &App,
+) -> bool {
     fn any_or_all<T>(choices: &[T], test: impl Fn(&T) -> bool) -> bool {
         choices.is_empty() || choices.iter().any(test)
     }
@@ -30,43 +23,54 @@ fn matches(filter: &GetApplicationsRequest, caller: &str, app: &App) -> bool {
         (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&time)
     };
     let (submission, state) = (&app.submission, i32::from(reports::app_state(app.state())));
-    let in_queue = |name: &String| match queue_path(name) {
-        Some(ROOT) => app.finished().is_none(),
-        path => path.unwrap_or(name) == submission.queue,
+    // As in Hadoop, a parent queue stands for the live applications below it.
+    let in_queue = |name: &String| match core.queue_named(name) {
+        Some(queue) if app.finished().is_none() => core.is_in(app, queue),
+        found => found.map_or(name, |queue| &core.queue_settings(queue).path) == &submission.queue,
     };
     any_or_all(&filter.application_types, |kind| kind.eq_ignore_ascii_case(&submission.kind))
         && any_or_all(&filter.application_states, |&wanted| wanted == state)
-        && any_or_all(&filter.users, |user| **user == *submission.user)
+        && any_or_all(&filter.users, |user| **user == *submission.owner.user)
         && any_or_all(&filter.queues, in_queue)
         && any_or_all(&filter.application_tags, |tag| submission.tags.contains(tag))
         && within(app.submitted.0, filter.start_begin, filter.start_end)
         && within(app.finished().map_or(0, |at| at.0), filter.finish_begin, filter.finish_end)
         && filter.name.as_ref().is_none_or(|name| *name == submission.name)
-        && (filter.scope() != ApplicationsRequestScope::Own || caller == &*submission.user)
+        && match filter.scope() {
+            ApplicationsRequestScope::All => true,
+            ApplicationsRequestScope::Viewable => core.may(viewer, Access::View, app),
+            ApplicationsRequestScope::Own => viewer.user == submission.owner.user,
+        }
 }
 
 impl Clients {
-    async fn read<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         &self,
+        caller: &Identity,
         report: impl FnOnce(Reporter<'_>) -> Result<T, Refusal> + Send + 'static,
     ) -> Answer<T> {
-        let rm = self.0.clone();
+        let (rm, viewer) = (self.0.clone(), caller.clone());
         self.0
             .engine
             .try_ask(Inbox::Clients, move |core, now| {
-                report(Reporter { core, now, web_proxy: rm.settings.web_proxy.as_ref() })
+                report(Reporter {
+                    core,
+                    now,
+                    viewer: &viewer,
+                    web_proxy: rm.settings.web_proxy.as_ref(),
+                })
             })
             .await
     }
 
     pub(super) async fn application(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         request: GetApplicationReportRequest,
     ) -> Answer<GetApplicationReportResponse> {
         let id = required(request.application_id)?;
         let (mut report, awaited) = self
-            .read(move |reporter| {
+            .read(caller, move |reporter| {
                 let app = reporter.core.app(id)?;
                 let awaited = app
                     .attempts
@@ -76,21 +80,20 @@ impl Clients {
             })
             .await?;
         // This is how an unmanaged AM gets its token.
-        let owned = awaited.filter(|_| report.user() == caller.user);
+        let owned = awaited.filter(|_| report.user() == &*caller.user);
         report.am_rm_token = owned.map(|attempt| self.0.keys.master_token(attempt));
         Ok(GetApplicationReportResponse { application_report: Some(report) })
     }
 
     pub(super) async fn applications(
         &self,
-        caller: &Caller,
+        caller: &Identity,
         filter: GetApplicationsRequest,
     ) -> Answer<GetApplicationsResponse> {
-        let caller = caller.user.clone();
         let limit = filter.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(0));
-        self.read(move |reporter| {
+        self.read(caller, move |reporter| {
             let apps =
-                reporter.core.apps().into_iter().filter(|app| matches(&filter, &caller, app));
+                reporter.core.apps().into_iter().filter(|app| matches(&filter, reporter, app));
             let applications =
                 apps.take(limit).map(|app| reporter.app(app, Detail::Brief)).collect();
             Ok(GetApplicationsResponse { applications })
@@ -100,11 +103,12 @@ impl Clients {
 
     pub(super) async fn attempt(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: GetApplicationAttemptReportRequest,
     ) -> Answer<GetApplicationAttemptReportResponse> {
-        let id = required(request.application_attempt_id)?;
-        self.read(move |reporter| {
+        let id: AttemptId = required(request.application_attempt_id)?;
+        self.read(caller, move |reporter| {
+            reporter.core.app_for(reporter.viewer, Access::View, id.app)?;
             let (app, attempt) = reporter.core.attempt(id)?;
             Ok(GetApplicationAttemptReportResponse {
                 application_attempt_report: Some(reporter.attempt(app, attempt)),
@@ -115,12 +119,12 @@ impl Clients {
 
     pub(super) async fn attempts(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: GetApplicationAttemptsRequest,
     ) -> Answer<GetApplicationAttemptsResponse> {
         let id = required(request.application_id)?;
-        self.read(move |reporter| {
-            let app = reporter.core.app(id)?;
+        self.read(caller, move |reporter| {
+            let app = reporter.core.app_for(reporter.viewer, Access::View, id)?;
             let application_attempts =
                 app.attempts.iter().map(|attempt| reporter.attempt(app, attempt)).collect();
             Ok(GetApplicationAttemptsResponse { application_attempts })
@@ -130,13 +134,14 @@ impl Clients {
 
     pub(super) async fn container(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: GetContainerReportRequest,
     ) -> Answer<GetContainerReportResponse> {
         let id: ContainerId = required(request.container_id)?;
-        self.read(move |Reporter { core, .. }| {
+        self.read(caller, move |Reporter { core, viewer, .. }| {
+            let user = &core.app_for(viewer, Access::View, id.app())?.submission.owner.user;
             let report =
-                reports::container(&core.container(id)?, &core.app(id.app())?.submission.user);
+                reports::container(&core.container(id)?, user, &core.settings().extra_resources);
             Ok(GetContainerReportResponse { container_report: Some(report) })
         })
         .await
@@ -144,17 +149,18 @@ impl Clients {
 
     pub(super) async fn containers(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: GetContainersRequest,
     ) -> Answer<GetContainersResponse> {
         let id: AttemptId = required(request.application_attempt_id)?;
         // Like Hadoop, it answers for any of an application's attempts with what it holds now.
-        self.read(move |Reporter { core, .. }| {
-            let (app, _) = core.attempt(id)?;
+        self.read(caller, move |Reporter { core, viewer, .. }| {
+            core.app_for(viewer, Access::View, id.app)?;
+            let ((app, _), extras) = (core.attempt(id)?, &core.settings().extra_resources);
             let held = app.containers().filter_map(|id| core.container(id).ok());
             Ok(GetContainersResponse {
                 containers: held
-                    .map(|grant| reports::container(&grant, &app.submission.user))
+                    .map(|grant| reports::container(&grant, &app.submission.owner.user, extras))
                     .collect(),
             })
         })
@@ -163,10 +169,10 @@ impl Clients {
 
     pub(super) async fn cluster_metrics(
         &self,
-        _: &Caller,
+        caller: &Identity,
         _: GetClusterMetricsRequest,
     ) -> Answer<GetClusterMetricsResponse> {
-        self.read(|reporter| {
+        self.read(caller, |reporter| {
             Ok(GetClusterMetricsResponse { cluster_metrics: Some(reporter.cluster()) })
         })
         .await
@@ -174,12 +180,13 @@ impl Clients {
 
     pub(super) async fn nodes(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: GetClusterNodesRequest,
     ) -> Answer<GetClusterNodesResponse> {
-        let nodes: Vec<_> = self.read(|reporter| Ok(reporter.core.nodes().collect())).await?;
+        let nodes: Vec<_> =
+            self.read(caller, |reporter| Ok(reporter.core.nodes().collect())).await?;
         let states = request.node_states;
-        let reports = nodes.iter().map(reports::node);
+        let reports = nodes.iter().map(|node| reports::node(node, self.0.extras()));
         let wanted =
             reports.filter(|node| states.is_empty() || states.contains(&node.node_state().into()));
         Ok(GetClusterNodesResponse { node_reports: wanted.collect() })
@@ -187,75 +194,88 @@ impl Clients {
 
     pub(super) async fn queue(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: GetQueueInfoRequest,
     ) -> Answer<GetQueueInfoResponse> {
-        let Some(path) = queue_path(request.queue_name()) else {
-            return Ok(GetQueueInfoResponse::default());
+        let depth = match (request.include_child_queues(), request.recursive()) {
+            (false, _) => 0,
+            (true, false) => 1,
+            (true, true) => usize::MAX,
         };
-        self.read(move |reporter| {
-            let mut queue = reporter.queue(path);
-            if path == ROOT && request.include_child_queues() {
-                queue.child_queues.push(reporter.queue(QUEUE));
-            }
-            if request.include_applications() {
-                queue
-                    .applications
-                    .extend(reporter.core.live_apps().map(|app| reporter.app(app, Detail::Brief)));
-            }
-            Ok(GetQueueInfoResponse { queue_info: Some(queue) })
+        self.read(caller, move |reporter @ Reporter { core, viewer, .. }| {
+            let queue_info = core.queue_named(request.queue_name()).map(|key| {
+                let apps = core.live_apps().filter(|_| request.include_applications());
+                let shown =
+                    apps.filter(|app| core.is_in(app, key) && core.may(viewer, Access::View, app));
+                let applications = shown.map(|app| reporter.app(app, Detail::Brief)).collect();
+                QueueInfo { applications, ..reporter.queue(key, depth) }
+            });
+            Ok(GetQueueInfoResponse { queue_info })
         })
         .await
     }
 
-    /// With ACLs off, everyone may do everything.
     pub(super) async fn queue_acls(
         &self,
-        _: &Caller,
+        caller: &Identity,
         _: GetQueueUserAclsInfoRequest,
     ) -> Answer<GetQueueUserAclsInfoResponse> {
-        let everything = |path: &str| QueueUserAclInfo {
-            queue_name: Some(path.into()),
-            user_acls: vec![
-                QueueAcl::QaclSubmitApplications.into(),
-                QueueAcl::QaclAdministerQueue.into(),
-            ],
-        };
-        Ok(GetQueueUserAclsInfoResponse { queue_user_acls: [ROOT, QUEUE].map(everything).into() })
+        self.read(caller, |Reporter { core, viewer, .. }| {
+            let rights = |key| {
+                let all = [
+                    (QueueAcl::QaclSubmitApplications, core.may_submit(key, viewer)),
+                    (QueueAcl::QaclAdministerQueue, core.may_administer(key, viewer)),
+                ];
+                QueueUserAclInfo {
+                    queue_name: Some(core.queue_settings(key).path.clone()),
+                    user_acls: all
+                        .into_iter()
+                        .filter(|&(_, held)| held)
+                        .map(|(right, _)| right.into())
+                        .collect(),
+                }
+            };
+            Ok(GetQueueUserAclsInfoResponse {
+                queue_user_acls: core.queue_keys().into_iter().map(rights).collect(),
+            })
+        })
+        .await
     }
 
     pub(super) async fn resource_types(
         &self,
-        _: &Caller,
+        _: &Identity,
         _: GetAllResourceTypeInfoRequest,
     ) -> Answer<GetAllResourceTypeInfoResponse> {
         Ok(GetAllResourceTypeInfoResponse {
-            resource_type_info: ResourceTypeInfo::standard().into(),
+            resource_type_info: ResourceTypeInfo::all(self.0.extras()),
         })
     }
 
     pub(super) async fn labels(
         &self,
-        _: &Caller,
+        caller: &Identity,
         _: GetClusterNodeLabelsRequest,
     ) -> Answer<GetClusterNodeLabelsResponse> {
-        let names: Vec<String> = self
-            .read(|reporter| Ok(reporter.core.labels().map(|label| label.to_string()).collect()))
-            .await?;
-        let label =
-            |name: &String| NodeLabel { name: Some(name.clone()), is_exclusive: Some(true) };
+        let labels: Vec<_> =
+            self.read(caller, |reporter| Ok(reporter.core.labels().collect())).await?;
         Ok(GetClusterNodeLabelsResponse {
-            node_labels: names.iter().map(label).collect(),
-            deprecated_node_labels: names,
+            deprecated_node_labels: labels.iter().map(|label| label.name.clone()).collect(),
+            node_labels: (labels.into_iter())
+                .map(|Label { name, exclusive }| NodeLabel {
+                    name: Some(name),
+                    is_exclusive: Some(exclusive),
+                })
+                .collect(),
         })
     }
 
     pub(super) async fn nodes_to_labels(
         &self,
-        _: &Caller,
+        caller: &Identity,
         _: GetNodesToLabelsRequest,
     ) -> Answer<GetNodesToLabelsResponse> {
-        let nodes = self.read(|reporter| Ok(reporter.core.labelled_nodes())).await?;
+        let nodes = self.read(caller, |reporter| Ok(reporter.core.labelled_nodes())).await?;
         let pairs = nodes.iter().map(|(id, label)| NodeIdToLabels {
             node_id: Some(id.into()),
             node_labels: vec![label.to_string()],
@@ -265,11 +285,11 @@ impl Clients {
 
     pub(super) async fn labels_to_nodes(
         &self,
-        _: &Caller,
+        caller: &Identity,
         request: GetLabelsToNodesRequest,
     ) -> Answer<GetLabelsToNodesResponse> {
         let mut by_label = BTreeMap::<String, Vec<NodeId>>::new();
-        for (id, label) in self.read(|reporter| Ok(reporter.core.labelled_nodes())).await? {
+        for (id, label) in self.read(caller, |reporter| Ok(reporter.core.labelled_nodes())).await? {
             by_label.entry(label.to_string()).or_default().push((&id).into());
         }
         by_label.retain(|label, _| {

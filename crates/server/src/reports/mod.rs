@@ -1,18 +1,20 @@
 //! From the core's state to the reports that Hadoop's clients read. They expect every field,
 //! with "N/A" and -1 standing for "none".
 
+mod queues;
+
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use raddle_config::Address;
 use raddle_core::{
-    App, AppState, Attempt, AttemptState, Completion, Core, Detail, FinalStatus, Grant, LogStatus,
-    NodeReport, NodeState, QUEUE, QueueReport, Utilization,
+    Access, App, AppState, Attempt, AttemptState, Completion, Core, Detail, FinalStatus, Grant,
+    Identity, LogStatus, NodeReport, NodeState, Utilization,
 };
-use raddle_types::{AppId, ExitStatus, NodeId, Resource, Time};
+use raddle_types::{AppId, ExitStatus, ExtraResource, NodeId, Resource, Time};
 use raddle_wire::proto::{
     self, ApplicationAttemptReport, ApplicationReport, ApplicationTimeoutType, ContainerState,
-    ExecutionType, FinalApplicationStatus, LogAggregationStatus, QueueInfo,
-    YarnApplicationAttemptState, YarnApplicationState,
+    ExecutionType, FinalApplicationStatus, LogAggregationStatus, YarnApplicationAttemptState,
+    YarnApplicationState,
 };
 
 const NONE: &str = "N/A";
@@ -31,8 +33,9 @@ fn moment(time: Option<Time>) -> Option<i64> {
     Some(time.map_or(0, |time| time.0))
 }
 
-fn share(part: Resource, whole: Resource) -> f32 {
-    if whole.memory_mb == 0 { 0.0 } else { part.memory_mb as f32 / whole.memory_mb as f32 }
+pub fn written(time: Time) -> Option<String> {
+    let zoned = Timestamp::from_millisecond(time.0).ok()?.to_zoned(TimeZone::system());
+    Some(zoned.strftime(TIME_FORMAT).to_string())
 }
 
 pub fn http_address(node: &NodeId, port: u16) -> String {
@@ -109,10 +112,15 @@ struct Contact {
 pub struct Reporter<'a> {
     pub core: &'a Core,
     pub now: Time,
+    pub viewer: &'a Identity,
     pub web_proxy: Option<&'a Address>,
 }
 
 impl Reporter<'_> {
+    fn size(&self, size: Resource) -> proto::Resource {
+        proto::Resource::write(size, &self.core.settings().extra_resources)
+    }
+
     fn contact(&self, app: AppId, attempt: Option<&Attempt>) -> Contact {
         let gone = |attempt: &&Attempt| {
             matches!(attempt.state, AttemptState::Failed | AttemptState::Killed)
@@ -132,7 +140,9 @@ impl Reporter<'_> {
     }
 
     pub fn app(&self, app: &App, detail: Detail) -> ApplicationReport {
-        let (submission, attempt) = (&app.submission, app.attempts.last());
+        // As in Hadoop, anyone may see that it exists and how it stands, but nothing of its AM.
+        let may_view = self.core.may(self.viewer, Access::View, app);
+        let (submission, attempt) = (&app.submission, app.attempts.last().filter(|_| may_view));
         let contact = self.contact(app.id(), attempt);
         let label = |label: Option<&str>| match label.map(str::trim) {
             None => "<Not set>".to_owned(),
@@ -141,7 +151,7 @@ impl Reporter<'_> {
         };
         ApplicationReport {
             application_id: Some(app.id().into()),
-            user: Some(submission.user.to_string()),
+            user: Some(submission.owner.user.to_string()),
             queue: Some(submission.queue.clone()),
             name: Some(submission.name.clone()),
             host: Some(contact.host),
@@ -149,13 +159,17 @@ impl Reporter<'_> {
             yarn_application_state: Some(app_state(app.state()).into()),
             tracking_url: Some(contact.url),
             original_tracking_url: Some(contact.own_url),
-            diagnostics: Some(self.core.diagnostics(app, detail, self.now)),
+            diagnostics: Some(if may_view {
+                self.core.diagnostics(app, detail, self.now)
+            } else {
+                NONE.into()
+            }),
             submit_time: Some(app.submitted.0),
             start_time: Some(app.submitted.0),
             launch_time: moment(app.launched),
             finish_time: moment(app.finished()),
             final_application_status: Some(final_status(app.final_status()).into()),
-            app_resource_usage: Some(self.usage(app)),
+            app_resource_usage: Some(self.usage(app, attempt)),
             current_application_attempt_id: Some(
                 attempt.map_or(app.id().attempt(-1), |a| a.id).into(),
             ),
@@ -174,16 +188,17 @@ impl Reporter<'_> {
         }
     }
 
-    fn usage(&self, app: &App) -> proto::ApplicationResourceUsageReport {
-        let (memory_seconds, vcore_seconds) = app.resource_seconds(self.now);
+    fn usage(&self, app: &App, attempt: Option<&Attempt>) -> proto::ApplicationResourceUsageReport {
+        let (memory_seconds, vcore_seconds) =
+            attempt.map_or((0, 0), |_| app.resource_seconds(self.now));
         let entry = |key: &str, value| proto::StringLongMap { key: key.into(), value };
-        let percentage = Some(100.0 * share(app.held(), self.core.capacity()));
+        let (of_queue, of_cluster) = attempt.map_or((0.0, 0.0), |_| self.core.usage_parts(app));
         // Hadoop has no figures for an attempt that is over, and says so with -1.
-        let is_live = app.attempts.last().is_some_and(|attempt| !attempt.state.is_over());
+        let is_live = attempt.is_some_and(|attempt| !attempt.state.is_over());
         let count = |count: usize| if is_live { small(count) } else { Some(-1) };
         let unknown =
             proto::Resource { memory: Some(-1), virtual_cores: Some(-1), ..Default::default() };
-        let size = |size: Resource| Some(if is_live { size.into() } else { unknown.clone() });
+        let size = |size: Resource| Some(if is_live { self.size(size) } else { unknown.clone() });
         proto::ApplicationResourceUsageReport {
             num_used_containers: count(app.containers().len()),
             num_reserved_containers: count(0),
@@ -192,8 +207,8 @@ impl Reporter<'_> {
             needed_resources: size(app.held()),
             memory_seconds: Some(memory_seconds),
             vcore_seconds: Some(vcore_seconds),
-            queue_usage_percentage: percentage,
-            cluster_usage_percentage: percentage,
+            queue_usage_percentage: Some(100.0 * of_queue as f32),
+            cluster_usage_percentage: Some(100.0 * of_cluster as f32),
             application_resource_usage_map: vec![
                 entry("memory-mb", memory_seconds),
                 entry("vcores", vcore_seconds),
@@ -202,9 +217,7 @@ impl Reporter<'_> {
     }
 
     fn lifetime(&self, app: &App) -> proto::AppTimeoutsMap {
-        let expiry = app.deadline.and_then(|deadline| Timestamp::from_millisecond(deadline.0).ok());
-        let expiry =
-            expiry.map(|at| at.to_zoned(TimeZone::system()).strftime(TIME_FORMAT).to_string());
+        let expiry = app.deadline.and_then(written);
         let remaining = match app.deadline {
             None => Some(-1),
             Some(_) if app.finished().is_some() => Some(0),
@@ -243,50 +256,6 @@ impl Reporter<'_> {
         }
     }
 
-    /// `path` is `root` or its one child.
-    pub fn queue(&self, path: &str) -> QueueInfo {
-        let report = self.core.queue_report();
-        let QueueReport { capacity, used, pending, .. } = report;
-        let free = capacity - used;
-        QueueInfo {
-            queue_name: path.rsplit('.').next().map(str::to_owned),
-            queue_path: Some(path.into()),
-            capacity: Some(1.0),
-            maximum_capacity: Some(1.0),
-            current_capacity: Some(share(used, capacity)),
-            weight: Some(-1.0),
-            max_parallel_apps: Some(i32::MAX),
-            state: Some(proto::QueueState::QRunning.into()),
-            accessible_node_labels: vec!["*".into()],
-            preemption_disabled: Some(true),
-            intra_queue_preemption_disabled: Some(true),
-            // QueueCLI picks the columns to print by this name.
-            scheduler_type: Some("CapacityScheduler".into()),
-            queue_statistics: Some(proto::QueueStatistics {
-                num_apps_submitted: large(report.submitted_apps),
-                num_apps_running: large(report.running_apps),
-                num_apps_pending: large(report.pending_apps),
-                num_apps_completed: large(report.finished_apps),
-                num_apps_killed: large(report.killed_apps),
-                num_apps_failed: large(report.failed_apps),
-                num_active_users: large(if path == QUEUE { report.active_users } else { 0 }),
-                available_memory_mb: large(free.memory_mb),
-                allocated_memory_mb: large(used.memory_mb),
-                pending_memory_mb: large(pending.memory_mb),
-                reserved_memory_mb: Some(0),
-                available_vcores: large(free.vcores),
-                allocated_vcores: large(used.vcores),
-                pending_vcores: large(pending.vcores),
-                reserved_vcores: Some(0),
-                allocated_containers: large(report.containers),
-                pending_containers: large(report.pending_containers),
-                reserved_containers: Some(0),
-            }),
-            child_queues: Vec::new(),
-            applications: Vec::new(),
-        }
-    }
-
     pub fn cluster(&self) -> proto::YarnClusterMetrics {
         let states: Vec<_> = self.core.nodes().map(|node| node.state).collect();
         let count = |wanted| small(states.iter().filter(|&&state| state == wanted).count());
@@ -303,11 +272,11 @@ impl Reporter<'_> {
     }
 }
 
-pub fn container(grant: &Grant, user: &str) -> proto::ContainerReport {
+pub fn container(grant: &Grant, user: &str, extras: &[ExtraResource]) -> proto::ContainerReport {
     let node = format!("http://{}", http_address(&grant.node, grant.http_port));
     proto::ContainerReport {
         container_id: Some(grant.id.into()),
-        resource: Some(grant.size.into()),
+        resource: Some(proto::Resource::write(grant.size, extras)),
         node_id: Some((&grant.node).into()),
         priority: Some(grant.ask.priority.into()),
         creation_time: Some(grant.created.0),
@@ -331,7 +300,7 @@ pub fn completion(Completion { id, status, diagnostics }: &Completion) -> proto:
     }
 }
 
-pub fn node(node: &NodeReport) -> proto::NodeReport {
+pub fn node(node: &NodeReport, extras: &[ExtraResource]) -> proto::NodeReport {
     let utilization = |used: Utilization| proto::ResourceUtilization {
         pmem: Some(used.physical_mb),
         vmem: Some(used.virtual_mb),
@@ -341,8 +310,8 @@ pub fn node(node: &NodeReport) -> proto::NodeReport {
         node_id: Some((&node.id).into()),
         http_address: Some(http_address(&node.id, node.http_port)),
         rack_name: Some(node.rack.to_string()),
-        used: Some(node.used.into()),
-        capability: Some(node.capacity.into()),
+        used: Some(proto::Resource::write(node.used, extras)),
+        capability: Some(proto::Resource::write(node.capacity, extras)),
         num_containers: small(node.containers),
         node_state: Some(node_state(node.state).into()),
         health_report: Some(node.vitals.report.clone()),

@@ -1,0 +1,91 @@
+//! Who may do what.
+
+use std::sync::Arc;
+
+use raddle_types::AppId;
+
+use crate::Core;
+use crate::app::App;
+use crate::keys::QueueKey;
+use crate::refusal::{Refusal, RefusalKind};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    pub user: Arc<str>,
+    /// The primary group first.
+    pub groups: Arc<[String]>,
+}
+
+/// Hadoop's access list. `*` as a user or a group is everyone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Acl {
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+}
+
+impl Acl {
+    pub fn everyone() -> Self {
+        Self::parse("*")
+    }
+
+    /// Users, a space, then groups, each list with commas. A lone space is nobody.
+    pub fn parse(text: &str) -> Self {
+        let list = |text: &str| {
+            text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect()
+        };
+        let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
+        Self { users: list(users), groups: list(groups) }
+    }
+
+    pub fn admits(&self, who: &Identity) -> bool {
+        self.users.iter().any(|user| user == "*" || **user == *who.user)
+            || self.groups.iter().any(|group| group == "*" || who.groups.contains(group))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    View,
+    Modify,
+}
+
+impl Core {
+    /// Unlike the other lists, this one holds even when ACLs are off.
+    pub fn is_admin(&self, who: &Identity) -> bool {
+        self.settings.admins.admits(who)
+    }
+
+    pub fn may_administer(&self, queue: QueueKey, who: &Identity) -> bool {
+        !self.settings.acls_enabled
+            || self.queues.lineage(queue).any(|queue| queue.settings.admins.admits(who))
+    }
+
+    pub fn may_submit(&self, queue: QueueKey, who: &Identity) -> bool {
+        self.may_administer(queue, who)
+            || self.queues.lineage(queue).any(|queue| queue.settings.submitters.admits(who))
+    }
+
+    pub fn may(&self, who: &Identity, access: Access, app: &App) -> bool {
+        let acl = match access {
+            Access::View => &app.submission.viewers,
+            Access::Modify => &app.submission.modifiers,
+        };
+        who.user == app.submission.owner.user
+            || self.may_administer(app.queue, who)
+            || self.is_admin(who)
+            || acl.admits(who)
+    }
+
+    /// The application, if `who` has that access to it.
+    pub fn app_for(&self, who: &Identity, access: Access, id: AppId) -> Result<&App, Refusal> {
+        let app = self.app(id)?;
+        let action = if access == Access::View { "view" } else { "change" };
+        self.may(who, access, app).then_some(app).ok_or_else(|| {
+            RefusalKind::Other.because(format!(
+                "{} may not {action} {id}: that takes its owner, an admin of its queue or of the \
+                 cluster, or a place in its {action} ACL",
+                who.user
+            ))
+        })
+    }
+}
