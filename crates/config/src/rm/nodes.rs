@@ -19,8 +19,11 @@ pub struct HostFiles {
 impl HostFiles {
     pub fn read(reader: &mut Reader<'_>) -> Self {
         let mut list = |name: &str| {
-            let path = reader.string(&key(&format!("nodes.{name}-path")))?;
-            HostList::read(Path::new(&path)).map_err(|problem| reader.report(problem)).ok()
+            let key = key(&format!("nodes.{name}-path"));
+            let path = reader.string(&key)?;
+            HostList::read(Path::new(&path))
+                .map_err(|problem| reader.error(&key, problem.to_string()))
+                .ok()
         };
         let [include, exclude] =
             ["include", "exclude"].map(|name| list(name).unwrap_or_default().hosts);
@@ -64,7 +67,9 @@ impl Topology {
                     return Self::Flat;
                 };
                 let table = TopologyTable::read(Path::new(&path));
-                let table = table.map_err(|problem| reader.report(problem)).unwrap_or_default();
+                let table = table
+                    .map_err(|problem| reader.error(TABLE, problem.to_string()))
+                    .unwrap_or_default();
                 table.warnings.into_iter().for_each(|warning| reader.report(warning));
                 Self::Table(table.racks)
             }

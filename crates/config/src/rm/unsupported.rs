@@ -79,8 +79,9 @@ const NEUTRAL: [(&str, &str); 9] = [
     (".workflow-priority-mappings-override.enable", "false"),
 ];
 
-const OURS: [&str; 10] = [
+const OURS: [&str; 11] = [
     "hadoop.security.group.mapping",
+    "raddle.",
     "yarn.am.",
     "yarn.app.attempt.",
     "yarn.nm.",
@@ -134,11 +135,24 @@ pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings) {
             );
         } else if let Some(path) = undeclared_queue(key, &known, settings) {
             reader.warn(key, format!("has no effect, since there is no queue {path}; list it in its parent's queues key"));
-        } else if key.starts_with("raddle.") {
-            reader.warn(key, "is not one of raddle's keys; see the configuration page");
         } else if OURS.iter().any(|prefix| key.starts_with(prefix)) {
-            reader.warn(key, "has no effect on raddle; remove it unless another daemon needs it");
+            reader.warn(key, why_unused(key));
         }
+    }
+}
+
+fn why_unused(key: &str) -> &'static str {
+    let mentions = |words: &[&str]| words.iter().any(|word| key.contains(word));
+    if key.starts_with("raddle.") {
+        "is not one of raddle's keys; see the configuration page"
+    } else if mentions(&["preemption", ".monitor.policies"]) {
+        "has no effect, since raddle does not support preemption; remove it"
+    } else if mentions(&["keytab", "principal"]) {
+        "is for Kerberos, which raddle does not support, and hadoop.security.authentication is not \
+         kerberos here, so callers are not authenticated; if this cluster is meant to be secure, \
+         keep Hadoop's ResourceManager"
+    } else {
+        "has no effect on raddle; remove it unless another daemon needs it"
     }
 }
 

@@ -32,7 +32,15 @@ impl Core {
                 _ if !node.state.is_active() => {}
                 (Verdict::Admitted, _) if draining => {
                     node.drain = None;
-                    self.move_node(key, NodeState::Running, "it is admitted again");
+                    let state = if node.vitals.unhealthy {
+                        NodeState::Unhealthy
+                    } else {
+                        NodeState::Running
+                    };
+                    self.move_node(key, state, "it is admitted again");
+                    if state == NodeState::Unhealthy {
+                        self.lose_containers(key, now);
+                    }
                 }
                 (Verdict::Admitted, _) => {}
                 (Verdict::NotIncluded, Decommission::Now) => {

@@ -283,7 +283,7 @@ impl Core {
         node.apps.clear();
     }
 
-    fn lose_containers(&mut self, key: NodeKey, now: Time) {
+    pub(crate) fn lose_containers(&mut self, key: NodeKey, now: Time) {
         for id in self.cluster[key].containers.clone() {
             self.end_container(id, Ending::NodeLost, now);
         }
