@@ -75,6 +75,8 @@ pub struct Core {
     health: health::Health,
     /// The hosts on probation for anyone, each with the container now testing it.
     trials: BTreeMap<HostKey, Option<ContainerId>>,
+    /// Hosts that AMs stay off for a few seconds, and until when.
+    resting: BTreeMap<HostKey, Time>,
     next_sweep: Time,
     next_container_sweep: Time,
     effects: VecDeque<Effect>,
@@ -128,6 +130,7 @@ impl Core {
             next_node: keys::NodeKey(0),
             health: health::Health::new(settings.health.clone()),
             trials: BTreeMap::new(),
+            resting: BTreeMap::new(),
             next_sweep: now,
             next_container_sweep: now,
             effects: VecDeque::new(),

@@ -222,6 +222,9 @@ impl Core {
             app.work.troubles.master_failed(host, after_task_failures);
             if !after_task_failures {
                 self.record(id, host, cause.outcome(), &explain::gist(cause, detail), now);
+                if cause.outcome() == Outcome::Failure {
+                    self.consider_rest(host, now);
+                }
             }
         }
 

@@ -1,5 +1,7 @@
 //! Feeds the host scores, and acts on what they conclude.
 
+use std::time::Duration;
+
 use raddle_types::{AppId, Time};
 
 use crate::Core;
@@ -8,7 +10,18 @@ use crate::health::{Badness, Exit, Outcome, Standing, StandingChange};
 use crate::keys::{HostKey, UserKey};
 use crate::settings::HealthMode;
 
+/// How long ago a success still shows that a host works.
+const RECENT: Duration = Duration::from_secs(3600);
+/// A host that fails everything frees its room at once, and would draw every waiting AM before the
+/// first has shown that it runs elsewhere. So it rests this long for each failure in a row.
+const REST: Duration = Duration::from_secs(5);
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
 impl Core {
+    pub(crate) fn is_known_to_work(&self, host: HostKey, now: Time) -> bool {
+        self.health.last_success(host).is_some_and(|at| now - at <= RECENT)
+    }
+
     /// How far placement holds a host's standing against it.
     pub(crate) fn badness(&self, host: HostKey, user: UserKey) -> Badness {
         if !self.health.troubled().contains(host.index()) {
@@ -32,6 +45,36 @@ impl Core {
         if let Some(user) = self.apps.get(&app).map(|app| app.user) {
             self.health.record(now, Exit { host, app, user, outcome, cause });
         }
+        if outcome == Outcome::Success {
+            self.end_rest(host);
+        }
+    }
+
+    /// Call after recording an AM's failure. One alone, on a host that works, is likely the job's.
+    pub(crate) fn consider_rest(&mut self, host: HostKey, now: Time) {
+        let streak = self.health.failures_in_a_row(host);
+        let is_telling = streak > u32::from(self.is_known_to_work(host, now));
+        if is_telling && self.settings.health_mode == HealthMode::Enforce {
+            self.resting.insert(host, now + LONGEST_REST.min(REST * streak));
+        }
+    }
+
+    pub(crate) fn end_rest(&mut self, host: HostKey) {
+        if self.resting.remove(&host).is_some() {
+            self.cluster.hosts[host]
+                .nodes
+                .clone()
+                .into_iter()
+                .for_each(|node| self.offer_room(node));
+        }
+    }
+
+    pub(crate) fn end_rests(&mut self, now: Time) {
+        let over = self.resting.iter().filter(|&(_, &until)| until <= now);
+        over.map(|(&host, _)| host)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|host| self.end_rest(host));
     }
 
     /// Call after a host's nodes come, go or change partition.

@@ -19,6 +19,7 @@ enum Obstacle {
     Reserved,
     TooSmall,
     FailedHere,
+    Resting,
     Standing,
     Blacklisted,
     NotAskedFor,
@@ -41,6 +42,7 @@ impl Core {
                 _ if !self.settings.sizes.fits(ask.size, node.free()) => Obstacle::Full,
                 _ if search.is_reserved(key) => Obstacle::Reserved,
                 _ if search.own_concern(node.host) == Concern::Avoided => Obstacle::FailedHere,
+                _ if search.is_resting(node.host) => Obstacle::Resting,
                 _ if search.concern(node.host) == Concern::Avoided => Obstacle::Standing,
                 _ => continue,
             };
@@ -86,6 +88,9 @@ impl Core {
             }
             Obstacle::Standing => {
                 format!("avoided because of a bad standing ({}; see `raddle why HOST`)", hosts())
+            }
+            Obstacle::Resting => {
+                format!("resting for a few seconds because AMs just failed there ({})", hosts())
             }
             Obstacle::Blacklisted => "on the AM's own blacklist".into(),
             Obstacle::NotAskedFor => "not where it strictly asked to run".into(),

@@ -179,6 +179,7 @@ impl Core {
         let search = Search::for_master(self, app, app.work.asks.get(&AskKey::MASTER)?, now);
         let host = self.cluster[pick.node].host;
         let flaw = match search.own_concern(host) {
+            Concern::None if search.is_resting(host) => "other AMs had just failed there".into(),
             Concern::Trial | Concern::None => {
                 format!("its standing was {}", self.badness(host, app.user).standing)
             }

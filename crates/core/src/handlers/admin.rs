@@ -81,6 +81,7 @@ impl Core {
             Some(_) => self.health.set_override(host, standing),
             None => self.health.clear(host),
         }
+        self.end_rest(host);
         self.lines.wake_all = true;
         Ok(())
     }

@@ -37,6 +37,7 @@ impl Core {
         }
         self.health.tick(now);
         self.review_trials(now);
+        self.end_rests(now);
     }
 
     fn sweep_nodes(&mut self, now: Time) {

@@ -176,6 +176,13 @@ impl Health {
         verdicts.any(|verdict| verdict.in_force == Standing::Probation)
     }
 
+    /// Since its last success. Unlike a standing, this takes no account of whose fault they were.
+    pub fn failures_in_a_row(&self, host: HostKey) -> u32 {
+        let untrusted =
+            self.hosts.get(host.index()).filter(|state| state.overridden != Some(Override::Trust));
+        untrusted.map_or(0, |state| state.evidence.failures_in_a_row)
+    }
+
     pub fn last_success(&self, host: HostKey) -> Option<Time> {
         self.hosts.get(host.index())?.evidence.last_success
     }

@@ -1,7 +1,6 @@
 //! Chooses the node for one container, or says why there is none.
 
 use std::cell::LazyCell;
-use std::time::Duration;
 
 use raddle_types::{Resource, Time};
 
@@ -15,8 +14,6 @@ use crate::keys::{HostKey, NodeKey, PartitionKey, QueueKey};
 
 /// The search stops once it has compared this many nodes that nothing speaks against.
 const SAMPLE: usize = 8;
-/// How long ago a success still shows that a host works.
-const RECENT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
@@ -319,9 +316,7 @@ impl<'a> Search<'a> {
     pub fn rank(&self, node: &Node) -> Rank {
         let concern = self.concern(node.host);
         let load = node.used.memory_mb.saturating_mul(1000) / node.capacity.memory_mb.max(1);
-        let is_retry = self.for_master && self.app.attempts.len() > 1 && self.app.avoidance.enabled;
-        let unproven = is_retry
-            && self.core.health.last_success(node.host).is_none_or(|at| self.now - at > RECENT);
+        let unproven = self.is_retry() && !self.core.is_known_to_work(node.host, self.now);
         let (trouble, badness) = match concern {
             Concern::Trial | Concern::None => Default::default(),
             Concern::Doubtful | Concern::Avoided => (
@@ -365,11 +360,30 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// From the host's standing.
+    fn is_retry(&self) -> bool {
+        self.for_master && self.app.attempts.len() > 1 && self.app.avoidance.enabled
+    }
+
+    /// A host where it has itself failed is left to the application's own settings.
+    pub fn is_resting(&self, host: HostKey) -> bool {
+        self.for_master
+            && self.app.avoidance.enabled
+            && self.core.resting.contains_key(&host)
+            && self.app.work.troubles.on(host, self.now).master_failures == 0
+    }
+
+    /// From other applications' failures.
     fn shared_concern(&self, host: HostKey) -> Concern {
         match (self.core.badness(host, self.app.user).standing, self.for_master) {
+            _ if self.is_resting(host) => Concern::Avoided,
             (Standing::Healthy, _) | (Standing::Suspect | Standing::NoMasters, false) => {
                 Concern::None
+            }
+            // A retry may be the job's last chance, so it is no way to find out more.
+            (Standing::Suspect, true)
+                if self.is_retry() && self.core.health.failures_in_a_row(host) > 0 =>
+            {
+                Concern::Avoided
             }
             (Standing::Suspect, true) => Concern::Doubtful,
             (Standing::Probation, _) if self.can_test(host) => Concern::Trial,

@@ -13,11 +13,14 @@ fn after_failures(settings: Settings, users: &[&str]) -> World {
     let mut world = World::with(settings, 10);
     for user in users {
         let (filler, _) = world.fill(&GOOD);
-        let app = world.submit_with(user, |app| app.max_attempts = Some(3));
-        world.play(app, is_sick);
+        let apps = [(); 2].map(|()| world.submit(user));
         world.finish(filler);
-        world.play(app, is_sick);
-        assert_eq!(world.app(app).final_status(), FinalStatus::Succeeded);
+        apps.into_iter().for_each(|app| world.crash_master(app, 1, "boom"));
+        for app in apps {
+            world.play(app, is_sick);
+            assert_eq!(world.app(app).final_status(), FinalStatus::Succeeded);
+        }
+        world.advance(30 * SECOND);
     }
     world
 }
@@ -56,7 +59,7 @@ fn a_long_line_keeps_waiting_for_good_hosts_as_long_as_it_moves() {
 
 #[test]
 fn one_user_steers_their_own_work_and_no_one_elses() {
-    let mut world = after_failures(roomy(), &["ada", "ada", "ada"]);
+    let mut world = after_failures(roomy(), &["ada", "ada"]);
     assert!(!world.standing("n9").bars_masters());
     world.fill(&GOOD);
     let (own, other) = (world.submit("ada"), world.submit("bo"));
@@ -144,4 +147,26 @@ fn trusting_or_clearing_a_host_frees_whoever_was_waiting() {
         world.settle();
         assert_eq!(world.master_hosts(app), ["n9"]);
     }
+}
+
+#[test]
+fn a_host_that_fails_an_am_rests_instead_of_drawing_the_whole_backlog() {
+    let mut world = World::new(2);
+    world.fill(&["n2"]);
+    let first = world.submit("ada");
+    world.crash_master(first, 127, "");
+    let next = world.submit("bo");
+    world.assert_says(next, &["1 is resting for a few seconds because AMs just failed there (n1)"]);
+    world.advance(5 * SECOND);
+    assert_eq!(world.master_hosts(next), ["n1"]);
+}
+
+#[test]
+fn a_retry_is_not_spent_on_a_suspect_host_that_has_not_worked_since() {
+    let mut world = after_failures(roomy(), &["ada"]);
+    let app = world.submit("bo");
+    let (_, first) = world.master(app).unwrap();
+    world.fill(&GOOD);
+    world.crash_master(app, 1, "");
+    assert_eq!((world.standing("n9"), world.master_hosts(app)), (Standing::Suspect, vec![&*first]));
 }
