@@ -98,6 +98,8 @@ pub(crate) struct Session {
     pub last_heard: Time,
     pub last_container: i64,
     pub last_reply: Option<Arc<Allocation>>,
+    /// It has been seen to take more than one call to count a grant.
+    pub lags: bool,
     /// The nodes it holds an NM token for, with the epoch of each.
     pub node_tokens: FxHashMap<NodeKey, u32>,
 }

@@ -60,7 +60,7 @@ impl Core {
         }
 
         let rules = &self.queues[queue].settings;
-        if objection.is_none() {
+        if queue != ROOT {
             submission.queue = rules.path.clone();
         }
         let lifetime = submission

@@ -13,7 +13,7 @@ use crate::container::{Completion, Ending, Grant, Stage};
 use crate::health::Outcome;
 use crate::keys::PartitionKey;
 use crate::refusal::{Refusal, RefusalKind};
-use crate::schedule::asks::{ANYWHERE, Ask, AskRow};
+use crate::schedule::asks::{ANYWHERE, Ask, AskKey, AskRow};
 use crate::schedule::search::Search;
 use crate::{Core, explain};
 
@@ -151,15 +151,41 @@ impl Core {
         } else if demand.response_id != last.response_id {
             return Err(wrong_response_id(id, last.response_id, demand.response_id));
         }
-        let unregistered = app.end.is_some();
+        let (unregistered, last) = (app.end.is_some(), last.clone());
         let partitions = self.check_demand(id, &mut demand, now)?;
         let response_id = next_response_id(demand.response_id);
+        let mut held_back = self.maybe_counted_twice(id.app, &last, &demand);
         if !unregistered {
             self.apply_demand(id.app, demand, partitions, now);
             self.schedule(now);
         }
-        self.reply(id.app, response_id, now)
+        self.reply(id.app, response_id, &mut held_back, now)
             .ok_or_else(|| not_in_cache(RefusalKind::UnknownAttempt, id))
+    }
+
+    /// How many grants of each ask to keep out of this reply. An AM that handles its grants on
+    /// another thread still counts those of the last reply as wanted. Its next call will be right,
+    /// and any grant that it then does not need is taken back.
+    fn maybe_counted_twice(
+        &mut self,
+        id: AppId,
+        last: &Allocation,
+        demand: &Demand,
+    ) -> BTreeMap<AskKey, usize> {
+        let restated: BTreeSet<_> =
+            demand.rows.iter().filter(|row| row.place == ANYWHERE).map(|row| row.key).collect();
+        let mut counts = BTreeMap::new();
+        let Some(session) = self.apps.get_mut(&id).map(|app| &mut app.work.session) else {
+            return counts;
+        };
+        // A prompt client lowers its count in the very next call.
+        session.lags |= last.granted.iter().any(|grant| !restated.contains(&grant.ask));
+        for grant in
+            last.granted.iter().filter(|grant| session.lags && restated.contains(&grant.ask))
+        {
+            *counts.entry(grant.ask).or_default() += 1;
+        }
+        counts
     }
 
     /// Returns each row's partition.
@@ -274,14 +300,27 @@ impl Core {
         Some(())
     }
 
-    fn reply(&mut self, id: AppId, response_id: i32, now: Time) -> Option<Arc<Allocation>> {
+    fn reply(
+        &mut self,
+        id: AppId,
+        response_id: i32,
+        held_back: &mut BTreeMap<AskKey, usize>,
+        now: Time,
+    ) -> Option<Arc<Allocation>> {
         let work = &mut self.apps.get_mut(&id)?.work;
-        let undelivered = std::mem::take(&mut work.undelivered);
+        let is_due = |id: &mut ContainerId| {
+            let left =
+                self.containers.get(id).and_then(|container| held_back.get_mut(&container.ask));
+            left.filter(|left| **left > 0).map(|left| *left -= 1).is_none()
+        };
+        let undelivered: Vec<_> = work.undelivered.extract_if(.., is_due).collect();
         let completions = std::mem::take(&mut work.completions);
         let completed = completions.iter().map(|(_, completion)| completion.clone()).collect();
         let acknowledged = std::mem::replace(&mut work.unacknowledged, completions);
         let seen_change = std::mem::replace(&mut work.seen_change, self.cluster.latest_change());
-        work.asks.retain(|_, ask| !ask.is_spent());
+        if work.undelivered.is_empty() {
+            work.asks.retain(|_, ask| !ask.is_spent());
+        }
         self.acknowledge(acknowledged);
         for id in &undelivered {
             if let Some(container) = self.containers.get_mut(id) {

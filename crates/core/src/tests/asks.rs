@@ -112,6 +112,20 @@ fn counts_sent_before_a_grant_was_seen_bring_no_surplus() {
 }
 
 #[test]
+fn a_client_that_counts_its_grants_one_call_late_gets_no_surplus_either() {
+    let mut world = World::new(2);
+    let app = world.unmanaged();
+    world.ask(app, [row(ANYWHERE, 1)]);
+    world.poll(app);
+    assert_eq!(world.ask(app, [row(ANYWHERE, 2)]).len(), 2);
+    // It wants one more, and has yet to take off the two that it was just given.
+    assert_eq!(world.ask(app, [row(ANYWHERE, 3)]).len(), 1);
+    assert_eq!(world.ask(app, [row(ANYWHERE, 1)]), []);
+    assert_eq!(world.ask(app, [row(ANYWHERE, 0)]), []);
+    assert_eq!(world.app(app).containers().len(), 4);
+}
+
+#[test]
 fn an_unseen_grant_is_taken_back_when_the_ask_moves_or_its_host_is_blacklisted() {
     let mut world = World::new(2);
     let (filler, full) = world.fill(&["n1"]);

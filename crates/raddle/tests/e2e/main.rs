@@ -4,6 +4,7 @@ mod cluster;
 mod configuration;
 mod hosts;
 mod masters;
+mod queues;
 mod reports;
 mod run;
 mod sandbox;

@@ -1,0 +1,317 @@
+package raddle.interop.queues;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import org.apache.hadoop.yarn.api.protocolrecords.GetQueueUserAclsInfoRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.MoveApplicationAcrossQueuesRequest;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.ApplicationReport;
+import org.apache.hadoop.yarn.api.records.Priority;
+import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.client.api.AMRMClient;
+import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
+import org.junit.jupiter.api.AfterAll;
+import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.Test;
+import raddle.interop.compare.Fields;
+import raddle.interop.compare.Stage;
+import raddle.interop.driver.Cli;
+import raddle.interop.harness.Await;
+import raddle.interop.harness.Cluster;
+import raddle.interop.harness.RmKind;
+import raddle.interop.harness.Site;
+import raddle.interop.queues.Churn.Style;
+import raddle.interop.queues.Churn.Tally;
+import raddle.interop.queues.Rivals.Results;
+
+/** Queues, limits and exact asks, on the Java RM and on raddle under the same demand. */
+class QueueTest {
+    private static final String QUEUES = """
+            root.queues=default,prod,team,weighted,held
+            root.acl_submit_applications=\s
+            root.acl_administer_queue=\s
+            root.default.capacity=10
+            root.default.user-limit-factor=10
+            root.default.acl_submit_applications=*
+            root.default.accessible-node-labels=\s
+            root.prod.capacity=30
+            root.prod.maximum-capacity=50
+            root.prod.user-limit-factor=10
+            root.prod.acl_submit_applications=*
+            root.prod.acl_administer_queue=lead
+            root.accessible-node-labels.gpu.capacity=100
+            root.prod.accessible-node-labels.gpu.capacity=75
+            root.team.accessible-node-labels.gpu.capacity=25
+            root.team.fair.accessible-node-labels.gpu.capacity=100
+            root.team.capacity=40
+            root.team.maximum-capacity=75
+            root.team.acl_submit_applications=ada,bo devs
+            root.team.queues=fair,shared,single
+            root.team.fair.capacity=25
+            root.team.fair.ordering-policy=fair
+            root.team.fair.user-limit-factor=10
+            root.team.shared.capacity=50
+            root.team.shared.minimum-user-limit-percent=25
+            root.team.shared.user-limit-factor=10
+            root.team.single.capacity=25
+            root.team.single.maximum-applications=2
+            root.weighted.capacity=20
+            root.weighted.acl_submit_applications=*
+            root.weighted.queues=one,three
+            root.weighted.one.capacity=1w
+            root.weighted.one.user-limit-factor=-1
+            root.weighted.three.capacity=3w
+            root.weighted.three.user-limit-factor=-1
+            root.held.capacity=0
+            root.held.state=STOPPED
+            root.held.acl_submit_applications=*
+            queue-mappings=u:bo:prod,g:devs:shared
+            maximum-am-resource-percent=1
+            """;
+    /** The Java RM has settled when this many rounds of heartbeats place nothing more. */
+    private static final int QUIET_ROUNDS = 15;
+
+    private static Rivals rivals;
+
+    /** One application's user, queue and label. It wants more than there is. */
+    private record Want(String user, String queue, String label) {
+        static Want of(String user, String queue) {
+            return new Want(user, queue, null);
+        }
+    }
+
+    @BeforeAll
+    static void start() throws Exception {
+        Site site = Site.standard()
+                .set("yarn.scheduler.minimum-allocation-mb", Arena.GB)
+                .set("yarn.acl.enable", true)
+                .set("yarn.admin.acl", "admin")
+                .set("yarn.node-labels.enabled", true)
+                .set("hadoop.user.group.static.mapping.overrides", "ada=;bo=;cy=devs;dee=devs;eve=;lead=");
+        for (String line : QUEUES.split("\n")) {
+            site = site.set("yarn.scheduler.capacity." + line.split("=")[0], line.split("=")[1]);
+        }
+        rivals = new Rivals(site);
+        for (Cluster cluster : rivals.clusters()) {
+            assertEquals(0, Cli.rmadmin(cluster, "-addToClusterNodeLabels", "gpu,spare(exclusive=false)"));
+            assertEquals(0, Cli.rmadmin(cluster, "-replaceLabelsOnNode",
+                    "%s=gpu %s=gpu %s=spare".formatted(Arena.host(10), Arena.host(11), Arena.host(12))));
+        }
+    }
+
+    @AfterAll
+    static void stop() throws Exception {
+        rivals.close();
+    }
+
+    @Test
+    void busyQueuesShareByTheirGuarantees() throws Exception {
+        assertSameShares(10, Want.of("ada", "default"), Want.of("ada", "prod"), Want.of("ada", "fair"),
+                Want.of("ada", "shared"), Want.of("ada", "one"), Want.of("ada", "three"));
+    }
+
+    @Test
+    void ceilingsHoldForLeavesAndParents() throws Exception {
+        assertSameShares(10, Want.of("ada", "prod"));
+        assertSameShares(10, Want.of("ada", "fair"), Want.of("ada", "shared"));
+    }
+
+    @Test
+    void weightsDivideWhatIdleQueuesLeave() throws Exception {
+        assertSameShares(10, Want.of("ada", "one"), Want.of("ada", "three"));
+    }
+
+    @Test
+    void userLimitFactorHoldsEachUser() throws Exception {
+        assertSameShares(10, Want.of("ada", "single"), Want.of("cy", "single"));
+    }
+
+    @Test
+    void busyUsersSplitAQueue() throws Exception {
+        assertSameShares(10, Want.of("ada", "shared"), Want.of("cy", "shared"), Want.of("dee", "shared"));
+    }
+
+    @Test
+    void fifoServesTheOldestAndFairServesAll() throws Exception {
+        assertSameShares(10, Want.of("ada", "prod"), Want.of("ada", "prod"), Want.of("ada", "fair"),
+                Want.of("ada", "fair"));
+    }
+
+    @Test
+    void partitionsHaveTheirOwnSharesAndASharedOneIsBorrowed() throws Exception {
+        assertSameShares(13, new Want("ada", "prod", "gpu"), new Want("ada", "fair", "gpu"),
+                Want.of("ada", "default"));
+    }
+
+    @Test
+    void headroomIsTheSame() throws Exception {
+        assertSame((arena, cluster) -> {
+            arena.addNodes(10, 4);
+            List<Object> seen = new ArrayList<>();
+            for (String queue : List.of("prod", "single", "shared")) {
+                AMRMClient<ContainerRequest> master = arena.master("ada", arena.submit("ada", queue));
+                ContainerRequest request = container(null);
+                master.addContainerRequest(request);
+                Await.until("a container", () -> {
+                    arena.beat();
+                    return !master.allocate(0).getAllocatedContainers().isEmpty();
+                });
+                master.removeContainerRequest(request);
+                seen.add(master.allocate(0).getAvailableResources().getMemorySize());
+            }
+            return seen;
+        });
+    }
+
+    @Test
+    void submissionsAreMappedTakenOrTurnedAway() throws Exception {
+        assertSame((arena, cluster) -> {
+            arena.addNodes(1, 4);
+            List<Object> seen = new ArrayList<>();
+            for (String want : List.of("bo default", "cy default", "cy prod", "eve default", "eve fair", "ada held",
+                    "ada nowhere", "ada root.team", "ada single", "cy single", "dee single")) {
+                String user = want.split(" ")[0];
+                seen.add(want + ": " + outcome(() -> {
+                    ApplicationReport report = arena.verdict(user, arena.submit(user, want.split(" ")[1]));
+                    return report.getYarnApplicationState() + " in " + report.getQueue();
+                }));
+            }
+            seen.add(outcome(() -> arena.submit("eve", "default", context -> context.setNodeLabelExpression("gpu"))));
+            return seen;
+        });
+    }
+
+    @Test
+    void aclsDecideWhoSeesMovesAndKills() throws Exception {
+        assertSame((arena, cluster) -> {
+            arena.addNodes(1, 4);
+            ApplicationId app = arena.submit("ada", "prod");
+            arena.master("ada", app);
+            Await.until("its AM", () -> arena.report("ada", app).getHost().equals("am.test"));
+            List<Object> seen = new ArrayList<>();
+            for (String user : List.of("eve", "lead", "admin")) {
+                seen.add(user + " sees " + arena.report(user, app).getHost());
+                seen.add(arena.as(user).getQueueUserAcls(GetQueueUserAclsInfoRequest.newInstance())
+                        .getUserAclsInfoList().stream()
+                        .map(acls -> acls.getQueueName() + acls.getUserAcls().stream().sorted().toList())
+                        .sorted().toList());
+            }
+            seen.add(outcome(() -> arena.as("eve").forceKillApplication(KillApplicationRequest.newInstance(app))));
+            for (String move : List.of("eve default", "ada nowhere", "ada held", "ada fair")) {
+                seen.add(move + ": " + outcome(() -> {
+                    arena.as(move.split(" ")[0]).moveApplicationAcrossQueues(
+                            MoveApplicationAcrossQueuesRequest.newInstance(app, move.split(" ")[1]));
+                    return arena.report("ada", app).getQueue().replaceAll(".*\\.", "");
+                }));
+            }
+            return seen;
+        });
+    }
+
+    @Test
+    void queueReportsAndRefreshesAgree() throws Exception {
+        assertSame((arena, cluster) -> {
+            arena.addNodes(10, 4);
+            List<Object> seen = new ArrayList<>();
+            for (String queue : List.of("root", "default", "team", "root.team.fair", "three", "held")) {
+                seen.add(Fields.of(cluster.client().getQueueInfo(queue)));
+            }
+            Path file = cluster.confFolder().resolve("capacity-scheduler.xml");
+            String original = Files.readString(file);
+            String running = original.replace("STOPPED", "RUNNING");
+            for (String text : List.of(running.replace("<value>30<", "<value>31<"), running, original)) {
+                Files.writeString(file, text);
+                seen.add(outcome(() -> Cli.rmadmin(cluster, "-refreshQueues")));
+                seen.add(Fields.read(cluster.client().getQueueInfo("prod"), "Capacity"));
+            }
+            return seen;
+        });
+    }
+
+    /** Prints the surplus figures in docs/scheduling.md. INTEROP_SEEDS sets how many seeds. */
+    @Test
+    void synchronousClientsGetNoSurplusAndNoClientStarves() throws Exception {
+        int seeds = Integer.parseInt(System.getenv().getOrDefault("INTEROP_SEEDS", "2"));
+        for (Style style : Style.values()) {
+            Results<Tally> results = rivals.run((arena, cluster) -> {
+                arena.addNodes(Churn.HOSTS, 2);
+                Tally sum = new Tally(0, 0);
+                for (int seed = 1; seed <= seeds; seed++) {
+                    ApplicationId app = arena.submit("ada", "default");
+                    Tally one = new Churn(arena, arena.master("ada", app), style).play(seed);
+                    cluster.client().killApplication(app);
+                    sum = new Tally(sum.used() + one.used(), sum.surplus() + one.surplus());
+                }
+                return sum;
+            });
+            System.out.printf("Surplus, %s: Java RM %s, raddle %s%n", style, results.java(), results.raddle());
+            if (style == Style.RELAXED || style == Style.ONE_HOST) {
+                assertEquals(0, results.raddle().surplus(), style.toString());
+            }
+        }
+    }
+
+    private static ContainerRequest container(String label) {
+        return ContainerRequest.newBuilder().capability(Resource.newInstance(Arena.GB, 1))
+                .priority(Priority.newInstance(1)).nodeLabelsExpression(label).build();
+    }
+
+    /** The result, or the class of the exception. */
+    private static Object outcome(Callable<Object> call) {
+        try {
+            return call.call();
+        } catch (Exception refusal) {
+            return Stage.classOf(refusal);
+        }
+    }
+
+    private static void assertSame(Rivals.Experiment<List<Object>> experiment) throws Exception {
+        Results<List<Object>> seen = rivals.run(experiment);
+        assertEquals(seen.java().toString(), seen.raddle().toString());
+    }
+
+    /**
+     * Nothing is placed until all the demand is in. The Java RM waits for the first heartbeat, and does not count users
+     * who asked while it had no nodes. raddle does not wait, so its 4 GB nodes join afterwards.
+     */
+    private static void assertSameShares(int nodes, Want... wants) throws Exception {
+        Results<int[]> held = rivals.run((arena, cluster) -> {
+            int early = cluster.kind() == RmKind.JAVA ? nodes : 0;
+            arena.addNodes(early, 4);
+            List<AMRMClient<ContainerRequest>> masters = new ArrayList<>();
+            for (Want want : wants) {
+                ApplicationId app = arena.submit(want.user(), want.queue());
+                AMRMClient<ContainerRequest> master = arena.master(want.user(), app);
+                for (int count = 0; count < 100; count++) {
+                    master.addContainerRequest(container(want.label()));
+                }
+                master.allocate(0);
+                masters.add(master);
+            }
+            arena.addNodes(nodes - early, 4);
+            int[] counts = new int[wants.length];
+            for (int quiet = 0; quiet < QUIET_ROUNDS; quiet++) {
+                arena.beat();
+                for (int index = 0; index < counts.length; index++) {
+                    int granted = masters.get(index).allocate(0).getAllocatedContainers().size();
+                    counts[index] += granted;
+                    quiet = granted > 0 ? 0 : quiet;
+                }
+            }
+            return counts;
+        });
+        for (int index = 0; index < wants.length; index++) {
+            Map<String, Integer> both = Map.of("Java RM", held.java()[index], "raddle", held.raddle()[index]);
+            System.out.println("Share of " + wants[index] + ": " + both);
+            assertTrue(Math.abs(held.java()[index] - held.raddle()[index]) <= 1, wants[index] + " holds " + both);
+        }
+    }
+}
