@@ -38,6 +38,7 @@ impl Core {
         self.health.tick(now);
         self.review_trials(now);
         self.end_rests(now);
+        self.offer_reserved_nodes();
     }
 
     fn sweep_nodes(&mut self, now: Time) {

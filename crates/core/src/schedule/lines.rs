@@ -205,11 +205,14 @@ impl Lines {
     }
 }
 
-/// The most that any offered node has free: in the partition at hand, and in shared ones.
-#[derive(Clone, Copy, Default)]
+/// What the offered nodes have free.
+#[derive(Default)]
 struct Offers {
-    own: Resource,
+    /// The most on any unreserved node: in the partition at hand, and in shared ones.
+    open: Resource,
     borrowed: Resource,
+    /// Each reserved node of the partition, with the queue that holds it.
+    reserved: Vec<(Resource, QueueKey)>,
 }
 
 impl Core {
@@ -243,8 +246,15 @@ impl Core {
             if first.is_some_and(|(best, ..)| !self.is_ahead(queue, best, partition)) {
                 continue;
             }
+            let room = LazyCell::new(|| {
+                let usable = offers
+                    .reserved
+                    .iter()
+                    .filter(|&&(_, holder)| !self.is_ahead(holder, queue, partition));
+                usable.fold(offers.open, |most, &(free, _)| most.max_each(free))
+            });
             let waiting = desk.lines.iter().filter_map(|(&key, line)| {
-                Some((self.next_in_line(partition, queue, key, line, *offers)?, Some(key)))
+                Some((self.next_in_line(partition, queue, key, line, &offers, *room)?, Some(key)))
             });
             if let Some((ticket, line)) =
                 desk.ready.first().map(|&ticket| (ticket, None)).into_iter().chain(waiting).min()
@@ -257,11 +267,15 @@ impl Core {
 
     fn offers(&self, partition: PartitionKey) -> Offers {
         let mut offers = Offers::default();
-        for node in self.lines.offered.iter().map(|&node| &self.cluster[node]) {
-            if node.partition == partition {
-                offers.own = offers.own.max_each(node.free());
-            } else if self.cluster.partitions[node.partition].shared {
-                offers.borrowed = offers.borrowed.max_each(node.free());
+        for &key in &self.lines.offered {
+            let node = &self.cluster[key];
+            match (node.partition == partition, self.reservations.get(&key)) {
+                (true, None) => offers.open = offers.open.max_each(node.free()),
+                (true, Some(holder)) => offers.reserved.push((node.free(), holder.queue)),
+                (false, None) if self.cluster.partitions[node.partition].shared => {
+                    offers.borrowed = offers.borrowed.max_each(node.free());
+                }
+                (false, _) => {}
             }
         }
         offers
@@ -273,7 +287,8 @@ impl Core {
         queue: QueueKey,
         key: LineKey,
         line: &Line,
-        offers: Offers,
+        offers: &Offers,
+        room: Resource,
     ) -> Option<Ticket> {
         let (head, size, sizes) = (*line.waiting.first()?, key.size(), self.settings.sizes);
         let tried =
@@ -285,10 +300,14 @@ impl Core {
             }
             Blocker::UserLimit(user) => !self.is_over_user_limit(queue, partition, user),
             // Too little room to use may still be worth reserving.
-            Blocker::Room => tried.is_none() && offers.own != Resource::ZERO,
+            Blocker::Room => {
+                tried.is_none()
+                    && offers.open != Resource::ZERO
+                    && self.reserved_mb(head) < offers.open.memory_mb
+            }
             Blocker::Shape => false,
         };
-        let might_fit = (key.blocker == Blocker::Room && sizes.fits(size, offers.own))
+        let might_fit = (key.blocker == Blocker::Room && sizes.fits(size, room))
             || (key.may_borrow && sizes.fits(size, offers.borrowed));
         let untried = (tried.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
         is_unblocked

@@ -76,7 +76,7 @@ impl Core {
         if !app.work.admitted {
             return Err(Wait::NotAdmitted);
         }
-        let own = match self.limit_in_the_way(app, ask, spot) {
+        let mut own = match self.limit_in_the_way(app, ask, spot) {
             Some(wait) => wait,
             None => match Search::new(self, app, ask, now).decide(patience_ends) {
                 Err(wait) if !matches!(wait, Wait::Locality { .. }) => wait,
@@ -90,13 +90,20 @@ impl Core {
             .iter()
             .filter(|(_, partition)| partition.shared && app.may_borrow(ask));
         for (partition, _) in shared {
-            match Search::new(self, app, ask, now).within(partition).decide(patience_ends) {
-                Ok(pick) if pick.concern < Concern::Avoided || own == Wait::NoNode => {
-                    return Ok(pick);
-                }
-                Err(wait) if wait.until().is_some() && own.until().is_none() => return Err(wait),
-                _ => {}
-            }
+            let wait =
+                match Search::new(self, app, ask, now).within(partition).decide(patience_ends) {
+                    // Its own partition is the alternative that the search did not see.
+                    Ok(pick)
+                        if pick.concern == Concern::Avoided
+                            && own != Wait::NoNode
+                            && now < patience_ends =>
+                    {
+                        Wait::Avoiding { until: patience_ends }
+                    }
+                    Ok(pick) => return Ok(pick),
+                    Err(wait) => wait,
+                };
+            own = if own.until().is_none() && wait.until().is_some() { wait } else { own };
         }
         Err(own)
     }

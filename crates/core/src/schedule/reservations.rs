@@ -57,6 +57,25 @@ impl Core {
         self.settings.sizes.fits(size, node.capacity - masters)
     }
 
+    /// How much is free on the node that an ask has reserved.
+    pub(super) fn reserved_mb(&self, ticket: Ticket) -> u64 {
+        let node = self
+            .apps
+            .get(&ticket.turn.app)
+            .and_then(|app| app.work.asks.get(&ticket.ask)?.reserved);
+        node.map_or(0, |node| self.cluster[node].free().memory_mb)
+    }
+
+    /// As queues' use shifts, so does whom a reservation binds.
+    pub(crate) fn offer_reserved_nodes(&mut self) {
+        self.reservations
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|node| self.offer_room(node));
+    }
+
     /// Moves an ask's claim to a node, or with `None` drops it.
     pub(crate) fn reserve(&mut self, Spot { queue, ticket, .. }: Spot, node: Option<NodeKey>) {
         let Some(ask) = self.ask_mut(ticket) else { return };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use super::prelude::*;
-use crate::schedule::search::{Concern, Search};
+use crate::schedule::search::Search;
 
 const QUEUES: [&str; 3] = ["default", "fair", "capped"];
 const HOSTS: [&str; 5] = ["n1", "n2", "n3", "n4", "n5"];
@@ -173,7 +173,8 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
 }
 
 /// Looks at every node for every pending ask: any that has room must have a stated excuse.
-fn assert_nothing_waits_needlessly(world: &World) {
+/// A reservation excuses everyone until the next tick.
+fn assert_nothing_waits_needlessly(world: &World, has_ticked: bool) {
     let core = &world.core;
     for app in core.live_apps().filter(|app| app.work.admitted) {
         for ask in app.work.asks.values().filter(|ask| ask.wanted() > 0) {
@@ -183,10 +184,12 @@ fn assert_nothing_waits_needlessly(world: &World) {
                     let node = &core.cluster[key];
                     let is_open = search.is_usable(node)
                         && search.level_for(node).is_some()
-                        && !search.is_reserved(key);
-                    let may_refuse =
-                        partition != ask.partition && search.concern(node.host) == Concern::Avoided;
-                    is_open && !may_refuse && core.settings.sizes.fits(ask.size, node.free())
+                        && if has_ticked {
+                            !search.is_reserved(key)
+                        } else {
+                            !core.reservations.contains_key(&key)
+                        };
+                    is_open && core.settings.sizes.fits(ask.size, node.free())
                 })
             };
             let may_take = core.limit_in_the_way(app, ask, ask.spot.unwrap()).is_none()
@@ -244,7 +247,7 @@ fn run(steps: &[Step]) -> World {
         let before = world.core.containers.keys().copied().collect();
         apply(&mut world, step.clone());
         world.settle();
-        assert_nothing_waits_needlessly(&world);
+        assert_nothing_waits_needlessly(&world, matches!(step, Step::Wait(_)));
         assert_no_grant_passes_a_ceiling(&world, &before);
     }
     world
