@@ -50,7 +50,8 @@ impl Core {
         }
     }
 
-    /// Call after recording an AM's failure. One alone, on a host that works, is likely the job's.
+    /// Call after recording an AM's failure, and after placing an AM, so that they try a failing
+    /// host one at a time. One failure alone, on a host that works, is likely the job's.
     pub(crate) fn consider_rest(&mut self, host: HostKey, now: Time) {
         let streak = self.health.failures_in_a_row(host);
         let is_telling = streak > u32::from(self.is_known_to_work(host, now));

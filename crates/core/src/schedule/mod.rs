@@ -196,6 +196,7 @@ impl Core {
         self.on_usage_changed(id.app());
         if is_master {
             self.launch_master(id, pick, waited, now);
+            self.consider_rest(self.cluster[pick.node].host, now);
         }
     }
 
