@@ -156,9 +156,11 @@ fn a_host_that_fails_an_am_rests_instead_of_drawing_the_whole_backlog() {
     let first = world.submit("ada");
     world.crash_master(first, 127, "");
     let next = world.submit("bo");
+    let last = world.submit("cy");
     world.assert_says(next, &["1 is resting for a few seconds because AMs just failed there (n1)"]);
     world.advance(5 * SECOND);
     assert_eq!(world.master_hosts(next), ["n1"]);
+    assert!(world.master_hosts(last).is_empty());
 }
 
 #[test]
