@@ -5,24 +5,28 @@
 mod access;
 pub mod api;
 mod engine;
+mod handle;
 mod keys;
 mod launcher;
 mod reports;
 mod requests;
 mod services;
+mod term;
 mod topology;
 
 use std::sync::Arc;
 
 use raddle_config::{Address, RmAddresses, RmSettings, Source};
-use raddle_core::Core;
 use raddle_types::ExtraResource;
 use raddle_wire::{BindError, Listener};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::engine::{Clock, Engine};
-use crate::keys::{Keys, Kind};
+use crate::engine::Engine;
+pub use crate::handle::Handle;
+use crate::keys::Keys;
 use crate::services::{Admins, Clients, Masters, Nodes};
+use crate::term::Term;
 use crate::topology::Racks;
 
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +58,7 @@ impl Rm {
 /// A running ResourceManager. Dropping it stops it.
 pub struct Server {
     addresses: RmAddresses,
+    active: watch::Sender<Option<Arc<Rm>>>,
     tasks: JoinSet<()>,
 }
 
@@ -77,21 +82,20 @@ impl Server {
             );
         }
 
-        let clock = Clock::start();
-        let core = Core::new(settings.core.clone(), settings.host_rules.clone(), clock.started());
-        let (engine, inboxes) = Engine::new(clock);
-        let (keys, racks) = (Keys::new(&settings, clock), Racks::new(settings.topology.clone()));
-        let rm = Arc::new(Rm { settings, source, engine, keys, racks });
+        let mut term = Term::begin(settings, source);
+        let rm = term.rm.clone();
+        let active = watch::Sender::new(Some(rm.clone()));
         let mut tasks = JoinSet::new();
-        tasks.spawn(engine::run(core, inboxes, rm.clone()));
-        for kind in [Kind::Container, Kind::Node, Kind::Master] {
-            tasks.spawn(keys::roll(rm.clone(), kind));
-        }
+        tasks.spawn(async move { term.ended().await });
         tasks.spawn(clients.serve(Arc::new(Clients(rm.clone()))));
         tasks.spawn(masters.serve(Arc::new(Masters(rm.clone()))));
         tasks.spawn(nodes.serve(Arc::new(Nodes(rm.clone()))));
         tasks.spawn(admins.serve(Arc::new(Admins(rm))));
-        Ok(Self { addresses, tasks })
+        Ok(Self { addresses, active, tasks })
+    }
+
+    pub fn handle(&self) -> Handle {
+        Handle(self.active.subscribe())
     }
 
     /// As configured, but with the real port wherever 0 was asked for.
