@@ -1,0 +1,145 @@
+//! The store's file: one page that names the format, and then a redb database.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use redb::{BackendError, StorageBackend};
+
+const HEADER_LEN: u64 = 4096;
+const MAGIC: &str = "raddle store ";
+
+fn header(format: u32) -> Vec<u8> {
+    let mut header = format!("{MAGIC}{format}\n").into_bytes();
+    header.resize(HEADER_LEN as usize, 0);
+    header
+}
+
+pub fn write_format(file: &File, format: u32) -> io::Result<()> {
+    file.write_all_at(&header(format), 0)
+}
+
+/// `None` if the file does not begin as a store does. Only the first line is promised to stay as it is.
+pub fn read_format(file: &File) -> io::Result<Option<u32>> {
+    let mut start = [0; 32];
+    let read = file.read_at(&mut start, 0)?;
+    let start = String::from_utf8_lossy(&start[..read]);
+    Ok(start.split_once('\n').and_then(|(line, _)| line.strip_prefix(MAGIC)?.parse().ok()))
+}
+
+#[derive(Debug)]
+enum Step {
+    Write { offset: u64, data: Vec<u8> },
+    SetLen(u64),
+    Sync,
+}
+
+/// The database's part of the file. redb writes while it opens a file, even one that it goes on to refuse, so its
+/// writes are held in memory until [`release`](Self::release).
+#[derive(Clone, Debug)]
+pub struct Pages {
+    file: Arc<File>,
+    held: Arc<Mutex<Option<Vec<Step>>>>,
+}
+
+impl Pages {
+    pub fn holding(file: Arc<File>) -> Pages {
+        Pages { file, held: Arc::new(Mutex::new(Some(Vec::new()))) }
+    }
+
+    /// Carries out what was held, in redb's order, so a failure midway leaves what a crash would. Later writes pass.
+    pub fn release(&self) -> io::Result<()> {
+        let mut held = self.held();
+        held.iter().flatten().try_for_each(|step| self.apply(step))?;
+        *held = None;
+        Ok(())
+    }
+
+    /// Writes out what was held with one sync, which will do for a file that has no name yet.
+    pub fn write_out(&self) -> io::Result<()> {
+        let held = self.held();
+        let mut writes = held.iter().flatten().filter(|step| !matches!(step, Step::Sync));
+        writes.try_for_each(|step| self.apply(step))?;
+        self.file.sync_all()
+    }
+
+    fn held(&self) -> MutexGuard<'_, Option<Vec<Step>>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn apply(&self, step: &Step) -> io::Result<()> {
+        match step {
+            Step::Write { offset, data } => self.file.write_all_at(data, HEADER_LEN + offset),
+            Step::SetLen(len) => self.file.set_len(HEADER_LEN + len),
+            Step::Sync => self.file.sync_data(),
+        }
+    }
+
+    fn hold_or_apply(&self, step: Step) -> Result<(), BackendError> {
+        match &mut *self.held() {
+            Some(steps) => steps.push(step),
+            None => self.apply(&step)?,
+        }
+        Ok(())
+    }
+
+    fn len_on_disk(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len().saturating_sub(HEADER_LEN))
+    }
+
+    fn len_after(&self, steps: &[Step]) -> io::Result<u64> {
+        Ok(steps.iter().fold(self.len_on_disk()?, |len, step| match step {
+            Step::Write { offset, data } => len.max(offset + data.len() as u64),
+            Step::SetLen(len) => *len,
+            Step::Sync => len,
+        }))
+    }
+}
+
+impl StorageBackend for Pages {
+    fn len(&self) -> Result<u64, BackendError> {
+        Ok(self.len_after(self.held().as_deref().unwrap_or_default())?)
+    }
+
+    fn read(&self, start: u64, out: &mut [u8]) -> Result<(), BackendError> {
+        let held = self.held();
+        let Some(steps) = &*held else {
+            return Ok(self.file.read_exact_at(out, HEADER_LEN + start)?);
+        };
+        let end = start.saturating_add(out.len() as u64);
+        if end > self.len_after(steps)? {
+            return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
+        }
+        let within = |position: u64| (position.clamp(start, end) - start) as usize;
+        let (on_disk, beyond) = out.split_at_mut(within(self.len_on_disk()?));
+        self.file.read_exact_at(on_disk, HEADER_LEN + start)?;
+        beyond.fill(0);
+        for step in steps {
+            match step {
+                Step::Write { offset, data } => {
+                    let overlap = &mut out[within(*offset)..within(offset + data.len() as u64)];
+                    if !overlap.is_empty() {
+                        let skipped = start.saturating_sub(*offset) as usize;
+                        overlap.copy_from_slice(&data[skipped..][..overlap.len()]);
+                    }
+                }
+                Step::SetLen(len) => out[within(*len)..].fill(0),
+                Step::Sync => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn set_len(&self, len: u64) -> Result<(), BackendError> {
+        self.hold_or_apply(Step::SetLen(len))
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        self.hold_or_apply(Step::Sync)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
+        self.hold_or_apply(Step::Write { offset, data: data.to_vec() })
+    }
+}
