@@ -29,6 +29,7 @@ use rustc_hash::FxHashMap;
 
 pub use app::attempt::{Attempt, AttemptState, LaunchFault, Registration};
 pub use app::logs::LogStatus;
+pub use app::past::{LogSite, Stay, Stays};
 pub use app::submission::{Opaque, Submission};
 pub use app::{App, AppState, FinalStatus};
 pub use cluster::host_rules::HostRules;

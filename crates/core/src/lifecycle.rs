@@ -135,6 +135,12 @@ impl Core {
             Ending::NodeLost | Ending::Unused => Outcome::NoEvidence,
         };
         let completion = ending.completion(id);
+        // One that its AM released unused has no logs.
+        let was_used =
+            exited || container.is_master || matches!(container.stage, Stage::Running(_));
+        if was_used && let Some(app) = self.apps.get_mut(&id.app()) {
+            app.past.add(&container, &completion, now);
+        }
         let node = &mut self.cluster[container.node];
         match (exited, container.is_master) {
             (false, _) if node.state.is_active() => node.orders.kill.push(id),

@@ -126,6 +126,10 @@ impl Core {
         Ok(self.health.explain(self.host(name)?, now))
     }
 
+    pub fn host_trail(&self, name: &str) -> Result<&[crate::health::Mark], Refusal> {
+        Ok(self.health.trail(self.host(name)?))
+    }
+
     pub fn user_name(&self, user: UserKey) -> &str {
         &self.users[user]
     }

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use raddle_core::health::{Adjustment, Next, Override, Standing};
+use raddle_core::health::{Adjustment, Discount, Next, Override, Standing};
 use raddle_core::{
     Access, AttemptStory, Core, Detail, HealthMode, Identity, NodeReport, PartitionReport,
     QueueState, Refusal,
@@ -116,7 +116,13 @@ pub struct Evidence {
     /// Those of them on hosts that were themselves in doubt.
     pub excused_elsewhere: u32,
     pub successes_elsewhere: u32,
+    /// Its worth alone, before the limits on each user.
     pub points: f32,
+    /// Its part of the host's score. These add up to the score.
+    #[serde(default)]
+    pub counted: f32,
+    /// Why `counted` is less than `points`.
+    pub discount: Option<String>,
     pub last_failure_ms: i64,
     pub error: String,
 }
@@ -255,6 +261,11 @@ pub(crate) fn host(core: &Core, name: &str, viewer: &Identity, now: Time) -> Res
         excused_elsewhere: witness.excused_elsewhere,
         successes_elsewhere: witness.successes_elsewhere,
         points: witness.points,
+        counted: witness.counted,
+        discount: witness.discount.map(|discount| match discount {
+            Discount::UserLimit => "one user counts only so much".into(),
+            Discount::Unproven => "more if it succeeds elsewhere".into(),
+        }),
         last_failure_ms: witness.last_failure.0,
         error: if may_read(witness.app) { witness.cause.to_string() } else { String::new() },
     });

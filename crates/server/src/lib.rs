@@ -13,6 +13,7 @@ mod requests;
 mod services;
 mod term;
 mod topology;
+pub mod whereabouts;
 
 use std::sync::Arc;
 

@@ -109,6 +109,7 @@ methods! {
     // Protocol::Operator
     "listQueues": ListQueuesRequest => JsonResponse;
     "listNodes": ListNodesRequest => JsonResponse;
+    "listContainers": ListContainersRequest => JsonResponse;
     "explain": ExplainRequest => JsonResponse;
     "overrideHost": OverrideHostRequest => JsonResponse;
 }

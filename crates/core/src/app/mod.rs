@@ -2,6 +2,7 @@
 
 pub mod attempt;
 pub mod logs;
+pub mod past;
 pub mod submission;
 pub mod trouble;
 
@@ -68,6 +69,7 @@ pub struct App {
     pub(crate) master: Option<(Resource, PartitionKey)>,
     pub(crate) usage: Usage,
     pub(crate) logs: NodeLogs,
+    pub(crate) past: past::Past,
     pub(crate) work: Work,
 }
 

@@ -88,6 +88,7 @@ impl Core {
             master,
             usage: Usage::default(),
             logs: NodeLogs::default(),
+            past: Default::default(),
             work: Work { seen_change: self.cluster.latest_change(), ..Work::default() },
             submission,
         };

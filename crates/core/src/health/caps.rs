@@ -220,6 +220,7 @@ impl Health {
         let own = state.own.iter_mut().find(|(owner, _)| Some(*owner) == user);
         let verdict = own.map_or(&mut state.shared, |(_, verdict)| verdict);
         let from = std::mem::replace(&mut verdict.in_force, to);
+        state.mark(self.now);
         // A user's own standing is news only where it is worse than everyone's.
         let floor = if user.is_some() { shared } else { Standing::Healthy };
         let (from, to) = (from.max(floor), to.max(floor));

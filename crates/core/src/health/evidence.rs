@@ -151,7 +151,31 @@ pub(super) struct Scores {
     users: Vec<UserPoints>,
 }
 
+/// Why a witness adds less to the score than it is worth alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Discount {
+    /// Its user's applications together are worth more than one user may bring.
+    UserLimit,
+    /// It has not succeeded elsewhere since.
+    Unproven,
+}
+
 impl Scores {
+    /// A witness's part of the shared score: what its user adds, divided by worth.
+    pub fn part(&self, user: UserKey, worth: Points) -> (f32, Option<Discount>) {
+        let mut users = self.users.iter().zip(counted(&self.users));
+        let Some((sum, adds)) = users.find(|(sum, _)| sum.user == user) else { return (0.0, None) };
+        let share = |own: f32, adds: f32, of: f32| if of > 0.0 { own * adds / of } else { 0.0 };
+        let proven = share(worth.proven, adds.proven, sum.shared.proven);
+        let part = proven + share(worth.unproven, adds.unproven, sum.shared.unproven);
+        let discount = match worth.total() - part {
+            ..0.05 => None,
+            _ if adds.total() > sum.limit - 0.05 => Some(Discount::UserLimit),
+            _ => Some(Discount::Unproven),
+        };
+        (part, discount)
+    }
+
     pub fn own(&self) -> impl Iterator<Item = (UserKey, Score)> {
         self.users.iter().map(|points| {
             let total = points.own.total() - points.loudest_unproven;
@@ -355,9 +379,10 @@ impl Evidence {
     }
 }
 
-/// Adds up the users, each capped. The user with the most unproven points has them struck out, so
-/// that one user's jobs, failing everywhere, add nothing even before that is known of them.
-fn shared_score(users: &[UserPoints]) -> Score {
+/// What each user adds to the shared score, in their order. Each is capped, and the one with the
+/// most unproven points has them struck out, so that one user's jobs, failing everywhere, add
+/// nothing even before that is known of them.
+fn counted(users: &[UserPoints]) -> impl Iterator<Item = Points> {
     let capped = |sum: &UserPoints| {
         let proven = sum.shared.proven.min(sum.limit);
         Points { proven, unproven: sum.shared.unproven.min(sum.limit - proven) }
@@ -365,12 +390,15 @@ fn shared_score(users: &[UserPoints]) -> Score {
     let loudest = (users.iter())
         .max_by(|a, b| capped(a).unproven.total_cmp(&capped(b).unproven))
         .map(|sum| sum.user);
+    users.iter().map(move |sum| match Some(sum.user) == loudest {
+        true => Points { unproven: 0.0, ..capped(sum) },
+        false => capped(sum),
+    })
+}
+
+fn shared_score(users: &[UserPoints]) -> Score {
     let (mut all, mut strongest) = (Points::default(), 0.0_f32);
-    for sum in users {
-        let mut points = capped(sum);
-        if Some(sum.user) == loudest {
-            points.unproven = 0.0;
-        }
+    for points in counted(users) {
         all.add(points);
         strongest = strongest.max(points.total());
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use raddle_types::{AppId, Time};
 
-use super::evidence::Witness;
+use super::evidence::{Discount, Scores, Witness};
 use super::verdict::Verdict;
 use super::{Health, Host, Override, Standing};
 use crate::keys::{HostKey, UserKey};
@@ -57,6 +57,9 @@ pub struct Testimony {
     pub successes_elsewhere: u32,
     /// Its worth before the limits for each user. Near 0 if the application fails everywhere.
     pub points: f32,
+    /// Its part of the host's score, in whole tenths. The parts add up to the score.
+    pub counted: f32,
+    pub discount: Option<Discount>,
     pub last_failure: Time,
     /// Untrusted text.
     pub cause: Arc<str>,
@@ -99,9 +102,12 @@ pub struct FaultFollowsApp {
 impl Health {
     pub fn explain(&self, host: HostKey, now: Time) -> Explanation {
         let Some(state) = self.hosts.get(host.index()) else { return Explanation::default() };
+        let scores = state.evidence.scores(&self.records);
         let mut witnesses: Vec<_> =
-            state.evidence.witnesses.iter().map(|witness| self.testimony(witness)).collect();
-        witnesses.sort_by(|a, b| b.points.total_cmp(&a.points));
+            state.evidence.witnesses.iter().map(|each| self.testimony(each, &scores)).collect();
+        apportion(state.shared.score, &mut witnesses);
+        witnesses
+            .sort_by(|a, b| b.counted.total_cmp(&a.counted).then(b.points.total_cmp(&a.points)));
         let standing = state.shared.in_force;
         let users: Vec<_> = (state.own.iter())
             .filter(|(_, verdict)| verdict.in_force > standing)
@@ -152,7 +158,9 @@ impl Health {
             .then_some(FaultFollowsApp { hosts, working_hosts, failures, successes })
     }
 
-    fn testimony(&self, witness: &Witness) -> Testimony {
+    fn testimony(&self, witness: &Witness, scores: &Scores) -> Testimony {
+        let worth = witness.points(&self.records);
+        let (counted, discount) = scores.part(witness.user, worth);
         let record = &self.records[witness.app];
         let elsewhere = record.tally.without(witness.here);
         Testimony {
@@ -162,7 +170,9 @@ impl Health {
             failures_elsewhere: elsewhere.failures,
             excused_elsewhere: elsewhere.failures.saturating_sub(elsewhere.own_failures),
             successes_elsewhere: elsewhere.successes,
-            points: witness.points(&self.records).total(),
+            points: worth.total(),
+            counted,
+            discount,
             last_failure: witness.last_failure,
             cause: Arc::from(&*witness.cause),
         }
@@ -180,6 +190,19 @@ impl Health {
         } else {
             Next::Nothing
         }
+    }
+}
+
+/// Rounds the parts to tenths that add up to `score`. That also covers the little by which
+/// applications' weights have moved since the host was last judged.
+fn apportion(score: f32, witnesses: &mut [Testimony]) {
+    let total: f32 = witnesses.iter().map(|witness| witness.counted).sum();
+    let (mut running, mut given) = (0.0, 0.0);
+    for witness in witnesses.iter_mut().filter(|witness| witness.counted > 0.0) {
+        running += witness.counted;
+        let tenths = (running / total * score * 10.0).round();
+        witness.counted = (tenths - given) / 10.0;
+        given = tenths;
     }
 }
 

@@ -12,6 +12,7 @@ mod settings;
 mod standing;
 #[cfg(test)]
 mod tests;
+mod trail;
 mod verdict;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -22,12 +23,16 @@ use raddle_types::{AppId, Time};
 
 use crate::keys::{HostKey, PartitionKey, UserKey};
 use caps::Partition;
+pub use evidence::Discount;
 use evidence::{Evidence, Scope};
 pub use explain::{Adjustment, Explanation, FaultFollowsApp, Next, Testimony, UserStanding};
 pub use outcome::{Exit, Outcome};
 use records::{AppKey, Records};
 pub use settings::HealthSettings;
 pub use standing::{Badness, Override, Reason, Standing, StandingChange};
+pub use trail::Mark;
+use trail::Trail;
+pub use verdict::THRESHOLDS;
 use verdict::Verdict;
 
 /// How often a host that is not healthy is judged again when nothing happens on it.
@@ -64,6 +69,7 @@ struct Host {
     /// What holds for single users, on their own evidence.
     own: Vec<(UserKey, Verdict)>,
     review_at: Option<Time>,
+    trail: Trail,
 }
 
 impl Host {
@@ -78,6 +84,10 @@ impl Host {
     /// The partition whose caps cover this host. An admin's quarantine is outside the caps.
     fn capped_in(&self) -> Option<PartitionKey> {
         self.partition.filter(|_| self.overridden != Some(Override::Quarantine))
+    }
+
+    fn mark(&mut self, at: Time) {
+        self.trail.note(Mark { at, score: self.shared.score, standing: self.shared.in_force });
     }
 
     /// Evidence does not age while it keeps work away, because nothing could refresh it.
@@ -183,6 +193,11 @@ impl Health {
         untrusted.map_or(0, |state| state.evidence.failures_in_a_row)
     }
 
+    /// Oldest first. Before the first mark the host was healthy, with no score.
+    pub fn trail(&self, host: HostKey) -> &[Mark] {
+        self.hosts.get(host.index()).map_or(&[], |state| state.trail.marks())
+    }
+
     pub fn last_success(&self, host: HostKey) -> Option<Time> {
         self.hosts.get(host.index())?.evidence.last_success
     }
@@ -200,6 +215,7 @@ impl Health {
         state.shared.reset();
         state.own.iter_mut().for_each(|(_, verdict)| verdict.reset());
         self.set_override(host, None);
+        self.hosts[host.index()].mark(self.now);
     }
 
     fn know(&mut self, host: HostKey) {
@@ -267,6 +283,7 @@ impl Health {
             verdict.update(scores.of(*user), now, settings);
         }
         self.enforce(host, reason);
+        self.hosts[host.index()].mark(now);
         self.schedule_review(host);
     }
 

@@ -9,6 +9,12 @@ use super::{HealthSettings, Standing};
 const SUSPECT_AT: f32 = 3.0;
 const BAR_AT: f32 = 7.0;
 const QUARANTINE_AT: f32 = 9.0;
+/// The score that earns each standing.
+pub const THRESHOLDS: [(f32, Standing); 3] = [
+    (SUSPECT_AT, Standing::Suspect),
+    (BAR_AT, Standing::NoMasters),
+    (QUARANTINE_AT, Standing::Quarantined),
+];
 /// A standing is kept until the score falls to this share of what earned it, so it does not flap.
 const KEEP_SHARE: f32 = 2.0 / 3.0;
 /// A probation that no container comes to ends when the score has faded to this.

@@ -10,6 +10,7 @@ mod properties;
 mod queues;
 mod reservations;
 mod standings;
+mod stays;
 
 mod prelude {
     pub use raddle_types::*;

@@ -102,6 +102,9 @@ fn evidence(row: &Evidence) -> [String; 5] {
         row.user.clone(),
         row.failures_here.to_string(),
         elsewhere,
-        format!("{:.1}", row.points),
+        match &row.discount {
+            Some(discount) => format!("{:.1} ({discount})", row.counted),
+            None => format!("{:.1}", row.counted),
+        },
     ]
 }

@@ -55,6 +55,7 @@ impl Service for Clients {
 
             ListNodesRequest => list_nodes,
             ListQueuesRequest => list_queues,
+            ListContainersRequest => list_containers,
             ExplainRequest => explain,
             OverrideHostRequest => override_host,
         })

@@ -1,7 +1,8 @@
 //! raddle's own calls.
 
-use raddle_core::Identity;
 use raddle_core::health::Override;
+use raddle_core::{Core, Identity};
+use raddle_types::AppId;
 use raddle_wire::Exception;
 use raddle_wire::proto::operator::*;
 use serde::Serialize;
@@ -11,6 +12,7 @@ use crate::access::require_admin;
 use crate::api::{self, Why};
 use crate::engine::Inbox;
 use crate::reports::Reporter;
+use crate::whereabouts::Whereabouts;
 
 fn json(value: impl Serialize) -> Answer<JsonResponse> {
     let json =
@@ -47,6 +49,17 @@ impl Clients {
             }
         });
         json(why.await?)
+    }
+
+    pub(super) async fn list_containers(
+        &self,
+        caller: &Identity,
+        request: ListContainersRequest,
+    ) -> Answer<JsonResponse> {
+        let (id, viewer) = (request.application().parse::<AppId>(), caller.clone());
+        let id = id.map_err(|error| Exception::Yarn.with(error.to_string()))?;
+        let find = move |core: &mut Core, now| Whereabouts::of(core, id, &viewer, now);
+        json(self.0.engine.try_ask(Inbox::Clients, find).await?)
     }
 
     /// Answers as `explain` does.

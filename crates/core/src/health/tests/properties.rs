@@ -92,6 +92,24 @@ fn one_user_cannot_bar_a_host_for_others() {
 }
 
 #[test]
+fn the_witnesses_parts_add_up_to_the_score_and_the_trail_ends_at_it() {
+    let mut discounts = Vec::new();
+    for seed in 0..5 {
+        let (rng, mut cluster) = (&mut StdRng::seed_from_u64(seed), Cluster::working(10));
+        for step in 0..1000 {
+            churn(&mut cluster, 10, rng);
+            let Explanation { score, standing, witnesses, .. } = cluster.explain(step % 10);
+            let sum: f32 = witnesses.iter().map(|witness| witness.counted).sum();
+            assert!((sum - score).abs() < 0.051, "seed {seed}: {sum} of {score}");
+            discounts.extend(witnesses.iter().filter_map(|witness| witness.discount));
+            let last = cluster.health.trail(HostKey(step % 10)).last().copied().unwrap_or_default();
+            assert!(last.standing == standing && (last.score - score).abs() < 0.05, "seed {seed}");
+        }
+    }
+    assert!(discounts.contains(&Discount::Unproven) && discounts.contains(&Discount::UserLimit));
+}
+
+#[test]
 fn time_alone_returns_every_host_and_frees_every_record() {
     for_seeds(10, |seed, rng| {
         let mut cluster = Cluster::working(10);
