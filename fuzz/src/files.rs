@@ -1,0 +1,49 @@
+//! Credentials, site files and job histories.
+
+use std::fs;
+
+use raddle_config::{Configuration, NodeSettings, Reader, RmSettings, site_xml};
+use raddle_core::Core;
+use raddle_core::health::HealthSettings;
+use raddle_sim::{History, replay};
+use raddle_types::Time;
+use raddle_wire::Credentials;
+use tempfile::TempDir;
+
+/// What decodes must survive being written and read again.
+pub fn credentials(input: &[u8]) {
+    if let Ok(credentials) = Credentials::decode(input) {
+        assert!(Credentials::decode(&credentials.encode()) == Ok(credentials));
+    }
+}
+
+/// What reads must also replay.
+pub fn history(input: &[u8]) {
+    if let Ok(history) = History::read(input) {
+        assert_eq!(replay(&history, HealthSettings::default(), |_| ()).exits, history.rows.len());
+    }
+}
+
+/// The input is `yarn-site.xml`, then after a form feed the file `other`, for it to include or to
+/// name as a list of hosts. A first part without `<` is `key=value` lines, which reach the typed
+/// settings far more often. What is accepted must start a core.
+pub fn configuration(input: &[u8]) {
+    thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
+    let folder = FOLDER.with(|folder| folder.path().to_owned());
+    let mut parts = input.splitn(2, |&byte| byte == 0x0C);
+    let (site, other) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let lines = String::from_utf8_lossy(site);
+    let site = match site_xml(lines.lines().filter_map(|line| line.split_once('='))) {
+        Ok(xml) if !site.contains(&b'<') => xml.into_bytes(),
+        _ => site.into(),
+    };
+    fs::write(folder.join("yarn-site.xml"), site).unwrap();
+    fs::write(folder.join("other"), other).unwrap();
+    let Ok(configuration) = Configuration::load(&folder) else { return };
+    let configuration = configuration.with_overrides([("folder", folder.to_string_lossy())]);
+    let mut reader = Reader::new(&configuration);
+    let (settings, _) = (RmSettings::read(&mut reader), NodeSettings::read(&mut reader));
+    if !reader.finish().iter().any(|problem| problem.is_error()) {
+        Core::new(settings.core, settings.host_rules, Time(0)).on_tick(Time(1000));
+    }
+}
