@@ -55,6 +55,7 @@ impl LocalCluster {
         let (rm, node) = configure::read(&configuration, |reader| {
             (RmSettings::read(reader), NodeSettings::read(reader))
         })?;
+        let rm = RmSettings { owner: Some(rustix::process::geteuid().as_raw()), ..rm };
         let lock = claim(&dir)?;
         let server = Server::start(rm, source).await?;
         let node = NodeSettings { trackers: vec![server.addresses().tracker.clone()], ..node };

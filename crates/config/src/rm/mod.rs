@@ -43,6 +43,9 @@ pub struct RmSettings {
     pub hadoop_version: String,
     pub max_tags: usize,
     pub max_tag_length: usize,
+    /// The OS user, by uid, whose commands a local cluster runs. Only that user and root may then
+    /// change anything. No key sets it.
+    pub owner: Option<u32>,
 }
 
 impl RmSettings {
@@ -71,6 +74,7 @@ impl RmSettings {
             max_tag_length: reader
                 .int_in(&key("application.max-tag.length"), 0..=10_000)
                 .unwrap_or(100),
+            owner: None,
         };
         unsupported::report(reader, &settings.core);
         settings
