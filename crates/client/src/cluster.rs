@@ -10,20 +10,20 @@ use raddle_wire::proto::{
     GetApplicationReportRequest, GetNewApplicationRequest, KillApplicationRequest,
     SubmitApplicationRequest, YarnApplicationState,
 };
-use raddle_wire::{Client, Login, Malformed, Message, Protocol, Request, required};
+use raddle_wire::{Login, Malformed, Message, Protocol, Request, required};
 use tokio::time::sleep;
 
+use crate::route::Route;
 use crate::{Error, shell};
 
-const TIMEOUT: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(50);
 /// The application type of everything that this client submits.
 const KIND: &str = "raddle";
 
 pub struct Cluster {
-    pub(crate) scheduler: Address,
-    client: Client,
-    operator: Client,
+    pub(crate) schedulers: Vec<Address>,
+    client: Route,
+    operator: Route,
 }
 
 /// An application whose AM is a command that the ResourceManager starts and retries.
@@ -36,12 +36,17 @@ pub struct ManagedJob {
 
 impl Cluster {
     pub fn new(addresses: &RmAddresses, user: &str) -> Self {
-        let Address { host, port } = &addresses.client;
-        let connect = |protocol| {
-            Client::new(host, *port, protocol, Login::User(user.into())).with_timeout(TIMEOUT)
-        };
+        Self::with_failover(addresses, &[], user)
+    }
+
+    /// Calls go to whichever of these ResourceManagers is active.
+    pub fn with_failover(first: &RmAddresses, others: &[RmAddresses], user: &str) -> Self {
+        let all = std::iter::once(first).chain(others);
+        let (clients, schedulers): (Vec<_>, _) =
+            all.map(|rm| (rm.client.clone(), rm.scheduler.clone())).unzip();
+        let connect = |protocol| Route::new(&clients, protocol, &Login::User(user.into()));
         Self {
-            scheduler: addresses.scheduler.clone(),
+            schedulers,
             client: connect(Protocol::Client),
             operator: connect(Protocol::Operator),
         }

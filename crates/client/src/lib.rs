@@ -2,6 +2,7 @@
 
 mod cluster;
 mod master;
+mod route;
 pub mod run;
 mod shell;
 

@@ -7,22 +7,22 @@ use raddle_wire::proto::{
     AllocateRequest, AllocateResponse, AmrmTokenIdentifier, FinalApplicationStatus,
     FinishApplicationMasterRequest, RegisterApplicationMasterRequest, Token,
 };
-use raddle_wire::{CallError, Client, Credentials, Identifier, Login, Malformed, Protocol};
+use raddle_wire::{CallError, Credentials, Identifier, Login, Malformed, Protocol};
 use tokio::time::sleep;
 
 use crate::Error;
+use crate::route::Route;
 
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Master {
-    client: Client,
+    client: Route,
     response_id: i32,
 }
 
 impl Master {
-    pub(crate) async fn register(scheduler: &Address, token: Token) -> Result<Self, Error> {
-        let mut client =
-            Client::new(&scheduler.host, scheduler.port, Protocol::Master, Login::Token(token));
+    pub(crate) async fn register(schedulers: &[Address], token: Token) -> Result<Self, Error> {
+        let mut client = Route::new(schedulers, Protocol::Master, &Login::Token(token));
         let request = RegisterApplicationMasterRequest {
             host: Some("N/A".into()),
             rpc_port: Some(-1),
@@ -38,8 +38,11 @@ impl Master {
         let bytes =
             std::fs::read(file).map_err(Error::io("cannot read the container's token file"))?;
         let token = Credentials::decode(&bytes)?.token_of_kind(AmrmTokenIdentifier::KIND).cloned();
-        Self::register(scheduler, token.ok_or_else(|| Malformed("it holds no AMRM token".into()))?)
-            .await
+        Self::register(
+            std::slice::from_ref(scheduler),
+            token.ok_or_else(|| Malformed("it holds no AMRM token".into()))?,
+        )
+        .await
     }
 
     pub(crate) async fn allocate(
@@ -54,7 +57,7 @@ impl Master {
         }?;
         self.response_id = response.response_id();
         if let Some(renewed) = response.am_rm_token.take() {
-            self.client.set_login(Login::Token(renewed));
+            self.client.set_login(&Login::Token(renewed));
         }
         Ok(response)
     }

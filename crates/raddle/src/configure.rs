@@ -57,14 +57,15 @@ impl ConfArgs {
 /// `None` if nothing says where a cluster is.
 pub fn connect(source: &Source) -> anyhow::Result<Option<Cluster>> {
     let names_rm = |(key, _): &(String, String)| {
-        ["yarn.resourcemanager.hostname", "yarn.resourcemanager.address"].contains(&&**key)
+        let name = key.strip_prefix("yarn.resourcemanager.");
+        matches!(name, Some("hostname" | "address" | "ha.rm-ids"))
     };
     if source.folder.is_none() && !source.overrides.iter().any(names_rm) {
         return Ok(None);
     }
     let addresses = read(&source.load()?, |reader| {
         reader.refuse_kerberos();
-        RmAddresses::read(reader)
+        RmAddresses::read_all(reader)
     })?;
     if let Some(folder) = source.folder.as_ref().filter(|dir| !dir.join("yarn-site.xml").exists()) {
         let folder = folder.display();
@@ -72,7 +73,9 @@ pub fn connect(source: &Source) -> anyhow::Result<Option<Cluster>> {
             "warning: {folder} has no yarn-site.xml; is it the right folder?"
         ));
     }
-    Ok(Some(Cluster::new(&addresses, &user())))
+    Ok(addresses
+        .split_first()
+        .map(|(first, others)| Cluster::with_failover(first, others, &user())))
 }
 
 /// As stock clients choose it.

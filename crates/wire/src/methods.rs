@@ -3,6 +3,7 @@
 use prost::Message;
 
 use crate::proto::admin::*;
+use crate::proto::failover::*;
 use crate::proto::operator::*;
 use crate::proto::*;
 
@@ -13,6 +14,8 @@ pub enum Protocol {
     Tracker,
     Containers,
     Admin,
+    /// Served on the admin port, by standbys too.
+    Failover,
     /// raddle's own calls, served on the client port.
     Operator,
 }
@@ -27,6 +30,7 @@ impl Protocol {
             Self::Admin => {
                 "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"
             }
+            Self::Failover => "org.apache.hadoop.ha.HAServiceProtocol",
             Self::Operator => "raddle.OperatorProtocol",
         }
     }
@@ -105,6 +109,12 @@ methods! {
     "removeFromClusterNodeLabels":
         RemoveFromClusterNodeLabelsRequest => RemoveFromClusterNodeLabelsResponse;
     "replaceLabelsOnNodes": ReplaceLabelsOnNodeRequest => ReplaceLabelsOnNodeResponse;
+
+    // Protocol::Failover
+    "getServiceStatus": GetServiceStatusRequest => GetServiceStatusResponse;
+    "monitorHealth": MonitorHealthRequest => MonitorHealthResponse;
+    "transitionToActive": TransitionToActiveRequest => TransitionToActiveResponse;
+    "transitionToStandby": TransitionToStandbyRequest => TransitionToStandbyResponse;
 
     // Protocol::Operator
     "listQueues": ListQueuesRequest => JsonResponse;

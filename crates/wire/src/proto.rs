@@ -24,6 +24,10 @@ pub mod admin {
     include!(concat!(env!("OUT_DIR"), "/yarn.admin.rs"));
 }
 
+pub mod failover {
+    include!(concat!(env!("OUT_DIR"), "/yarn.failover.rs"));
+}
+
 pub mod operator {
     include!(concat!(env!("OUT_DIR"), "/raddle.rs"));
 }

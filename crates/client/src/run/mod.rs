@@ -70,7 +70,7 @@ pub async fn run(
     mut on_event: impl FnMut(Event<'_>),
 ) -> Result<Outcome, Error> {
     // Outlives the kill below: a task that loses its connection fails, which counts against its host.
-    let mut collector = Collector::start(&cluster.scheduler)
+    let mut collector = Collector::start(&cluster.schedulers)
         .await
         .map_err(Error::io("cannot listen for the tasks' output"))?;
     let context = ApplicationSubmissionContext {
@@ -115,7 +115,7 @@ async fn drive(
     let token =
         report.am_rm_token.take().ok_or_else(|| Error::Ended(report.diagnostics().into()))?;
     let mut run = Run {
-        master: Master::register(&cluster.scheduler, token).await?,
+        master: Master::register(&cluster.schedulers, token).await?,
         cluster,
         id,
         job,

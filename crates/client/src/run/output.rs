@@ -49,9 +49,16 @@ pub struct Collector {
 
 impl Collector {
     /// Listens on the interface that faces the ResourceManager, which its nodes can reach too.
-    pub async fn start(towards: &Address) -> io::Result<Self> {
-        let peers = tokio::net::lookup_host((&*towards.host, towards.port)).await?;
-        let peer = peers.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?;
+    pub async fn start(towards: &[Address]) -> io::Result<Self> {
+        // The name of a ResourceManager that has gone may have gone with it.
+        let mut peers = Err(io::ErrorKind::NotFound.into());
+        for Address { host, port } in towards {
+            peers = tokio::net::lookup_host((host.as_str(), *port)).await;
+            if peers.is_ok() {
+                break;
+            }
+        }
+        let peer = peers?.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?;
         // Connecting a UDP socket sends nothing; it only picks the route.
         let probe = UdpSocket::bind(if peer.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
         probe.connect(peer).await?;
@@ -139,7 +146,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_wrapper_that_cannot_connect_says_so_and_does_not_run_its_task() {
-        let mut collector = Collector::start(&Address::new("127.0.0.1", 1)).await.unwrap();
+        let mut collector = Collector::start(&[Address::new("127.0.0.1", 1)]).await.unwrap();
         // Bound and not listening, so connections are refused.
         let deaf = tokio::net::TcpSocket::new_v4().unwrap();
         deaf.bind("127.0.0.1:0".parse().unwrap()).unwrap();

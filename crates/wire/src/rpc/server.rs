@@ -47,6 +47,11 @@ pub trait Service: Sized + Send + Sync + 'static {
 
     fn auth(&self) -> Auth<Self>;
 
+    /// Asked between working out a reply and sending it. Once it is false, connections close without another word.
+    fn may_answer(&self) -> bool {
+        true
+    }
+
     /// Usually written with [`dispatch!`](crate::dispatch).
     fn call(
         &self,
@@ -183,6 +188,7 @@ async fn serve_connection<S: Service>(service: Arc<S>, mut socket: TcpStream, pe
     };
     match hangup {
         Hangup::Gone => return,
+        _ if !service.may_answer() => return,
         Hangup::Http => unsent.extend(
             b"HTTP/1.0 404 Not Found\r\nContent-Type: text/plain\r\n\r\n\
               This is one of raddle's Hadoop RPC ports. It serves no web pages.\r\n",
@@ -217,6 +223,9 @@ async fn serve_calls<S: Service>(
     let mut idle = std::pin::pin!(sleep(IDLE_TIMEOUT));
     let mut active = false;
     loop {
+        if !service.may_answer() {
+            return Hangup::Gone;
+        }
         let has_room = in_flight.len() < MAX_CALLS_IN_FLIGHT && unsent.len() < MAX_UNSENT_BYTES;
         tokio::select! {
             // Finished calls first, so that their replies share one write.

@@ -26,6 +26,7 @@ import raddle.interop.harness.Setup;
 /** Compares raddle's message definitions with the descriptors inside Hadoop's jars. */
 class DescriptorTest {
     private static final List<String> HADOOP_FILES = List.of(
+            "ha.proto.HAServiceProtocolProtos",
             "ipc.protobuf.RpcHeaderProtos",
             "ipc.protobuf.IpcConnectionContextProtos",
             "ipc.protobuf.ProtobufRpcEngine2Protos",
