@@ -61,8 +61,8 @@ impl Rm {
             Program::Stock(jars) => stock(jars, dir, &conf)?,
         };
         let daemon = Daemon::start(&mut command, &dir.join("rm.log"))?;
-        let [client, scheduler, tracker, admin, _web] = ports;
-        Ok(Self { daemon, conf, addresses: RmAddresses { client, scheduler, tracker, admin } })
+        let [client, scheduler, tracker, admin, web] = ports;
+        Ok(Self { daemon, conf, addresses: RmAddresses { client, scheduler, tracker, admin, web } })
     }
 
     pub fn client(&self, user: &str) -> Cluster {

@@ -53,6 +53,7 @@ pub struct RmAddresses {
     pub scheduler: Address,
     pub tracker: Address,
     pub admin: Address,
+    pub web: Address,
 }
 
 impl RmAddresses {
@@ -88,6 +89,7 @@ impl RmAddresses {
             scheduler: address("scheduler.address", 8030),
             tracker: address("resource-tracker.address", 8031),
             admin: address("admin.address", 8033),
+            web: address("webapp.address", 8088),
         }
     }
 }

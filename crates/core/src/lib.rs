@@ -12,6 +12,7 @@ mod keys;
 mod lifecycle;
 mod queues;
 mod refusal;
+pub mod rows;
 mod schedule;
 mod settings;
 mod standings;
@@ -40,6 +41,7 @@ pub use handlers::admin::Decommission;
 pub use handlers::master::{Allocation, Demand, Welcome};
 pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply};
 pub use keys::{HostKey, PartitionKey, QueueKey, UserKey};
+pub use queues::Tally;
 pub use queues::access::{Access, Acl, Identity};
 pub use queues::report::{PartitionReport, QueueReport, QueueState};
 pub use queues::settings::{

@@ -13,14 +13,15 @@ use raddle_config::{NodeSettings, RmAddresses, RmSettings, Source, site_xml};
 use raddle_node::Node;
 use raddle_server::Server;
 use raddle_types::Resource;
+use raddle_web::{WebPort, WebServer};
 use tempfile::TempDir;
 
 use crate::configure;
 
 /// Held while the cluster runs. That it exists also marks the folder as ours to write in.
 const LOCK: &str = "raddle.lock";
-const ADDRESS_KEYS: [&str; 4] =
-    ["address", "scheduler.address", "resource-tracker.address", "admin.address"];
+const ADDRESS_KEYS: [&str; 5] =
+    ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 
 type Pairs = Vec<(String, String)>;
 
@@ -42,6 +43,7 @@ pub struct LocalCluster {
     pub nodes: Vec<Node>,
     pub node_size: Resource,
     pub server: Server,
+    pub web: WebServer,
     _lock: File,
     _temporary: Option<TempDir>,
 }
@@ -52,18 +54,21 @@ impl LocalCluster {
         let dir = std::path::absolute(dir)?;
         let source = Source { folder: None, overrides, defaults: small_cluster(count) };
         let configuration = source.load()?;
-        let (rm, node) = configure::read(&configuration, |reader| {
+        let (mut rm, node) = configure::read(&configuration, |reader| {
             (RmSettings::read(reader), NodeSettings::read(reader))
         })?;
         let rm = RmSettings { owner: Some(rustix::process::geteuid().as_raw()), ..rm };
         let lock = claim(&dir)?;
+        let web = WebPort::bind(&mut rm).await?;
         let server = Server::start(rm, source).await?;
+        let web = web.serve(server.handle(), Some(raddle_config::login_name()));
         let node = NodeSettings { trackers: vec![server.addresses().tracker.clone()], ..node };
         let mut cluster = Self {
             dir,
             nodes: Vec::new(),
             node_size: node.capacity,
             server,
+            web,
             _lock: lock,
             _temporary: None,
         };
@@ -112,8 +117,8 @@ impl LocalCluster {
     }
 
     fn write_conf(&self, configuration: raddle_config::Configuration) -> anyhow::Result<()> {
-        let RmAddresses { client, scheduler, tracker, admin } = self.server.addresses();
-        let bound = ADDRESS_KEYS.iter().zip([client, scheduler, tracker, admin]);
+        let RmAddresses { client, scheduler, tracker, admin, web } = self.server.addresses();
+        let bound = ADDRESS_KEYS.iter().zip([client, scheduler, tracker, admin, web]);
         let configuration = configuration
             .with_overrides(bound.map(|(key, address)| {
                 (format!("yarn.resourcemanager.{key}"), address.to_string())

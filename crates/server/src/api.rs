@@ -1,17 +1,19 @@
 //! What raddle knows that Hadoop's reports have no room for. These are the `--json` shapes of
 //! `raddle nodes`, `queues` and `why`: fields may be added, never renamed or removed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use raddle_core::health::{Adjustment, Discount, Next, Override, Standing};
 use raddle_core::{
-    Access, AttemptStory, Core, Detail, HealthMode, Identity, NodeReport, PartitionReport,
-    QueueState, Refusal,
+    Access, AppState, AttemptStory, Core, Detail, FinalStatus, HealthMode, Identity,
+    PartitionReport, QueueState, Refusal,
 };
-use raddle_types::{AppId, Resource, Time, text};
+use raddle_types::{AppId, ExtraResource, Resource, Time, text};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::reports;
+use crate::snapshot::{NodeRow, QueueRow, Queues};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Node {
@@ -19,6 +21,8 @@ pub struct Node {
     pub port: u16,
     /// For everyone.
     pub standing: String,
+    #[serde(default)]
+    pub score: f32,
     /// Users whose own failures keep their AMs off the host, whatever its standing.
     pub avoided_by: Vec<String>,
     pub state: String,
@@ -134,26 +138,27 @@ pub struct UserStanding {
     pub next: String,
 }
 
-/// Leaves out the old ids of a node that has come back on another port.
-pub(crate) fn nodes(core: &Core, now: Time, only: Option<&str>) -> Vec<Node> {
-    let mut all: Vec<_> =
-        core.nodes().filter(|node| only.is_none_or(|host| host == &*node.id.host)).collect();
-    all.reverse();
-    all.sort_by_key(|node| !node.state.is_active());
-    let mut listed = BTreeSet::new();
-    all.retain(|node| listed.insert(node.id.host.clone()) || node.state.is_active());
-    all.sort_by_key(|node| (node.id.host.len(), node.id.clone()));
-    all.into_iter().map(|report| node(core, report, now)).collect()
+/// In order of name, without the old ids of a node that has come back on another port.
+pub fn current(rows: &[NodeRow]) -> Vec<&NodeRow> {
+    let mut all: Vec<_> = rows.iter().rev().collect();
+    all.sort_by_key(|row| !row.report.state.is_active());
+    let mut listed = FxHashSet::default();
+    all.retain(|row| listed.insert(&row.report.id.host) || row.report.state.is_active());
+    all.sort_by_key(|row| (row.report.id.host.len(), &row.report.id));
+    all
 }
 
-fn node(core: &Core, node: NodeReport, now: Time) -> Node {
-    let health = core.host_health(&node.id.host, now).unwrap_or_default();
-    let avoiding = health.users.iter().filter(|own| own.standing.bars_masters());
+pub fn nodes(rows: &[NodeRow]) -> Vec<Node> {
+    current(rows).into_iter().map(node).collect()
+}
+
+fn node(NodeRow { report: node, standing, score, avoided_by, .. }: &NodeRow) -> Node {
     Node {
         host: node.id.host.to_string(),
         port: node.id.port,
-        standing: health.standing.name().into(),
-        avoided_by: avoiding.map(|own| core.user_name(own.user).into()).collect(),
+        standing: standing.name().into(),
+        score: *score,
+        avoided_by: avoided_by.iter().map(|user| user.to_string()).collect(),
         state: node.state.name().into(),
         rack: node.rack.to_string(),
         label: node.label.to_string(),
@@ -162,12 +167,28 @@ fn node(core: &Core, node: NodeReport, now: Time) -> Node {
         memory_mb: node.capacity.memory_mb,
         used_vcores: node.used.vcores,
         vcores: node.capacity.vcores,
-        health_report: node.vitals.report,
+        health_report: node.vitals.report.clone(),
     }
 }
 
-pub(crate) fn queues(core: &Core) -> Vec<Queue> {
-    let names = || core.settings().extra_resources.iter().map(|extra| extra.name.clone());
+pub fn queue_state(state: QueueState) -> &'static str {
+    match state {
+        QueueState::Running => "RUNNING",
+        QueueState::Draining => "DRAINING",
+        QueueState::Stopped => "STOPPED",
+    }
+}
+
+pub fn app_state(state: AppState) -> &'static str {
+    reports::app_state(state).as_str_name()
+}
+
+pub fn final_status(status: FinalStatus) -> &'static str {
+    reports::final_status(status).name()
+}
+
+pub fn queues(queues: &Queues, extras: &[ExtraResource]) -> Vec<Queue> {
+    let names = || extras.iter().map(|extra| extra.name.clone());
     let amounts = |Resource { memory_mb, vcores, extra }| Amounts {
         memory_mb,
         vcores,
@@ -183,22 +204,14 @@ pub(crate) fn queues(core: &Core) -> Vec<Queue> {
         containers: share.containers,
         pending_containers: share.pending_containers,
     };
-    let queue = |key| {
-        let report = core.queue_report(key);
-        let state = match report.state {
-            QueueState::Running => "RUNNING",
-            QueueState::Draining => "DRAINING",
-            QueueState::Stopped => "STOPPED",
-        };
-        Queue {
-            path: report.settings.path.clone(),
-            state: state.into(),
-            running_apps: report.running_apps,
-            pending_apps: report.pending_apps,
-            partitions: report.partitions.iter().map(share).collect(),
-        }
+    let queue = |row: &QueueRow| Queue {
+        path: row.settings.path.clone(),
+        state: queue_state(row.state).into(),
+        running_apps: row.running_apps,
+        pending_apps: row.pending_apps,
+        partitions: row.partitions.iter().map(share).collect(),
     };
-    core.queue_keys().into_iter().map(queue).collect()
+    queues.rows.iter().map(queue).collect()
 }
 
 pub(crate) fn application(
@@ -221,8 +234,8 @@ pub(crate) fn application(
         name: app.submission.name.clone(),
         user: app.submission.owner.user.to_string(),
         queue: app.submission.queue.clone(),
-        state: reports::app_state(app.state()).as_str_name().into(),
-        final_status: reports::final_status(app.final_status()).name().into(),
+        state: app_state(app.state()).into(),
+        final_status: final_status(app.final_status()).into(),
         waiting: core.waits(app, Detail::Full, now),
         conclusion: app.conclusion().into(),
         attempts: app.attempts.iter().map(|each| attempt(each.story())).collect(),
@@ -287,7 +300,7 @@ pub(crate) fn host(core: &Core, name: &str, viewer: &Identity, now: Time) -> Res
             .map(|(error, _)| error.to_string()),
         users: users.collect(),
         next: next(health.next, name, now),
-        nodes: nodes(core, now, Some(name)),
+        nodes: nodes(&core.host_rows(name, now)),
     })
 }
 

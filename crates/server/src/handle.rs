@@ -2,9 +2,16 @@
 
 use std::sync::Arc;
 
+use raddle_config::RmSettings;
+use raddle_core::{Access, App, Core, Detail, Identity, Refusal, RefusalKind};
+use raddle_types::{AppId, Time};
+use raddle_wire::{Exception, RemoteError};
 use tokio::sync::watch;
 
-use crate::Rm;
+use crate::access::Caller;
+use crate::engine::Inbox;
+use crate::snapshot::{AppRow, Apps, Clearance, NodeRow, Queues, Totals};
+use crate::{Rm, api};
 
 /// Follows the server from one term to the next.
 #[derive(Clone)]
@@ -13,5 +20,144 @@ pub struct Handle(pub(crate) watch::Receiver<Option<Arc<Rm>>>);
 impl Handle {
     pub fn is_active(&self) -> bool {
         self.0.borrow().is_some()
+    }
+
+    /// `None` while this ResourceManager is a standby.
+    pub fn active(&self) -> Option<Active> {
+        self.0.borrow().clone().map(Active)
+    }
+}
+
+/// Why a call through an [`Active`] came to nothing.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Denial {
+    pub kind: DenialKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DenialKind {
+    Missing,
+    Forbidden,
+    Invalid,
+    /// Worth trying again, here or at another ResourceManager.
+    Unavailable,
+}
+
+impl DenialKind {
+    pub fn because(self, message: impl Into<String>) -> Denial {
+        Denial { kind: self, message: message.into() }
+    }
+}
+
+impl From<RemoteError> for Denial {
+    fn from(error: RemoteError) -> Self {
+        let kinds = [
+            (Exception::ApplicationNotFound, DenialKind::Missing),
+            (Exception::AccessControl, DenialKind::Forbidden),
+            (Exception::Authorization, DenialKind::Forbidden),
+            (Exception::Retriable, DenialKind::Unavailable),
+        ];
+        let kind = kinds.into_iter().find(|&(class, _)| error.is(class));
+        kind.map_or(DenialKind::Invalid, |(_, kind)| kind).because(error.message)
+    }
+}
+
+impl From<Refusal> for Denial {
+    fn from(Refusal { kind, message }: Refusal) -> Self {
+        use RefusalKind::{UnknownApp, UnknownAttempt, UnknownContainer};
+        match kind {
+            UnknownApp | UnknownAttempt | UnknownContainer => DenialKind::Missing.because(message),
+            _ => DenialKind::Invalid.because(message),
+        }
+    }
+}
+
+/// Like [`Core::app_for`], but tells an unknown application from a forbidden one.
+pub fn app_for<'a>(
+    core: &'a Core,
+    who: &Identity,
+    access: Access,
+    id: AppId,
+) -> Result<&'a App, Denial> {
+    core.app(id)?;
+    core.app_for(who, access, id).map_err(|refusal| DenialKind::Forbidden.because(refusal.message))
+}
+
+/// The ResourceManager during one term. Once that is over, every call is `Unavailable`.
+#[derive(Clone)]
+pub struct Active(pub(crate) Arc<Rm>);
+
+impl Active {
+    pub fn now(&self) -> Time {
+        self.0.engine.clock.now()
+    }
+
+    /// When this term began.
+    pub fn started(&self) -> Time {
+        self.0.engine.clock.started()
+    }
+
+    /// As they were at the start. Queues and ACLs may have been refreshed since.
+    pub fn settings(&self) -> &RmSettings {
+        &self.0.settings
+    }
+
+    /// Checks a claimed name, and finds its groups and its rights.
+    pub async fn identify(&self, user: &str) -> Result<(Identity, Clearance), Denial> {
+        let identity = Caller::new(user, None)?.identify(&self.0).await?.clone();
+        Ok((identity.clone(), self.0.clearance(identity).await?))
+    }
+
+    /// Runs on the core's task, where everyone waits for it, so it must be brief.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Core, Time) -> T + Send + 'static,
+    ) -> Result<T, Denial> {
+        Ok(self.0.engine.ask(Inbox::Clients, |core, now| read(core, now)).await?)
+    }
+
+    /// For sorting, rendering and the like, which must not hold up the tasks that serve calls.
+    pub async fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        self.0.offload(work).await
+    }
+
+    pub async fn apps(&self) -> Result<Arc<Apps>, Denial> {
+        Ok(self.0.apps().await?)
+    }
+
+    /// Every node that ever registered. [`api::current`] leaves out those that were replaced.
+    pub async fn nodes(&self) -> Result<Arc<Vec<NodeRow>>, Denial> {
+        Ok(self.0.nodes().await?)
+    }
+
+    pub async fn queues(&self) -> Result<Arc<Queues>, Denial> {
+        Ok(self.0.queues().await?)
+    }
+
+    pub async fn totals(&self) -> Result<Totals, Denial> {
+        let (nodes, queues) = tokio::try_join!(self.nodes(), self.queues())?;
+        Ok(self.offload(move || Totals::of(&nodes, &queues)).await)
+    }
+
+    /// In full detail. Ask the viewer's [`Clearance`] before showing it.
+    pub async fn app(&self, id: AppId) -> Result<AppRow, Denial> {
+        self.read(move |core, now| Ok(core.app_row(core.app(id)?, Detail::Full, now))).await?
+    }
+
+    pub async fn why_app(&self, id: AppId, viewer: &Identity) -> Result<api::Application, Denial> {
+        let viewer = viewer.clone();
+        self.read(move |core, now| {
+            app_for(core, &viewer, Access::View, id)?;
+            Ok(api::application(core, id, &viewer, now)?)
+        })
+        .await?
+    }
+
+    pub async fn why_host(&self, name: &str, viewer: &Identity) -> Result<api::Host, Denial> {
+        let (name, viewer) = (name.to_owned(), viewer.clone());
+        let host = self.read(move |core, now| api::host(core, &name, &viewer, now)).await?;
+        host.map_err(|refusal| DenialKind::Missing.because(refusal.message))
     }
 }

@@ -11,6 +11,7 @@ mod launcher;
 mod reports;
 mod requests;
 mod services;
+pub mod snapshot;
 mod term;
 mod topology;
 pub mod whereabouts;
@@ -24,7 +25,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::engine::Engine;
-pub use crate::handle::Handle;
+pub use crate::handle::{Active, Denial, DenialKind, Handle, app_for};
 use crate::keys::Keys;
 use crate::services::{Admins, Clients, Masters, Nodes};
 use crate::term::Term;
@@ -48,6 +49,7 @@ struct Rm {
     engine: Engine,
     keys: Keys,
     racks: Racks,
+    snapshots: snapshot::Snapshots,
 }
 
 impl Rm {

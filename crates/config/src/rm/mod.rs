@@ -7,6 +7,7 @@ mod scheduling;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod web;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use raddle_core::{Acl, HostRules, Settings};
 
 pub use self::nodes::{HostFiles, Topology};
+pub use self::web::WebSettings;
 use crate::reader::split_list;
 use crate::{Address, Reader, RmAddresses};
 
@@ -37,6 +39,7 @@ pub struct RmSettings {
     pub static_groups: BTreeMap<String, Vec<String>>,
     /// Whom each proxy user may act for.
     pub proxy_users: BTreeMap<String, Acl>,
+    pub web: WebSettings,
     /// Hadoop's standalone proxy server, for tracking URLs.
     pub web_proxy: Option<Address>,
     /// The version that nodes are told, since they may demand a minimum.
@@ -68,6 +71,7 @@ impl RmSettings {
             master_key_interval: key_interval(reader, "am-rm-tokens", master_expiry),
             static_groups: static_groups(reader),
             proxy_users: proxy_users(reader),
+            web: WebSettings::read(reader),
             web_proxy: reader.address("yarn.web-proxy.address", 9099),
             hadoop_version: reader.string("raddle.hadoop-version").unwrap_or("3.4.2".into()),
             max_tags: reader.int_in(&key("application.max-tags"), 0..=10_000).unwrap_or(10),

@@ -9,7 +9,7 @@ use crate::Reader;
 const KEEP_STOCK: &str = "remove it, or keep Hadoop's ResourceManager for this cluster";
 
 /// Keys that may be set only to the value that describes what raddle does.
-const FIXED: [(&str, &str, &str); 14] = [
+const FIXED: [(&str, &str, &str); 13] = [
     ("hadoop.security.authorization", "false", "service-level authorization"),
     ("hadoop.rpc.protection", "authentication", "signed or encrypted RPC"),
     (
@@ -43,11 +43,6 @@ const FIXED: [(&str, &str, &str); 14] = [
         "queues kept outside capacity-scheduler.xml, which may be stale",
     ),
     ("yarn.scheduler.queue-placement-rules", "user-group", "other placement rules"),
-    (
-        "yarn.webapp.filter-entity-list-by-user",
-        "false",
-        "hiding other users' applications from lists",
-    ),
 ];
 
 /// Features that are simply absent when their switch is on.

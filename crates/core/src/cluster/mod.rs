@@ -116,6 +116,8 @@ impl Cluster {
             id,
             address: None,
             http_port: 0,
+            version: Arc::default(),
+            machine: None,
             rack,
             state: NodeState::Shutdown,
             drain: None,

@@ -108,6 +108,8 @@ pub(crate) struct Node {
     /// What the host name resolved to, for include and exclude files that list addresses.
     pub address: Option<Arc<str>>,
     pub http_port: u16,
+    pub version: Arc<str>,
+    pub machine: Option<Resource>,
     pub host: HostKey,
     pub rack: RackKey,
     pub partition: PartitionKey,

@@ -116,21 +116,18 @@ impl App {
     pub fn conclusion(&self) -> &str {
         self.end.as_ref().map_or("", |end| &end.diagnostics)
     }
-}
 
-impl Core {
-    /// The text in an application's report, which `yarn application -status` and spark-submit show.
-    pub fn diagnostics(&self, app: &App, detail: Detail, now: Time) -> String {
-        let mut parts = self.waits(app, detail, now);
-        parts.extend(Some(app.conclusion().to_owned()).filter(|text| !text.is_empty()));
+    /// `parts` says what it waits for.
+    pub(crate) fn diagnostics_after(&self, mut parts: Vec<String>) -> String {
+        parts.extend(Some(self.conclusion().to_owned()).filter(|text| !text.is_empty()));
         // Once a retry is running or has succeeded, earlier failures are only for `raddle why`.
-        let went_wrong = matches!(app.state(), AppState::Accepted | AppState::Failed)
-            || app.final_status() == FinalStatus::Failed;
+        let went_wrong = matches!(self.state(), AppState::Accepted | AppState::Failed)
+            || self.final_status() == FinalStatus::Failed;
         if went_wrong {
-            let latest = &app.attempts[app.attempts.len().saturating_sub(ATTEMPTS_TOLD)..];
+            let latest = &self.attempts[self.attempts.len().saturating_sub(ATTEMPTS_TOLD)..];
             parts.extend(latest.iter().map(Attempt::diagnostics).filter(|text| !text.is_empty()));
             if let (AppState::Finished, Some(last), 2..) =
-                (app.state(), latest.last(), latest.len())
+                (self.state(), latest.last(), latest.len())
                 && let Some(master) = &last.master
             {
                 let (number, host) = (last.id.number, &master.host);
@@ -140,6 +137,13 @@ impl Core {
             }
         }
         parts.join("\n")
+    }
+}
+
+impl Core {
+    /// The text in an application's report, which `yarn application -status` and spark-submit show.
+    pub fn diagnostics(&self, app: &App, detail: Detail, now: Time) -> String {
+        app.diagnostics_after(self.waits(app, detail, now))
     }
 
     pub(crate) fn failure_headline(&self, id: AppId) -> String {

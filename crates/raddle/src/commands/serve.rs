@@ -1,6 +1,7 @@
 use anyhow::bail;
 use raddle_config::{RmAddresses, RmSettings};
 use raddle_server::Server;
+use raddle_web::WebPort;
 use tracing::level_filters::LevelFilter;
 
 use crate::configure::{self, ConfArgs};
@@ -23,10 +24,12 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let stop = signals::stop_requested()?;
     let source = args.conf.source();
-    let settings = configure::read(&source.load()?, RmSettings::read)?;
+    let mut settings = configure::read(&source.load()?, RmSettings::read)?;
     logging::start(LevelFilter::INFO);
+    let web = WebPort::bind(&mut settings).await?;
     let mut server = Server::start(settings, source).await?;
-    let RmAddresses { client, scheduler, tracker, admin } = server.addresses();
+    let _web = web.serve(server.handle(), None);
+    let RmAddresses { client, scheduler, tracker, admin, .. } = server.addresses();
     tracing::info!(
         "raddle is serving clients at {client}, AMs at {scheduler}, nodes at {tracker} and admins at {admin}"
     );

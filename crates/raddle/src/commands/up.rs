@@ -53,8 +53,9 @@ fn welcome(cluster: &LocalCluster) -> String {
         Some(name) if name.components().count() == 1 => shell_word(&name),
         _ => shell_word(&std::env::current_exe().unwrap_or("raddle".into())),
     };
+    let pages = cluster.web.url().map_or(String::new(), |url| format!("\nIts pages are at {url}"));
     format!(
-        "raddle is up at {}, with {} of {}.
+        "raddle is up at {}, with {} of {}.{pages}
 
 In another terminal:
   export HADOOP_CONF_DIR={conf}

@@ -14,11 +14,12 @@ use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
 pub const RADDLE: &str = env!("CARGO_BIN_EXE_raddle");
-pub const FREE_PORTS: [&str; 4] = [
+pub const FREE_PORTS: [&str; 5] = [
     "-Dyarn.resourcemanager.address=127.0.0.1:0",
     "-Dyarn.resourcemanager.scheduler.address=127.0.0.1:0",
     "-Dyarn.resourcemanager.resource-tracker.address=127.0.0.1:0",
     "-Dyarn.resourcemanager.admin.address=127.0.0.1:0",
+    "-Dyarn.resourcemanager.webapp.address=127.0.0.1:0",
 ];
 const PATIENCE: Duration = Duration::from_secs(90);
 

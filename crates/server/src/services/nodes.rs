@@ -98,8 +98,14 @@ impl Nodes {
                 .collect::<Result<_, _>>()?,
             logs: log_reports(&request.log_aggregation_reports_for_apps)?,
         };
-        let register = |core: &mut Core, now| {
-            (traits.apply(core, &enrolment.id), core.on_node_register(enrolment, now))
+        let version =
+            raddle_types::text::head(&request.nm_version.unwrap_or_default(), 100).to_owned();
+        let machine = request.physical_resource.and_then(|size| Some(size.read(&[]).ok()?.0));
+        let register = move |core: &mut Core, now| {
+            let id = enrolment.id.clone();
+            let outcome = (traits.apply(core, &id), core.on_node_register(enrolment, now));
+            core.on_node_described(&id, &version, machine);
+            outcome
         };
         let (acceptance, result) = rm.engine.ask(Inbox::Nodes, register).await?;
         if let Some(objection) = &acceptance.objection {

@@ -26,7 +26,8 @@ impl Clients {
         _: &Identity,
         _: ListNodesRequest,
     ) -> Answer<JsonResponse> {
-        json(self.0.engine.ask(Inbox::Clients, |core, now| api::nodes(core, now, None)).await?)
+        let rows = self.0.nodes().await?;
+        self.0.offload(move || json(api::nodes(&rows))).await
     }
 
     pub(super) async fn list_queues(
@@ -34,7 +35,7 @@ impl Clients {
         _: &Identity,
         _: ListQueuesRequest,
     ) -> Answer<JsonResponse> {
-        json(self.0.engine.ask(Inbox::Clients, |core, _| api::queues(core)).await?)
+        json(api::queues(&*self.0.queues().await?, self.0.extras()))
     }
 
     pub(super) async fn explain(

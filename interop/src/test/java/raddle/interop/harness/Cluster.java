@@ -83,7 +83,7 @@ public final class Cluster implements AutoCloseable {
     /** Runs {@code raddle up} on free ports. */
     public static Cluster up(int nodeCount) throws Exception {
         Path folder = Setup.newFolder("up");
-        Site site = Site.minimal();
+        Site site = Site.minimal().set(YarnConfiguration.RM_WEBAPP_ADDRESS, "127.0.0.1:0");
         for (String key : Site.RM_ADDRESSES) {
             site = site.set(key, "127.0.0.1:0");
         }

@@ -1,0 +1,81 @@
+//! The web server's settings.
+
+use crate::{Address, Reader, RmAddresses};
+
+/// Java filters that ask for nothing more than raddle does by itself.
+const PLAIN_FILTERS: [&str; 4] = [
+    "org.apache.hadoop.http.lib.StaticUserWebFilter",
+    "org.apache.hadoop.security.AuthenticationFilterInitializer",
+    "org.apache.hadoop.security.HttpCrossOriginFilterInitializer",
+    "org.apache.hadoop.yarn.server.security.http.RMAuthenticationFilterInitializer",
+];
+
+#[derive(Clone, Debug)]
+pub struct WebSettings {
+    pub enabled: bool,
+    pub takes_submissions: bool,
+    /// Otherwise lists hold only the applications that their viewer may view.
+    pub lists_all_apps: bool,
+    /// Who a caller that gives no name is. `None` turns such callers away.
+    pub anonymous_user: Option<String>,
+    /// Names that this server may be reached by, beside those in its addresses.
+    pub allowed_hosts: Vec<String>,
+    /// Every ResourceManager's web address, this one's included.
+    pub peers: Vec<Address>,
+    pub cluster_id: Option<String>,
+    /// Where the logs of containers that have ended are served.
+    pub log_server: Option<String>,
+}
+
+impl WebSettings {
+    pub(super) fn read(reader: &mut Reader<'_>) -> Self {
+        // Browsers cannot change anything here, with or without Hadoop's header.
+        for name in ["enabled", "custom-header", "methods-to-ignore"] {
+            reader.accept(&format!("yarn.resourcemanager.webapp.rest-csrf.{name}"));
+        }
+        if reader.bool("yarn.webapp.ui2.enable", false) {
+            let message = "raddle does not serve /ui2; its own pages are at /cluster";
+            reader.warn("yarn.webapp.ui2.enable", message);
+        }
+        let anonymous_user = reader.string("hadoop.http.staticuser.user");
+        let admits_anonymous =
+            reader.bool("hadoop.http.authentication.simple.anonymous.allowed", true);
+        Self {
+            enabled: is_enabled(reader),
+            takes_submissions: reader.bool("yarn.webapp.enable-rest-app-submissions", false),
+            lists_all_apps: !reader.bool("yarn.webapp.filter-entity-list-by-user", false),
+            anonymous_user: admits_anonymous.then(|| anonymous_user.unwrap_or("dr.who".into())),
+            allowed_hosts: reader.list("raddle.web.allowed-hosts").unwrap_or_default(),
+            peers: RmAddresses::read_all(reader).into_iter().map(|rm| rm.web).collect(),
+            cluster_id: reader.string("yarn.resourcemanager.cluster-id"),
+            log_server: reader.string("yarn.log.server.url"),
+        }
+    }
+}
+
+/// A cluster that asks for protection that raddle lacks gets no web server, unless it insists.
+fn is_enabled(reader: &mut Reader<'_>) -> bool {
+    const SWITCH: &str = "raddle.web.enabled";
+    let mut lacking = Vec::new();
+    for (key, plain, feature) in [
+        ("yarn.http.policy", "HTTP_ONLY", "HTTPS"),
+        ("hadoop.http.authentication.type", "simple", "web logins"),
+    ] {
+        if reader.string(key).is_some_and(|value| !value.eq_ignore_ascii_case(plain)) {
+            lacking.push((key, feature));
+        }
+    }
+    let filters = "hadoop.http.filter.initializers";
+    if reader.list(filters).iter().flatten().any(|class| !PLAIN_FILTERS.contains(&&class[..])) {
+        lacking.push((filters, "Java web filters"));
+    }
+    let enabled = reader.bool(SWITCH, lacking.is_empty());
+    for (key, feature) in lacking {
+        let consequence = match enabled {
+            true => format!("{SWITCH} has it serve plain HTTP to anyone all the same"),
+            false => format!("its web server stays off; to serve plain HTTP, set {SWITCH} to true"),
+        };
+        reader.warn(key, format!("raddle has no support for {feature}, and {consequence}"));
+    }
+    enabled
+}

@@ -1,0 +1,54 @@
+use std::sync::Arc;
+
+use raddle_types::{NodeId, Resource, Time};
+
+use crate::health::Standing;
+use crate::keys::NodeKey;
+use crate::{Core, NodeReport};
+
+#[derive(Clone, Debug)]
+pub struct NodeRow {
+    pub report: NodeReport,
+    /// Its host's, for everyone.
+    pub standing: Standing,
+    pub score: f32,
+    /// Users whose own failures keep their AMs off the host, whatever its standing.
+    pub avoided_by: Vec<Arc<str>>,
+    /// The NodeManager's version and the machine's size, as it reported them.
+    pub version: Arc<str>,
+    pub machine: Option<Resource>,
+}
+
+impl Core {
+    /// What a node says of itself that has no bearing on scheduling.
+    pub fn on_node_described(&mut self, id: &NodeId, version: &str, machine: Option<Resource>) {
+        if let Some(key) = self.cluster.find(id) {
+            (self.cluster[key].version, self.cluster[key].machine) = (version.into(), machine);
+        }
+    }
+
+    /// Nodes are numbered from 0 as they first register.
+    pub fn node_row_at(&self, number: usize, now: Time) -> Option<NodeRow> {
+        self.cluster.nodes().nth(number).map(|_| self.node_row(number.into(), now))
+    }
+
+    pub fn host_rows(&self, name: &str, now: Time) -> Vec<NodeRow> {
+        let host = self.cluster.hosts.find(name);
+        let keys = self.cluster.keys().filter(|&key| Some(self.cluster[key].host) == host);
+        keys.map(|key| self.node_row(key, now)).collect()
+    }
+
+    fn node_row(&self, key: NodeKey, now: Time) -> NodeRow {
+        let node = &self.cluster[key];
+        let health = self.health.explain(node.host, now);
+        let avoiding = health.users.iter().filter(|own| own.standing.bars_masters());
+        NodeRow {
+            report: self.cluster.report(key),
+            standing: health.standing,
+            score: health.score,
+            avoided_by: avoiding.map(|own| self.users[own.user].clone()).collect(),
+            version: node.version.clone(),
+            machine: node.machine,
+        }
+    }
+}

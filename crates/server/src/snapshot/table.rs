@@ -1,0 +1,92 @@
+//! One table, and how it is built without holding up the core.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use raddle_core::Core;
+use raddle_types::Time;
+use raddle_wire::RemoteError;
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use crate::engine::{Engine, Inbox};
+
+/// How long the core copies rows before others get their turn.
+const SLICE: Duration = Duration::from_micros(300);
+/// After a build, the core is left alone for this many times as long as it worked.
+const REST: u32 = 2;
+
+/// A table under construction.
+pub trait Build: Send + 'static {
+    type Rows: Default + Send + Sync + 'static;
+
+    fn begin(core: &Core, previous: Arc<Self::Rows>) -> Self;
+    /// Copies one row. False if there was none left.
+    fn step(&mut self, core: &Core, now: Time) -> bool;
+    fn finish(self) -> Self::Rows;
+}
+
+pub struct Table<B: Build>(Mutex<Latest<B::Rows>>);
+
+#[derive(Default)]
+struct Latest<T> {
+    rows: Arc<T>,
+    began: Option<Instant>,
+    rest_until: Option<Instant>,
+}
+
+impl<B: Build> Default for Table<B> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<B: Build> Table<B> {
+    pub async fn get(&self, engine: &Engine) -> Result<Arc<B::Rows>, RemoteError> {
+        let asked = Instant::now();
+        let mut latest = self.0.lock().await;
+        if latest.began.is_some_and(|began| began > asked) {
+            return Ok(latest.rows.clone());
+        }
+        if let Some(until) = latest.rest_until.filter(|&until| until > Instant::now()) {
+            sleep_until(until).await;
+        }
+        let began = Instant::now();
+        let (rows, worked) = build::<B>(engine, latest.rows.clone()).await?;
+        let stale = std::mem::replace(&mut latest.rows, Arc::new(rows));
+        (latest.began, latest.rest_until) = (Some(began), Some(Instant::now() + worked * REST));
+        // Freeing ten thousand rows takes milliseconds.
+        if worked > SLICE {
+            tokio::task::spawn_blocking(move || drop(stale));
+        }
+        Ok(latest.rows.clone())
+    }
+}
+
+/// The rows, and how long the core worked on them.
+async fn build<B: Build>(
+    engine: &Engine,
+    previous: Arc<B::Rows>,
+) -> Result<(B::Rows, Duration), RemoteError> {
+    let (mut so_far, mut worked) = (None, Duration::ZERO);
+    loop {
+        let previous = previous.clone();
+        let slice = move |core: &mut Core, now| {
+            let started = Instant::now();
+            let mut build = so_far.unwrap_or_else(|| B::begin(core, previous));
+            let mut more = true;
+            while more && started.elapsed() < SLICE {
+                more = build.step(core, now);
+            }
+            (build, more, started.elapsed())
+        };
+        let (build, more, took) = engine.ask(Inbox::Clients, slice).await?;
+        worked += took;
+        if !more {
+            return Ok((build.finish(), worked));
+        }
+        so_far = Some(build);
+        // Otherwise this task and the core's could keep a worker from looking at its sockets.
+        tokio::task::yield_now().await;
+    }
+}

@@ -1,0 +1,61 @@
+//! Errors, in the shape that Hadoop's REST clients read.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use raddle_server::{Denial, DenialKind};
+use serde_json::json;
+
+pub type Answer<T = Response> = Result<T, Error>;
+
+#[derive(Debug)]
+pub struct Error {
+    status: StatusCode,
+    class: &'static str,
+    message: String,
+}
+
+impl Error {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        let class = match status {
+            StatusCode::BAD_REQUEST => "org.apache.hadoop.yarn.webapp.BadRequestException",
+            StatusCode::UNAUTHORIZED => {
+                "org.apache.hadoop.security.authorize.AuthorizationException"
+            }
+            StatusCode::FORBIDDEN => "org.apache.hadoop.yarn.webapp.ForbiddenException",
+            StatusCode::NOT_FOUND => "org.apache.hadoop.yarn.webapp.NotFoundException",
+            _ => "javax.ws.rs.WebApplicationException",
+        };
+        Self { status, class, message: message.into() }
+    }
+
+    pub fn bad(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+}
+
+impl From<Denial> for Error {
+    fn from(Denial { kind, message }: Denial) -> Self {
+        let status = match kind {
+            DenialKind::Missing => StatusCode::NOT_FOUND,
+            DenialKind::Forbidden => StatusCode::FORBIDDEN,
+            DenialKind::Invalid => StatusCode::BAD_REQUEST,
+            DenialKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, message)
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let exception = self.class.rsplit('.').next();
+        let body = json!({"RemoteException": {
+            "exception": exception, "message": self.message, "javaClassName": self.class,
+        }});
+        (self.status, Json(body)).into_response()
+    }
+}
