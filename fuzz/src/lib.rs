@@ -1,7 +1,9 @@
 //! What each fuzz target does with its input. A panic is a finding.
 
+mod connections;
 mod files;
 
+pub use connections::{rpc, sasl};
 pub use files::{configuration, credentials, history};
 
 /// Under `cargo fuzz`, libFuzzer's entry point. Otherwise a program that replays the files named.

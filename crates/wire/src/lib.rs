@@ -16,5 +16,13 @@ pub use methods::{Protocol, Request};
 pub use peer::is_owner;
 pub use prost::Message;
 pub use rpc::client::{CallError, Client, Login};
-pub use rpc::server::{Auth, BindError, Call, Listener, Reply, Service};
+pub use rpc::listener::{BindError, Guards, Listener, connection_room};
+pub use rpc::server::{Auth, Call, Reply, Service};
 pub use token::{Identifier, SigningKey};
+
+/// For the fuzz targets, which use no sockets.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::rpc::digest::Exchange;
+    pub use crate::rpc::server::{Peer, converse};
+}

@@ -40,7 +40,8 @@ impl Inbound {
         self.fill(from, 4).await?;
         let length = (&self.0[..]).get_u32() as usize;
         if length > limit {
-            return Err(invalid(format!("a frame of {length} bytes is over the limit of {limit}")));
+            let fault = format!("a frame of {length} bytes is over the limit of {limit}");
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, fault));
         }
         let frame = self.exactly(from, 4 + length).await?.slice(4..);
         if length > MAX_LOGIN_FRAME {
@@ -65,6 +66,13 @@ impl Inbound {
 pub struct Frame(Bytes);
 
 impl Frame {
+    /// The bytes of the next message, and of any after it.
+    pub fn upcoming(&self) -> &[u8] {
+        let mut rest = &self.0[..];
+        let _ = prost::decode_length_delimiter(&mut rest);
+        rest
+    }
+
     pub fn take<M: Message + Default>(&mut self) -> io::Result<M> {
         M::decode_length_delimited(&mut self.0).map_err(|error| invalid(error.to_string()))
     }
@@ -81,4 +89,19 @@ pub fn write_frame(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
 
 pub fn put(out: &mut Vec<u8>, message: &impl Message) {
     message.encode_length_delimited(out).expect("a Vec grows as needed");
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_declared_length_allocates_nothing() {
+        let (mut inbound, start) = (Inbound::default(), (MAX_FRAME as u32).to_be_bytes());
+        let cut_short = inbound.frame(&mut &start[..], MAX_FRAME).now_or_never().unwrap();
+        assert!(cut_short.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof));
+        assert!(inbound.0.capacity() <= 2 * READ_SIZE);
+    }
 }

@@ -2,8 +2,7 @@
 
 use std::io;
 
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use super::digest::{self, Exchange};
 use super::frame::{Frame, Inbound, MAX_LOGIN_FRAME, invalid, put, write_frame};
@@ -24,7 +23,7 @@ pub enum Hangup {
 
 impl From<io::Error> for Hangup {
     fn from(error: io::Error) -> Self {
-        if error.kind() != io::ErrorKind::InvalidData {
+        if !matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::FileTooLarge) {
             return Self::Gone;
         }
         let error = Exception::RpcServer.with(format!("not valid Hadoop RPC: {error}"));
@@ -36,13 +35,14 @@ fn unauthorized(error: RemoteError) -> Hangup {
     Hangup::Fatal(RpcErrorCode::FatalUnauthorized, error)
 }
 
-pub struct Handshake<'a, S> {
+pub struct Handshake<'a, S, R, W> {
     pub service: &'a S,
-    pub socket: &'a mut TcpStream,
+    pub reader: &'a mut R,
+    pub writer: &'a mut W,
     pub inbound: &'a mut Inbound,
 }
 
-impl<S: Service> Handshake<'_, S> {
+impl<S: Service, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, S, R, W> {
     pub async fn run(mut self) -> Result<S::Caller, Hangup> {
         let wants_sasl = self.preamble().await?;
         if wants_sasl {
@@ -90,7 +90,7 @@ impl<S: Service> Handshake<'_, S> {
 
     /// Returns whether the client will log in with SASL.
     async fn preamble(&mut self) -> Result<bool, Hangup> {
-        let preamble = self.inbound.exactly(self.socket, 7).await?;
+        let preamble = self.inbound.exactly(self.reader, 7).await?;
         match (&preamble[..4], preamble[4], preamble[6]) {
             (b"GET " | b"HEAD" | b"POST", ..) => Err(Hangup::Http),
             (magic, ..) if magic != MAGIC => Err(invalid("it does not start with hrpc").into()),
@@ -107,7 +107,7 @@ impl<S: Service> Handshake<'_, S> {
     }
 
     async fn frame(&mut self, expected: i32) -> io::Result<Frame> {
-        let mut frame = self.inbound.frame(self.socket, MAX_LOGIN_FRAME).await?;
+        let mut frame = self.inbound.frame(self.reader, MAX_LOGIN_FRAME).await?;
         match frame.take::<RpcRequestHeader>()?.call_id {
             id if id == expected => Ok(frame),
             id => Err(invalid(format!("call {id} came before the login was complete"))),
@@ -132,7 +132,7 @@ impl<S: Service> Handshake<'_, S> {
             put(out, &success_header(call_id::SASL));
             put(out, &message);
         });
-        self.socket.write_all(&out).await
+        self.writer.write_all(&out).await
     }
 }
 

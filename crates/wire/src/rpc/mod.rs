@@ -1,9 +1,11 @@
 //! Hadoop RPC, version 9.
 
 pub mod client;
-mod digest;
+pub mod digest;
 mod frame;
 mod handshake;
+pub mod listener;
+mod parts;
 pub mod server;
 
 const MAGIC: &[u8; 4] = b"hrpc";

@@ -1,32 +1,33 @@
-//! The server role: one task per connection, with its calls answered in any order.
+//! The server's side of a connection, with its calls answered in any order.
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use raddle_types::text;
-use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::task::JoinSet;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::frame::{Frame, Inbound, MAX_FRAME, put, write_frame};
+use super::frame::{Frame, Inbound, put, write_frame};
 use super::handshake::{Handshake, Hangup};
+use super::parts::{self, MAX_PARTS};
 use super::{VERSION, call_id};
 use crate::proto::rpc::{
     RequestHeader, RpcErrorCode, RpcRequestHeader, RpcResponseHeader, RpcStatus,
 };
 use crate::{Exception, Protocol, RemoteError, Request};
 
-const BACKLOG: u32 = 4096;
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// Clients close an idle connection after 10 s and ping a waiting one every 60 s.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// Past either of these a connection is not read, so a peer that takes no replies costs little.
 const MAX_CALLS_IN_FLIGHT: usize = 256;
 const MAX_UNSENT_BYTES: usize = 1 << 20;
+/// Past this, the calls still in flight get no large replies either.
+const MAX_UNREAD_BYTES: usize = 64 << 20;
+const SMALL_REPLY: usize = 64 << 10;
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Takes the claimed user name, and the name of whoever is acting for that user.
 type AdmitUser<S> = fn(&S, &str, Option<&str>) -> Result<<S as Service>::Caller, RemoteError>;
@@ -82,6 +83,7 @@ macro_rules! dispatch {
 pub struct Call {
     header: RequestHeader,
     body: Frame,
+    is_strangers: bool,
 }
 
 impl Call {
@@ -89,7 +91,18 @@ impl Call {
         &self.header.method_name
     }
 
+    /// Whether the port has an [owner](crate::Guards::owner), and this came from someone else.
+    pub fn is_strangers(&self) -> bool {
+        self.is_strangers
+    }
+
     pub fn request<R: Request>(mut self) -> Result<R, RemoteError> {
+        if parts::has_too_many(self.body.upcoming()) {
+            return Err(Exception::RpcServer.with(format!(
+                "the {} request has over {MAX_PARTS} parts; send less in one call",
+                R::METHOD
+            )));
+        }
         self.body.take().map_err(|error| {
             Exception::RpcServer.with(format!("cannot read the {} request: {error}", R::METHOD))
         })
@@ -112,113 +125,112 @@ impl Reply {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("cannot listen on {address}: {}", match .source.kind() {
-    io::ErrorKind::AddrInUse => "the port is in use".into(),
-    io::ErrorKind::AddrNotAvailable => "this machine does not have that address".into(),
-    _ => .source.to_string(),
-})]
-pub struct BindError {
-    pub address: String,
-    source: io::Error,
+/// The other end of a connection.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub address: SocketAddr,
+    pub is_stranger: bool,
+    pub max_frame: usize,
 }
 
-impl BindError {
-    pub fn port_in_use(&self) -> bool {
-        self.source.kind() == io::ErrorKind::AddrInUse
-    }
-}
-
-pub struct Listener {
-    socket: TcpListener,
-    address: SocketAddr,
-}
-
-impl Listener {
-    /// Port 0 picks a free one.
-    pub async fn bind(host: &str, port: u16) -> Result<Self, BindError> {
-        let bind = async {
-            let addresses = tokio::net::lookup_host((host, port)).await?;
-            // Hadoop's JVMs prefer IPv4, so that is where they will look for us.
-            let address =
-                addresses.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?;
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            socket.set_reuseaddr(true)?;
-            socket.bind(address)?;
-            Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)? })
-        };
-        bind.await.map_err(|source| BindError { address: format!("{host}:{port}"), source })
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// Serves until the future is dropped, which also closes every connection.
-    pub async fn serve<S: Service>(self, service: Arc<S>) {
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-                accepted = self.socket.accept() => match accepted {
-                    Ok((socket, peer)) => {
-                        connections.spawn(serve_connection(service.clone(), socket, peer));
-                    }
-                    Err(error) => {
-                        tracing::warn!("cannot accept a connection on {}: {error}", self.address);
-                        // Usually the open-file limit, which an immediate retry would only spin on.
-                        sleep(Duration::from_secs(1)).await;
-                    }
-                },
-                Some(_) = connections.join_next() => {}
-            }
-        }
-    }
-}
-
-async fn serve_connection<S: Service>(service: Arc<S>, mut socket: TcpStream, peer: SocketAddr) {
-    let _ = socket.set_nodelay(true);
+/// One connection, from its first byte to its last.
+pub async fn converse<S: Service>(
+    service: &S,
+    peer: Peer,
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+) {
     let mut inbound = Inbound::default();
-    let mut unsent = Vec::new();
-    let handshake = Handshake { service: &*service, socket: &mut socket, inbound: &mut inbound };
+    let mut unsent = Unsent::default();
+    let handshake =
+        Handshake { service, reader: &mut reader, writer: &mut writer, inbound: &mut inbound };
     // Boxed, so that an established connection does not carry the login's state.
     let hangup = match Box::pin(timeout(LOGIN_TIMEOUT, handshake.run())).await {
-        Ok(Ok(caller)) => serve_calls(&*service, &caller, &mut socket, inbound, &mut unsent).await,
+        Ok(Ok(caller)) => {
+            serve_calls(service, &caller, peer, &mut reader, &mut writer, inbound, &mut unsent)
+                .await
+        }
         Ok(Err(hangup)) => hangup,
         Err(_) => Hangup::Gone,
     };
     match hangup {
         Hangup::Gone => return,
         _ if !service.may_answer() => return,
-        Hangup::Http => unsent.extend(
+        Hangup::Http => unsent.bytes.extend(
             b"HTTP/1.0 404 Not Found\r\nContent-Type: text/plain\r\n\r\n\
               This is one of raddle's Hadoop RPC ports. It serves no web pages.\r\n",
         ),
         Hangup::Fatal(code, error) => {
             tracing::debug!(
-                "closing the connection from {peer}: {}",
+                "closing the connection from {}: {}",
+                peer.address,
                 text::printable(&error.message)
             );
-            let header = error_header(call_id::NONE, RpcStatus::Fatal, code, error);
-            write_frame(&mut unsent, |out| put(out, &header));
+            write_fatal(&mut unsent.bytes, code, error);
         }
     }
-    let say_goodbye = async {
-        socket.write_all(&unsent).await?;
-        socket.shutdown().await?;
+    Box::pin(say_goodbye(reader, writer, unsent.rest())).await;
+}
+
+pub(super) fn write_fatal(out: &mut Vec<u8>, code: RpcErrorCode, error: RemoteError) {
+    write_frame(out, |out| put(out, &error_header(call_id::NONE, RpcStatus::Fatal, code, error)));
+}
+
+pub(super) async fn say_goodbye(
+    mut reader: impl AsyncRead + Unpin,
+    mut writer: impl AsyncWrite + Unpin,
+    last_words: &[u8],
+) {
+    let say = async {
+        writer.write_all(last_words).await?;
+        writer.shutdown().await?;
         // Closing with unread input resets the connection, and the peer would lose the reason.
-        tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+        tokio::io::copy(&mut reader, &mut tokio::io::sink()).await
     };
-    let _ = timeout(Duration::from_secs(2), say_goodbye).await;
+    let _ = timeout(GOODBYE_TIMEOUT, say).await;
+}
+
+/// Replies that the peer has not taken yet.
+#[derive(Default)]
+struct Unsent {
+    bytes: Vec<u8>,
+    sent: usize,
+}
+
+impl Unsent {
+    fn rest(&self) -> &[u8] {
+        &self.bytes[self.sent..]
+    }
+
+    fn advance(&mut self, written: usize) {
+        self.sent += written;
+        // Not after every write, or a slow reader would have a large reply copied over and over.
+        if self.sent >= self.rest().len() {
+            *self = Self { bytes: self.rest().into(), sent: 0 };
+        }
+    }
+
+    fn add(&mut self, id: i32, mut result: Result<Reply, RemoteError>) {
+        let unread = self.rest().len();
+        if unread > MAX_UNREAD_BYTES && result.as_ref().is_ok_and(|r| r.0.len() > SMALL_REPLY) {
+            result = Err(Exception::Retriable.with(format!(
+                "this connection has {} MB of replies unread; read them, then call again",
+                unread >> 20
+            )));
+        }
+        write_reply(&mut self.bytes, id, result);
+    }
 }
 
 async fn serve_calls<S: Service>(
     service: &S,
     caller: &S::Caller,
-    socket: &mut TcpStream,
+    peer: Peer,
+    reader: &mut (impl AsyncRead + Unpin),
+    writer: &mut (impl AsyncWrite + Unpin),
     mut inbound: Inbound,
-    unsent: &mut Vec<u8>,
+    unsent: &mut Unsent,
 ) -> Hangup {
-    let (mut reader, mut writer) = socket.split();
     let mut in_flight = FuturesUnordered::new();
     let mut idle = std::pin::pin!(sleep(IDLE_TIMEOUT));
     let mut active = false;
@@ -226,23 +238,23 @@ async fn serve_calls<S: Service>(
         if !service.may_answer() {
             return Hangup::Gone;
         }
-        let has_room = in_flight.len() < MAX_CALLS_IN_FLIGHT && unsent.len() < MAX_UNSENT_BYTES;
+        let has_room =
+            in_flight.len() < MAX_CALLS_IN_FLIGHT && unsent.rest().len() < MAX_UNSENT_BYTES;
         tokio::select! {
             // Finished calls first, so that their replies share one write.
             biased;
-            Some((id, result)) = in_flight.next() => write_reply(unsent, id, result),
-            written = writer.write(unsent), if !unsent.is_empty() => match written {
+            Some((id, result)) = in_flight.next() => unsent.add(id, result),
+            written = writer.write(unsent.rest()), if !unsent.rest().is_empty() => match written {
                 Ok(0) | Err(_) => return Hangup::Gone,
-                Ok(all) if all == unsent.len() => *unsent = Vec::new(),
-                Ok(some) => drop(unsent.drain(..some)),
+                Ok(written) => unsent.advance(written),
             },
-            frame = inbound.frame(&mut reader, MAX_FRAME), if has_room => {
-                match frame.and_then(read_call) {
+            frame = inbound.frame(reader, peer.max_frame), if has_room => {
+                match frame.and_then(|frame| read_call(frame, peer.is_stranger)) {
                     Ok(Some((id, call))) => {
                         in_flight.push(async move { (id, answer(service, caller, call).await) });
                     }
                     Ok(None) => {}
-                    Err(error) => return error.into(),
+                    Err(error) => return unreadable(error),
                 }
             }
             () = &mut idle => {
@@ -257,11 +269,19 @@ async fn serve_calls<S: Service>(
     }
 }
 
+fn unreadable(error: io::Error) -> Hangup {
+    if error.kind() != io::ErrorKind::FileTooLarge {
+        return error.into();
+    }
+    let refusal = format!("{error}; send less in one call, or raise ipc.maximum.data.length");
+    Hangup::Fatal(RpcErrorCode::FatalInvalidRpcHeader, Exception::RpcServer.with(refusal))
+}
+
 /// `None` for a ping.
-fn read_call(mut frame: Frame) -> io::Result<Option<(i32, Call)>> {
+fn read_call(mut frame: Frame, is_strangers: bool) -> io::Result<Option<(i32, Call)>> {
     match frame.take::<RpcRequestHeader>()?.call_id {
         call_id::PING => Ok(None),
-        id => Ok(Some((id, Call { header: frame.take()?, body: frame }))),
+        id => Ok(Some((id, Call { header: frame.take()?, body: frame, is_strangers }))),
     }
 }
 
@@ -318,7 +338,8 @@ fn error_header(
     RpcResponseHeader {
         status: status.into(),
         exception_class_name: Some(error.class),
-        error_msg: Some(error.message),
+        // A refusal may quote what it refuses.
+        error_msg: Some(text::head(&error.message, SMALL_REPLY).into()),
         error_detail: Some(code.into()),
         ..success_header(id)
     }
