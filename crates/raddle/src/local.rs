@@ -54,10 +54,10 @@ impl LocalCluster {
         let dir = std::path::absolute(dir)?;
         let source = Source { folder: None, overrides, defaults: small_cluster(count) };
         let configuration = source.load()?;
-        let (mut rm, node) = configure::read(&configuration, |reader| {
+        let (rm, node) = configure::read(&configuration, |reader| {
             (RmSettings::read(reader), NodeSettings::read(reader))
         })?;
-        let rm = RmSettings { owner: Some(rustix::process::geteuid().as_raw()), ..rm };
+        let mut rm = RmSettings { owner: Some(rustix::process::geteuid().as_raw()), ..rm };
         let lock = claim(&dir)?;
         let web = WebPort::bind(&mut rm).await?;
         let server = Server::start(rm, source).await?;
