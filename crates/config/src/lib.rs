@@ -21,7 +21,7 @@ pub use hosts::{HostList, TopologyTable};
 pub use node::NodeSettings;
 pub use problem::{Origin, Problem, Severity};
 pub use reader::Reader;
-pub use rm::{HostFiles, RmSettings, Topology, WebSettings};
+pub use rm::{HostFiles, Limits, RmSettings, Topology, WebSettings};
 pub use site::site_xml;
 pub use source::Source;
 pub use variables::login_name;

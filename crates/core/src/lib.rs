@@ -38,6 +38,7 @@ pub use cluster::node::{NodeReport, NodeState, Orders, Utilization, Vitals};
 pub use container::{Completion, Container, Grant, Signal};
 pub use explain::{AttemptStory, Detail};
 pub use handlers::admin::Decommission;
+pub use handlers::ask_limits::AskLimits;
 pub use handlers::master::{Allocation, Demand, Welcome};
 pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply};
 pub use keys::{HostKey, PartitionKey, QueueKey, UserKey};

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use raddle_types::{ExtraResource, Resource};
 
+use crate::handlers::ask_limits::AskLimits;
 use crate::health::HealthSettings;
 use crate::queues::access::Acl;
 use crate::queues::settings::QueueTree;
@@ -25,6 +26,7 @@ pub struct Settings {
     pub most_attempts: u32,
     pub max_priority: i32,
     pub max_finished_apps: usize,
+    pub ask_limits: AskLimits,
     /// How long a relaxed ask holds out for its hosts, and then for its racks.
     pub host_wait: Duration,
     pub rack_wait: Duration,
@@ -70,6 +72,7 @@ impl Default for Settings {
             most_attempts: 2,
             max_priority: 0,
             max_finished_apps: 1000,
+            ask_limits: AskLimits::default(),
             host_wait: Duration::from_secs(1),
             rack_wait: Duration::from_secs(1),
             labels_enabled: false,

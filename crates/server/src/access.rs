@@ -3,15 +3,39 @@
 use std::ffi::CString;
 
 use nix::unistd::{Group, User, getgrouplist};
+use raddle_config::RmSettings;
 use raddle_core::Identity;
 use raddle_types::text;
-use raddle_wire::{Exception, RemoteError};
+use raddle_wire::{Call, Exception, RemoteError};
 use tokio::sync::OnceCell;
 
 use crate::Rm;
 use crate::engine::Inbox;
 
 const MAX_NAME: usize = 256;
+
+/// All that a local cluster answers to another OS user. A new call is refused until it is listed.
+const READS: [&str; 19] = [
+    "explain",
+    "getApplicationAttemptReport",
+    "getApplicationAttempts",
+    "getApplicationReport",
+    "getApplications",
+    "getClusterMetrics",
+    "getClusterNodeLabels",
+    "getClusterNodes",
+    "getContainerReport",
+    "getContainers",
+    "getLabelsToNodes",
+    "getNodeToLabels",
+    "getQueueInfo",
+    "getQueueUserAcls",
+    "getResourceProfile",
+    "getResourceProfiles",
+    "getResourceTypeInfo",
+    "listNodes",
+    "listQueues",
+];
 
 /// The names that a connection claims.
 pub struct Caller {
@@ -32,15 +56,15 @@ impl Caller {
     }
 
     /// Groups are looked up once per connection.
-    pub async fn identify(&self, rm: &Rm) -> Result<&Identity, RemoteError> {
+    pub async fn identify(&self, settings: &RmSettings) -> Result<&Identity, RemoteError> {
         let look_up = async || Identity {
             user: self.user[..].into(),
-            groups: groups_of(rm, &self.user).await.into(),
+            groups: groups_of(settings, &self.user).await.into(),
         };
         let identity = self.identity.get_or_init(look_up).await;
         match &self.proxy {
             Some(proxy)
-                if !rm.settings.proxy_users.get(proxy).is_some_and(|acl| acl.admits(identity)) =>
+                if !settings.proxy_users.get(proxy).is_some_and(|acl| acl.admits(identity)) =>
             {
                 Err(Exception::Authorization.with(format!(
                     "User: {proxy} is not allowed to impersonate {}; allow it with \
@@ -51,6 +75,18 @@ impl Caller {
             _ => Ok(identity),
         }
     }
+}
+
+/// A local cluster runs commands as its owner, so only its owner and root may do more than read.
+pub fn check_owner(call: &Call) -> Result<(), RemoteError> {
+    if !call.is_strangers() || READS.contains(&call.method()) {
+        return Ok(());
+    }
+    let action = text::printable(text::head(call.method(), 100));
+    Err(Exception::AccessControl.with(format!(
+        "this cluster runs commands as the OS user who started it, so it takes {action} only from \
+         that user or root, on its own machine; start a cluster of your own with `raddle up`"
+    )))
 }
 
 pub async fn require_admin(rm: &Rm, who: &Identity, action: &str) -> Result<(), RemoteError> {
@@ -77,9 +113,12 @@ fn short_name(name: &str) -> Result<&str, RemoteError> {
 }
 
 /// The primary group first; none for a user that the operating system does not know.
-pub async fn groups_of(rm: &Rm, user: &str) -> Vec<String> {
-    if let Some(groups) = rm.settings.static_groups.get(user) {
+pub async fn groups_of(settings: &RmSettings, user: &str) -> Vec<String> {
+    if let Some(groups) = settings.static_groups.get(user) {
         return groups.clone();
+    }
+    if user.len() > MAX_NAME {
+        return Vec::new();
     }
     let user = user.to_owned();
     let look_up = move || {

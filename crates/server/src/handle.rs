@@ -106,7 +106,7 @@ impl Active {
 
     /// Checks a claimed name, and finds its groups and its rights.
     pub async fn identify(&self, user: &str) -> Result<(Identity, Clearance), Denial> {
-        let identity = Caller::new(user, None)?.identify(&self.0).await?.clone();
+        let identity = Caller::new(user, None)?.identify(&self.0.settings).await?.clone();
         Ok((identity.clone(), self.0.clearance(identity).await?))
     }
 

@@ -8,6 +8,7 @@ mod engine;
 mod handle;
 mod keys;
 mod launcher;
+mod limits;
 mod reports;
 mod requests;
 mod services;
@@ -49,6 +50,7 @@ struct Rm {
     engine: Engine,
     keys: Keys,
     racks: Racks,
+    backlog: limits::Backlog,
     snapshots: snapshot::Snapshots,
 }
 
@@ -75,6 +77,10 @@ impl Server {
         let admins = listen(&mut addresses.admin, bind_host, "admin.address").await?;
         // Last, so that a script that waits for this port finds the others open.
         let clients = listen(&mut addresses.client, bind_host, "address").await?;
+        let [clients, masters, admins] =
+            [clients, masters, admins].map(|port| port.guarded(limits::guards(&settings)));
+        let nodes = nodes.guarded(limits::node_guards(&settings));
+        limits::warn_of_few_files(&settings);
         let mut bound = [&clients, &masters, &nodes, &admins].map(Listener::address).into_iter();
         if let Some(open) = bound.find(|address| !address.ip().is_loopback()) {
             tracing::warn!(

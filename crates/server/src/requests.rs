@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use raddle_config::RmSettings;
 use raddle_core::{
-    ANYWHERE, Acl, AskKey, AskRow, ContainerNews, FinalStatus, Identity, LogStatus, Signal,
+    ANYWHERE, Acl, AskKey, AskRow, ContainerNews, FinalStatus, Identity, LogStatus, Opaque, Signal,
     Submission, Utilization, Vitals,
 };
 use raddle_types::{AppId, ExitStatus, ExtraResource, Time, text};
@@ -20,13 +20,52 @@ use crate::launcher::read_context;
 
 /// Hadoop cuts an application's type to this many characters.
 const MAX_KIND: usize = 20;
-/// Of a name, a URL or a node's health report.
+/// Of a URL, a queue, a label, a property, or a node's health report.
 pub const MAX_TEXT: usize = 4096;
+/// Some tools name an application after its query.
+const MAX_NAME: usize = 16 << 10;
+const MAX_ACL: usize = 64 << 10;
+/// Of a host or a rack.
+const MAX_PLACE: usize = 512;
+const MAX_PROPERTIES: usize = 1000;
+/// Enough to name every host and rack of the largest clusters.
+const MAX_MASTER_ROWS: usize = 50_000;
 /// Of a completed container's diagnostics. Hadoop's nodes keep 10,000 characters.
 const MAX_DIAGNOSTICS: usize = 64 << 10;
 
+/// For what only informs, where a refusal would lose a heartbeat, a kill or an outcome with it.
 pub fn clipped(text: &str) -> String {
     text::head(text, MAX_TEXT).into()
+}
+
+pub fn bounded(text: &str, what: &str) -> Result<String, RemoteError> {
+    within(text, MAX_TEXT, what).map(Into::into)
+}
+
+fn within<'a>(text: &'a str, limit: usize, what: &str) -> Result<&'a str, RemoteError> {
+    (text.len() <= limit).then_some(text).ok_or_else(|| too_long(what, text.len(), limit))
+}
+
+fn too_long(what: &str, length: usize, limit: usize) -> RemoteError {
+    Exception::Yarn
+        .with(format!("the {what} is {length} bytes long, over the limit of {limit}; shorten it"))
+}
+
+fn at_most<'a, T>(list: &'a [T], limit: usize, what: &str) -> Result<&'a [T], RemoteError> {
+    (list.len() <= limit).then_some(list).ok_or_else(|| {
+        let length = list.len();
+        Exception::Yarn.with(format!(
+            "the application has {length} {what}, over the limit of {limit}; give fewer"
+        ))
+    })
+}
+
+pub fn blacklist(places: Vec<String>) -> Result<Vec<String>, RemoteError> {
+    for place in &places {
+        within(place, MAX_PLACE, "blacklisted name")
+            .map_err(|error| Exception::InvalidBlacklistRequest.with(error.message))?;
+    }
+    Ok(places)
 }
 
 pub fn ask_row(
@@ -52,9 +91,12 @@ pub fn ask_row(
         )));
     }
     let place = request.resource_name();
-    if place.is_empty() || place.len() > MAX_TEXT {
+    if place.is_empty() {
         return Err(invalid("its resource name must be a host, a rack or *"));
     }
+    (within(place, MAX_PLACE, "resource name"))
+        .and_then(|_| within(request.node_label_expression(), MAX_TEXT, "label"))
+        .map_err(|error| invalid(&error.message))?;
     Ok(AskRow {
         key: AskKey {
             priority: request.priority.unwrap_or_default().priority(),
@@ -80,23 +122,34 @@ pub fn submission(
     let (launch, _) = read_context(context.am_container_spec())?;
     let acl = |access| {
         let given = launch.application_acls.iter().rfind(|entry| entry.access_type() == access);
-        given.map_or_else(Acl::default, |entry| Acl::parse(entry.acl()))
+        within(given.map_or("", |entry| entry.acl()), MAX_ACL, "ACL").map(Acl::parse)
     };
     let extras = &settings.core.extra_resources;
     let positive = |amount: i64| u64::try_from(amount).ok().filter(|&amount| amount > 0);
-    let property = |pair: &proto::StringStringMap| (clipped(pair.key()), clipped(pair.value()));
+    let property = |pair: &proto::StringStringMap| {
+        Ok((bounded(pair.key(), "property's key")?, bounded(pair.value(), "property's value")?))
+    };
+    let properties = at_most(
+        &context.application_scheduling_properties,
+        MAX_PROPERTIES,
+        "scheduling properties",
+    )?;
     Ok(Submission {
         id: required(context.application_id)?,
         owner: owner.clone(),
-        viewers: acl(ApplicationAccessType::AppaccessViewApp),
-        modifiers: acl(ApplicationAccessType::AppaccessModifyApp),
-        name: clipped(context.application_name()),
+        viewers: acl(ApplicationAccessType::AppaccessViewApp)?,
+        modifiers: acl(ApplicationAccessType::AppaccessModifyApp)?,
+        name: within(context.application_name(), MAX_NAME, "application's name")?.into(),
         kind: context.application_type().chars().take(MAX_KIND).collect(),
-        queue: clipped(context.queue()),
+        queue: bounded(context.queue(), "queue name")?,
         tags: tags(&context.application_tags, settings)?,
-        properties: context.application_scheduling_properties.iter().map(property).collect(),
+        properties: properties.iter().map(property).collect::<Result<_, RemoteError>>()?,
         priority: context.priority.map(|priority| priority.priority()),
-        label: context.node_label_expression.as_deref().map(clipped),
+        label: context
+            .node_label_expression
+            .as_deref()
+            .map(|label| bounded(label, "label"))
+            .transpose()?,
         master: (!context.unmanaged_am()).then(|| master_rows(&context, extras)).transpose()?,
         max_attempts: context.max_app_attempts().try_into().ok().filter(|&attempts| attempts > 0),
         failure_window: positive(context.attempt_failures_validity_interval())
@@ -106,10 +159,16 @@ pub fn submission(
             .and_then(|lifetime| positive(lifetime.timeout()))
             .map(Duration::from_secs),
         launch: context.am_container_spec().into(),
-        log_aggregation: context
-            .log_aggregation_context
-            .map(|context| context.encode_to_vec().into()),
+        log_aggregation: context.log_aggregation_context.map(log_patterns).transpose()?,
     })
+}
+
+/// They are copied into the token of every container.
+fn log_patterns(context: proto::LogAggregationContext) -> Result<Opaque, RemoteError> {
+    match context.encoded_len() {
+        ..=MAX_NAME => Ok(context.encode_to_vec().into()),
+        length => Err(too_long("log aggregation context", length, MAX_NAME)),
+    }
 }
 
 /// Spark gives the AM's size as `resource`, MapReduce as requests.
@@ -118,12 +177,15 @@ fn master_rows(
     extras: &[ExtraResource],
 ) -> Result<Vec<AskRow>, RemoteError> {
     if !context.am_container_resource_request.is_empty() {
-        return context
-            .am_container_resource_request
-            .iter()
-            .cloned()
-            .map(|request| ask_row(request, extras))
-            .collect();
+        return at_most(
+            &context.am_container_resource_request,
+            MAX_MASTER_ROWS,
+            "requests for its AM",
+        )?
+        .iter()
+        .cloned()
+        .map(|request| ask_row(request, extras))
+        .collect();
     }
     let anywhere = |size| ResourceRequest {
         resource_name: Some(ANYWHERE.into()),

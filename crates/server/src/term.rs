@@ -23,8 +23,16 @@ impl Term {
         let core = Core::new(settings.core.clone(), settings.host_rules.clone(), clock.started());
         let (engine, inboxes) = Engine::new(clock);
         let (keys, racks) = (Keys::new(&settings, clock), Racks::new(settings.topology.clone()));
-        let rm =
-            Arc::new(Rm { settings, source, engine, keys, racks, snapshots: Default::default() });
+        let backlog = crate::limits::Backlog::new(&settings);
+        let rm = Arc::new(Rm {
+            settings,
+            source,
+            engine,
+            keys,
+            racks,
+            backlog,
+            snapshots: Default::default(),
+        });
         let mut tasks = JoinSet::new();
         tasks.spawn(engine::run(core, inboxes, rm.clone()));
         for kind in [Kind::Container, Kind::Node, Kind::Master] {

@@ -4,6 +4,7 @@ use prost::Message;
 
 use crate::convert::Malformed;
 use crate::proto::{self, Token};
+use crate::rpc::parts::{MAX_ENTRIES, has_too_many};
 
 const MAGIC: &[u8] = b"HDTS";
 const WRITABLE_FORMAT: u8 = 0;
@@ -23,7 +24,7 @@ impl Credentials {
         match bytes.strip_prefix(MAGIC) {
             None if bytes.is_empty() => Some(Self::default()),
             Some([WRITABLE_FORMAT, body @ ..]) => Reader(body).credentials(),
-            Some([PROTOBUF_FORMAT, body @ ..]) => {
+            Some([PROTOBUF_FORMAT, body @ ..]) if !is_crowded(body) => {
                 proto::Credentials::decode_length_delimited(body).ok().and_then(Self::from_message)
             }
             _ => None,
@@ -73,6 +74,10 @@ impl Credentials {
     }
 }
 
+fn is_crowded(mut delimited: &[u8]) -> bool {
+    prost::decode_length_delimiter(&mut delimited).is_ok() && has_too_many(delimited)
+}
+
 fn put_length(out: &mut Vec<u8>, length: usize) {
     if length < 128 {
         return out.push(length as u8);
@@ -93,15 +98,19 @@ struct Reader<'a>(&'a [u8]);
 impl Reader<'_> {
     fn credentials(mut self) -> Option<Credentials> {
         let mut credentials = Credentials::default();
-        for _ in 0..self.length()? {
+        for _ in 0..self.count()? {
             let (alias, identifier, password) = (self.string()?, self.string()?, self.string()?);
             let (kind, service) = (self.text()?, self.text()?);
             credentials.tokens.push((alias, Token { identifier, password, kind, service }));
         }
-        for _ in 0..self.length()? {
+        for _ in 0..self.count()? {
             credentials.secrets.push((self.string()?, self.string()?));
         }
         Some(credentials)
+    }
+
+    fn count(&mut self) -> Option<usize> {
+        self.length().filter(|&count| count <= MAX_ENTRIES)
     }
 
     fn length(&mut self) -> Option<usize> {

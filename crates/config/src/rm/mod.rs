@@ -1,6 +1,7 @@
 //! The ResourceManager's settings.
 
 mod capacities;
+mod limits;
 mod nodes;
 mod queues;
 mod scheduling;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use raddle_core::{Acl, HostRules, Settings};
 
+pub use self::limits::Limits;
 pub use self::nodes::{HostFiles, Topology};
 pub use self::web::WebSettings;
 use crate::reader::split_list;
@@ -44,6 +46,7 @@ pub struct RmSettings {
     pub web_proxy: Option<Address>,
     /// The version that nodes are told, since they may demand a minimum.
     pub hadoop_version: String,
+    pub limits: Limits,
     pub max_tags: usize,
     pub max_tag_length: usize,
     /// The OS user, by uid, whose commands a local cluster runs. Only that user and root may then
@@ -74,6 +77,7 @@ impl RmSettings {
             web: WebSettings::read(reader),
             web_proxy: reader.address("yarn.web-proxy.address", 9099),
             hadoop_version: reader.string("raddle.hadoop-version").unwrap_or("3.4.2".into()),
+            limits: Limits::read(reader),
             max_tags: reader.int_in(&key("application.max-tags"), 0..=10_000).unwrap_or(10),
             max_tag_length: reader
                 .int_in(&key("application.max-tag.length"), 0..=10_000)

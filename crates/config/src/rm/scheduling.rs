@@ -29,6 +29,7 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
         sizes: sizes(reader, default.sizes, &extra_resources),
         queues: queues::read(reader, &extra_resources),
         extra_resources,
+        ask_limits: super::limits::ask_limits(reader, default.ask_limits),
         acls_enabled: reader.bool("yarn.acl.enable", default.acls_enabled),
         admins,
         node_expiry: positive_millis(reader, "yarn.nm.liveness-monitor.expiry-interval-ms")

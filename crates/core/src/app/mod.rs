@@ -79,6 +79,8 @@ pub(crate) struct Work {
     /// Whether its queue has let it start.
     pub admitted: bool,
     pub asks: BTreeMap<AskKey, Ask>,
+    /// Never less than the rows in `asks`.
+    pub rows_at_most: usize,
     pub containers: BTreeSet<ContainerId>,
     /// Granted, for the next reply.
     pub undelivered: Vec<ContainerId>,

@@ -143,6 +143,7 @@ impl Core {
         mut demand: Demand,
         now: Time,
     ) -> Result<Arc<Allocation>, Refusal> {
+        let ask_limits = self.settings.ask_limits;
         let app =
             self.hear_from(id, now).ok_or_else(|| not_in_cache(RefusalKind::UnknownAttempt, id))?;
         let last = app.work.session.last_reply.as_ref().ok_or_else(|| not_registered(id))?;
@@ -152,6 +153,7 @@ impl Core {
             return Err(wrong_response_id(id, last.response_id, demand.response_id));
         }
         let (unregistered, last) = (app.end.is_some(), last.clone());
+        ask_limits.check(&mut app.work, &demand)?;
         let partitions = self.check_demand(id, &mut demand, now)?;
         let response_id = next_response_id(demand.response_id);
         let mut held_back = self.maybe_counted_twice(id.app, &last, &demand);

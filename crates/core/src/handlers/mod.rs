@@ -1,6 +1,7 @@
 //! The events, by who sends them.
 
 pub mod admin;
+pub mod ask_limits;
 mod client;
 mod clock;
 mod labels;

@@ -7,7 +7,7 @@ use raddle_wire::proto::admin::*;
 use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Request, Service, dispatch, required};
 
 use super::{Admins, Answer};
-use crate::access::{Caller, groups_of, require_admin};
+use crate::access::{Caller, check_owner, groups_of, require_admin};
 use crate::engine::Inbox;
 
 impl Service for Admins {
@@ -19,7 +19,8 @@ impl Service for Admins {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
-        let caller = caller.identify(&self.0).await?;
+        check_owner(&call)?;
+        let caller = caller.identify(&self.0.settings).await?;
         if call.method() != GetGroupsForUserRequest::METHOD {
             require_admin(&self.0, caller, call.method()).await?;
         }
@@ -136,7 +137,7 @@ impl Admins {
         _: &Identity,
         request: GetGroupsForUserRequest,
     ) -> Answer<GetGroupsForUserResponse> {
-        Ok(GetGroupsForUserResponse { groups: groups_of(&self.0, &request.user).await })
+        Ok(GetGroupsForUserResponse { groups: groups_of(&self.0.settings, &request.user).await })
     }
 
     async fn add_labels(

@@ -5,10 +5,12 @@ use raddle_core::{Access, Core, Identity, Refusal};
 use raddle_types::{AppId, AttemptId, ContainerId, Time};
 use raddle_wire::proto::operator::*;
 use raddle_wire::proto::*;
-use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Service, dispatch, required};
+use raddle_wire::{
+    Auth, Call, Exception, Message, Protocol, Reply, Request, Service, dispatch, required,
+};
 
 use super::{Answer, Clients};
-use crate::access::Caller;
+use crate::access::{Caller, check_owner};
 use crate::engine::Inbox;
 use crate::reports::{self, TIME_FORMAT};
 use crate::requests;
@@ -22,7 +24,14 @@ impl Service for Clients {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
-        let caller = caller.identify(&self.0).await?;
+        check_owner(&call)?;
+        let caller = caller.identify(&self.0.settings).await?;
+        if call.is_strangers() && call.method() == GetApplicationReportRequest::METHOD {
+            let mut response = self.application(caller, call.request()?).await?;
+            // With an unmanaged AM's token, a stranger could start containers.
+            response.application_report.iter_mut().for_each(|report| report.am_rm_token = None);
+            return Ok(Reply::to::<GetApplicationReportRequest>(&response));
+        }
         // Distributed shell always asks for profiles, and carries on after this class only.
         if matches!(call.method(), "getResourceProfiles" | "getResourceProfile") {
             return Err(Exception::FeatureNotEnabled
@@ -101,6 +110,7 @@ impl Clients {
         request: SubmitApplicationRequest,
     ) -> Answer<SubmitApplicationResponse> {
         let context = request.application_submission_context.unwrap_or_default();
+        let _waiting = self.0.backlog.enter(context.encoded_len())?;
         let submission = requests::submission(context, caller, &self.0.settings)?;
         self.0.engine.try_ask(Inbox::Clients, |core, now| core.on_submit(submission, now)).await?;
         Ok(SubmitApplicationResponse {})
@@ -177,7 +187,7 @@ impl Clients {
     ) -> Answer<MoveApplicationAcrossQueuesResponse> {
         let (id, target, mover) = (
             request.application_id.try_into()?,
-            requests::clipped(&request.target_queue),
+            requests::bounded(&request.target_queue, "queue name")?,
             caller.clone(),
         );
         self.change(caller, id, move |core, _| core.on_move(id, &target, &mover)).await?;

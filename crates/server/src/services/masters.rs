@@ -8,10 +8,11 @@ use raddle_wire::{
 };
 
 use super::{Answer, Masters};
+use crate::access::check_owner;
 use crate::engine::Inbox;
 use crate::keys::{Holder, Master};
 use crate::reports;
-use crate::requests::{self, clipped};
+use crate::requests::{self, bounded, clipped};
 
 impl Service for Masters {
     type Caller = Master;
@@ -22,6 +23,7 @@ impl Service for Masters {
     }
 
     async fn call(&self, master: &Master, call: Call) -> Answer<Reply> {
+        check_owner(&call)?;
         dispatch!(self, *master, call, {
             RegisterApplicationMasterRequest => register,
             AllocateRequest => allocate,
@@ -46,9 +48,9 @@ impl Masters {
             return Err(no_constraints("placement_constraints"));
         }
         let registration = Registration {
-            host: clipped(request.host()),
+            host: bounded(request.host(), "AM's host")?,
             rpc_port: request.rpc_port(),
-            tracking_url: clipped(request.tracking_url()),
+            tracking_url: bounded(request.tracking_url(), "tracking URL")?,
         };
         let engine = &self.0.engine;
         let welcome = engine
@@ -92,7 +94,9 @@ impl Masters {
         let demand = Demand {
             response_id,
             progress,
-            tracking_url: request.tracking_url.as_deref().map(clipped),
+            tracking_url: (request.tracking_url.as_deref())
+                .map(|url| bounded(url, "tracking URL"))
+                .transpose()?,
             rows: request
                 .ask
                 .into_iter()
@@ -103,7 +107,7 @@ impl Masters {
                 .into_iter()
                 .map(TryInto::try_into)
                 .collect::<Result<_, _>>()?,
-            blacklist: blacklist.blacklist_additions,
+            blacklist: requests::blacklist(blacklist.blacklist_additions)?,
             unblacklist: blacklist.blacklist_removals,
         };
         let attempt = master.attempt;

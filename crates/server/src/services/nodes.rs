@@ -5,6 +5,7 @@ use raddle_wire::proto::*;
 use raddle_wire::{Auth, Call, Protocol, Reply, Service, dispatch, required};
 
 use super::{Answer, Nodes};
+use crate::access::check_owner;
 use crate::engine::Inbox;
 use crate::requests::{container_news, log_reports, vitals};
 
@@ -17,6 +18,7 @@ impl Service for Nodes {
     }
 
     async fn call(&self, (): &(), call: Call) -> Answer<Reply> {
+        check_owner(&call)?;
         dispatch!(self, (), call, {
             RegisterNodeManagerRequest => register,
             NodeHeartbeatRequest => heartbeat,

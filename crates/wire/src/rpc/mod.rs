@@ -5,7 +5,7 @@ pub mod digest;
 mod frame;
 mod handshake;
 pub mod listener;
-mod parts;
+pub mod parts;
 pub mod server;
 
 const MAGIC: &[u8; 4] = b"hrpc";

@@ -3,25 +3,32 @@
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 
-/// 100,000 asks that each name a host and a rack have under four million.
-pub const MAX_PARTS: usize = 5_000_000;
+/// In one message, so also in any one list.
+pub const MAX_ENTRIES: usize = 1_000_000;
+/// At all depths together. An ask's row from a Java client has twelve.
+pub const MAX_PARTS: usize = 12_000_000;
 /// The decoder refuses whatever nests deeper.
 const MAX_DEPTH: usize = 100;
 
-/// Whether it holds too many messages and strings, at any depth. Looks into byte strings as well,
-/// since launch contexts travel as such.
+/// Whether it holds too many messages and strings. Looks into byte strings as well, since launch
+/// contexts travel as such.
 pub fn has_too_many(message: &[u8]) -> bool {
-    message.len() > 2 * MAX_PARTS && count(message, MAX_DEPTH) > MAX_PARTS
+    message.len() > 2 * MAX_ENTRIES && count(message, MAX_DEPTH).is_none()
 }
 
-fn count(mut message: &[u8], depth: usize) -> usize {
-    let mut parts = 0;
-    while parts <= MAX_PARTS
+/// `None` past a limit.
+fn count(mut message: &[u8], depth: usize) -> Option<usize> {
+    let (mut entries, mut parts) = (0, 0);
+    while depth > 0
         && let Some(part) = next_part(&mut message)
     {
-        parts += 1 + depth.checked_sub(1).map_or(0, |depth| count(part, depth));
+        entries += 1;
+        parts += 1 + count(part, depth - 1)?;
+        if entries > MAX_ENTRIES || parts > MAX_PARTS {
+            return None;
+        }
     }
-    parts
+    Some(parts)
 }
 
 /// `None` at the end, or where the bytes stop being a message.
@@ -50,7 +57,7 @@ mod tests {
     fn parts_are_counted_at_every_depth_and_past_other_fields() {
         let (number, group, float) = (b"\x08\xff\x01", b"\x13\x14", b"\x1d\0\0\0\0");
         let nested = b"\x0a\x04\x0a\x00\x0a\x00";
-        assert_eq!(count(&[&number[..], group, float, nested, b"\x0a\x02hi"].concat(), 9), 4);
-        assert_eq!(count(b"\x0a\x7f", 9), 0);
+        assert_eq!(count(&[&number[..], group, float, nested, b"\x0a\x02hi"].concat(), 9), Some(4));
+        assert_eq!(count(b"\x0a\x7f", 9), Some(0));
     }
 }

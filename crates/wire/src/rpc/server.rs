@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::frame::{Frame, Inbound, put, write_frame};
 use super::handshake::{Handshake, Hangup};
-use super::parts::{self, MAX_PARTS};
+use super::parts::{self, MAX_ENTRIES, MAX_PARTS};
 use super::{VERSION, call_id};
 use crate::proto::rpc::{
     RequestHeader, RpcErrorCode, RpcRequestHeader, RpcResponseHeader, RpcStatus,
@@ -99,7 +99,8 @@ impl Call {
     pub fn request<R: Request>(mut self) -> Result<R, RemoteError> {
         if parts::has_too_many(self.body.upcoming()) {
             return Err(Exception::RpcServer.with(format!(
-                "the {} request has over {MAX_PARTS} parts; send less in one call",
+                "the {} request has a list of over {MAX_ENTRIES} entries, or over {MAX_PARTS} \
+                 parts in all; send less in one call",
                 R::METHOD
             )));
         }
