@@ -16,6 +16,7 @@ pub mod rows;
 mod schedule;
 mod settings;
 mod standings;
+mod stored;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -41,6 +42,7 @@ pub use handlers::admin::Decommission;
 pub use handlers::ask_limits::AskLimits;
 pub use handlers::master::{Allocation, Demand, Welcome};
 pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply};
+pub use handlers::returning::Origin;
 pub use keys::{HostKey, PartitionKey, QueueKey, UserKey};
 pub use queues::Tally;
 pub use queues::access::{Access, Acl, Identity};
@@ -51,17 +53,24 @@ pub use queues::settings::{
 pub use refusal::{Refusal, RefusalKind};
 pub use schedule::asks::{ANYWHERE, AskKey, AskRow};
 pub use settings::{Avoidance, HealthMode, Label, Settings, Sizes};
+pub use stored::recover::Damaged;
+pub use stored::{Batch, Change};
 
 /// All that the ResourceManager knows.
 ///
 /// Feed it events through the `on_*` methods, each with the current time. After any number of
 /// them, call [`schedule`](Self::schedule) until it returns false, and carry out everything from
 /// [`poll_effect`](Self::poll_effect). Call [`on_tick`](Self::on_tick) by
-/// [`next_tick`](Self::next_tick).
+/// [`next_tick`](Self::next_tick). If it was made by [`recover`](Self::recover), also store what
+/// [`take_changes`](Self::take_changes) gives, and hold back replies as [`unsaved`](Self::unsaved) says.
 pub struct Core {
     settings: Settings,
     /// Also the first half of every application id issued.
     started: Time,
+    /// How many runs there have been before this one. It keeps container ids from repeating.
+    epoch: u32,
+    journal: stored::Journal,
+    hold: Option<handlers::returning::Hold>,
     last_app_number: i32,
     cluster: cluster::Cluster,
     host_rules: HostRules,
@@ -120,6 +129,9 @@ impl Core {
         queues.configure(&settings.queues, &cluster);
         Self {
             started: now,
+            epoch: 0,
+            journal: stored::Journal::default(),
+            hold: None,
             last_app_number: 0,
             cluster,
             host_rules,

@@ -8,7 +8,8 @@ use crate::container::{Completion, Container, Ending, Grant, Stage};
 use crate::health::Outcome;
 use crate::keys::NodeKey;
 use crate::schedule::search::{Pick, Search};
-use crate::{Core, Effect, Launch, explain};
+use crate::stored::Entry;
+use crate::{Core, Effect, Launch, Settings, explain};
 
 /// Past this, attempts that no longer count against the limit are dropped, oldest first.
 const ATTEMPTS_KEPT: usize = 100;
@@ -36,6 +37,7 @@ impl Core {
             failure: None,
         });
         app.work.session = Session { last_heard: now, ..Session::default() };
+        self.journal.touch(Entry::App(id));
         self.effects.push_back(Effect::AttemptStarted(id.attempt(number)));
         if unmanaged {
             app.launched = Some(now);
@@ -45,24 +47,31 @@ impl Core {
 
     pub(crate) fn launch_master(&mut self, id: ContainerId, pick: Pick, waited: bool, now: Time) {
         let reason = self.placement_reason(id.app(), pick, waited, now);
-        let Some(grant) = self.grant_of(id, true) else { return };
         let Some(app) = self.apps.get_mut(&id.app()) else { return };
         app.work.asks.clear();
         app.work.session.last_heard = now;
         if let Some(attempt) = app.live_attempt() {
             attempt.state = AttemptState::Launching;
-            let host = grant.node.host.clone();
+            let host = self.cluster[pick.node].id.host.clone();
             attempt.master =
                 Some(Master { container: id, host, node: pick.node, reason, credited: false });
         }
+        self.journal.touch(Entry::App(id.app()));
+        self.launch(id);
+    }
+
+    pub(crate) fn launch(&mut self, id: ContainerId) {
+        let (Some(grant), Some(app)) = (self.grant_of(id, true), self.apps.get(&id.app())) else {
+            return;
+        };
         let line = format!("{} starts its AM on {}", id.attempt, grant.node);
-        self.effects.push_back(Effect::Launch(Launch {
+        self.launch_once_stored(Launch {
             grant,
             user: app.submission.owner.user.clone(),
             submitted: app.submitted,
             context: app.submission.launch.clone(),
             log_aggregation: app.submission.log_aggregation.clone(),
-        }));
+        });
         self.info(line);
     }
 
@@ -93,11 +102,22 @@ impl Core {
                 attempt.state = AttemptState::Launched;
                 app.launched.get_or_insert(now);
                 app.work.session.last_heard = now;
+                self.journal.touch(Entry::App(container.app()));
             }
             Err((fault, detail)) => {
                 self.fail_attempt(container.app(), Cause::NotLaunched(fault), &detail, now);
             }
         }
+    }
+
+    pub(crate) fn add_container(&mut self, id: ContainerId, container: Container, now: Time) {
+        let Some(app) = self.apps.get_mut(&id.app()) else { return };
+        let Container { node, size, .. } = container;
+        app.work.containers.insert(id);
+        app.usage.hold(app.usage.held + size, now);
+        self.queues.charge(app.queue, self.cluster[node].partition, app.user, size);
+        self.cluster.occupy(node, id, size);
+        self.containers.insert(id, container);
     }
 
     /// Takes a container off the books, and tells nobody.
@@ -114,6 +134,9 @@ impl Core {
         self.offer_room(container.node);
         if let Some(app) = self.apps.get_mut(&id.app()) {
             app.work.containers.remove(&id);
+            if id.epoch() != self.epoch {
+                app.work.settled.insert(id);
+            }
             app.usage.hold(app.usage.held - container.size, now);
             self.queues.discharge(app.queue, partition, app.user, container.size);
         }
@@ -177,7 +200,7 @@ impl Core {
         };
         self.record(id, host, outcome, &cause, now);
         let Some(app) = self.apps.get_mut(&id) else { return };
-        app.work.completions.push((node, completion));
+        app.work.completions.push((Some(node), completion));
         let opinion_changed = match outcome {
             Outcome::Failure => {
                 app.work.troubles.task_failed(host, now);
@@ -187,6 +210,7 @@ impl Core {
             Outcome::NoEvidence => false,
         };
         if opinion_changed {
+            self.journal.touch(Entry::App(id));
             self.wake_app(id);
         }
     }
@@ -282,6 +306,7 @@ impl Core {
     ) {
         if let Some(app) = self.apps.get_mut(&id) {
             app.end.get_or_insert(End { at: now, state, status, diagnostics });
+            self.journal.touch(Entry::App(id));
         }
     }
 
@@ -336,9 +361,9 @@ impl Core {
     }
 
     /// Lets nodes forget completions that no AM needs any more.
-    pub(crate) fn acknowledge(&mut self, completions: Vec<(NodeKey, Completion)>) {
+    pub(crate) fn acknowledge(&mut self, completions: Vec<(Option<NodeKey>, Completion)>) {
         for (node, Completion { id, .. }) in completions {
-            let node = &mut self.cluster[node];
+            let Some(node) = node.map(|node| &mut self.cluster[node]) else { continue };
             if node.unacknowledged.remove(&id) {
                 node.orders.forget.push(id);
             }
@@ -372,7 +397,22 @@ impl Core {
         self.info(line);
 
         self.ended_apps.push_back(id);
-        let excess = self.ended_apps.len().saturating_sub(self.settings.max_finished_apps);
+        self.journal.touch(Entry::App(id));
+        self.journal.touch(Entry::DropLaunch(id));
+        self.prune();
+    }
+
+    /// Forgets the oldest ended applications, in the store and then in memory.
+    pub(crate) fn prune(&mut self) {
+        let Settings { max_finished_apps, max_stored_apps, .. } = self.settings;
+        for &id in self.ended_apps.iter().rev().skip(max_stored_apps.min(max_finished_apps)) {
+            match self.apps.get_mut(&id) {
+                Some(app) if !app.pruned_from_store => app.pruned_from_store = true,
+                _ => break,
+            }
+            self.journal.touch(Entry::App(id));
+        }
+        let excess = self.ended_apps.len().saturating_sub(max_finished_apps);
         for oldest in self.ended_apps.drain(..excess) {
             self.apps.remove(&oldest);
         }

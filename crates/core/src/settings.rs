@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use raddle_types::{ExtraResource, Resource};
+use serde::{Deserialize, Serialize};
 
 use crate::handlers::ask_limits::AskLimits;
 use crate::health::HealthSettings;
@@ -27,6 +28,10 @@ pub struct Settings {
     pub max_priority: i32,
     pub max_finished_apps: usize,
     pub ask_limits: AskLimits,
+    /// How many of those are also kept in the store.
+    pub max_stored_apps: usize,
+    /// After a restart, how long grants wait for nodes that are not back.
+    pub recovery_wait: Duration,
     /// How long a relaxed ask holds out for its hosts, and then for its racks.
     pub host_wait: Duration,
     pub rack_wait: Duration,
@@ -73,6 +78,8 @@ impl Default for Settings {
             max_priority: 0,
             max_finished_apps: 1000,
             ask_limits: AskLimits::default(),
+            max_stored_apps: usize::MAX,
+            recovery_wait: Duration::from_secs(10),
             host_wait: Duration::from_secs(1),
             rack_wait: Duration::from_secs(1),
             labels_enabled: false,
@@ -119,7 +126,7 @@ impl Sizes {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Label {
     pub name: String,
     /// Otherwise unlabelled asks may borrow its idle room.

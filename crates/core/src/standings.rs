@@ -9,6 +9,7 @@ use crate::cluster::node::NodeState;
 use crate::health::{Badness, Exit, Outcome, Standing, StandingChange};
 use crate::keys::{HostKey, UserKey};
 use crate::settings::HealthMode;
+use crate::stored::Entry;
 
 /// How long ago a success still shows that a host works.
 const RECENT: Duration = Duration::from_secs(3600);
@@ -83,6 +84,7 @@ impl Core {
         let mut nodes = self.cluster.hosts[host].nodes.iter().map(|&key| &self.cluster[key]);
         let running = nodes.rfind(|node| node.state == NodeState::Running);
         self.health.set_host(host, running.map(|node| node.partition));
+        self.journal.touch(Entry::Host(host));
         self.queues.stale = true;
         self.lines.wake_all = true;
     }

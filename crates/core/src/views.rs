@@ -10,7 +10,7 @@ use crate::app::App;
 use crate::app::attempt::Attempt;
 use crate::app::logs::LogStatus;
 use crate::cluster::DEFAULT_PARTITION;
-use crate::cluster::node::NodeReport;
+use crate::cluster::node::{NodeReport, Presence};
 use crate::container::Grant;
 use crate::health::Explanation;
 use crate::keys::{HostKey, QueueKey, UserKey};
@@ -23,6 +23,15 @@ const SETTLING: Duration = Duration::from_secs(10);
 impl Core {
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// When this run started. No two runs on one store share it.
+    pub fn started(&self) -> Time {
+        self.started
+    }
+
+    pub fn epoch(&self) -> u32 {
+        self.epoch
     }
 
     /// The configured maximum, or the largest running node if that is smaller.
@@ -78,9 +87,10 @@ impl Core {
         app.logs.overall(closed.is_some(), closed.is_some_and(|at| now - at > timeout))
     }
 
-    /// Every node that ever registered.
+    /// Every node that registered in this run, or is expected back from the last.
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
-        self.cluster.keys().map(|key| self.cluster.report(key))
+        let known = self.cluster.keys().filter(|&key| self.cluster[key].presence != Presence::Remembered);
+        known.map(|key| self.cluster.report(key))
     }
 
     /// The partition of a managed AM.

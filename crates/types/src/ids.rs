@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// Text that is not an id of the expected kind.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not an id like {example}")]
@@ -12,7 +14,7 @@ pub struct ParseIdError {
     example: &'static str,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AppId {
     /// When the ResourceManager that issued the id started, in milliseconds.
     pub cluster: i64,
@@ -34,6 +36,8 @@ pub struct ContainerId {
 }
 
 const EPOCH_SHIFT: u32 = 40;
+/// The last epoch that leaves a container's number positive.
+pub const MAX_EPOCH: u32 = (1 << (63 - EPOCH_SHIFT)) - 1;
 
 impl AppId {
     pub fn attempt(self, number: i32) -> AttemptId {
@@ -50,6 +54,15 @@ impl AttemptId {
 impl ContainerId {
     pub fn app(self) -> AppId {
         self.attempt.app
+    }
+
+    /// How often the ResourceManager had restarted when it granted the container.
+    pub fn epoch(self) -> u32 {
+        (self.number >> EPOCH_SHIFT) as u32
+    }
+
+    pub fn in_epoch(self, epoch: u32) -> Self {
+        Self { number: self.number | i64::from(epoch) << EPOCH_SHIFT, ..self }
     }
 }
 
@@ -123,7 +136,7 @@ impl FromStr for ContainerId {
 }
 
 /// One NodeManager. The host is never rewritten, because tokens compare it as text.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId {
     pub host: Arc<str>,
     pub port: u16,

@@ -7,6 +7,6 @@ pub mod text;
 mod time;
 
 pub use exit::ExitStatus;
-pub use ids::{AppId, AttemptId, ContainerId, NodeId, ParseIdError};
+pub use ids::{AppId, AttemptId, ContainerId, MAX_EPOCH, NodeId, ParseIdError};
 pub use resource::{ExtraResource, MAX_EXTRA_RESOURCES, Resource, convert_units};
 pub use time::Time;

@@ -2,11 +2,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use raddle_types::{AttemptId, ContainerId, ExitStatus, Time};
+use serde::{Deserialize, Serialize};
 
 use crate::health::Outcome;
 use crate::keys::NodeKey;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AttemptState {
     /// Its AM has no container yet.
     Waiting,
@@ -52,14 +53,14 @@ pub struct Master {
     pub(crate) credited: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Registration {
     pub host: String,
     pub rpc_port: i32,
     pub tracking_url: String,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub(crate) cause: Cause,
     /// The node's or the launcher's words, which include the end of the AM's stderr.
@@ -69,7 +70,7 @@ pub struct Failure {
     pub(crate) after_task_failures: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Cause {
     Exited(ExitStatus),
     NotLaunched(LaunchFault),
@@ -79,7 +80,7 @@ pub(crate) enum Cause {
 }
 
 /// How far a failed launch got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LaunchFault {
     /// The node could not be reached, or said no. Nothing ran.
     Refused,

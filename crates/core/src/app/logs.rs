@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::keys::NodeKey;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LogStatus {
     Disabled,
     NotStarted,
@@ -16,26 +18,34 @@ pub enum LogStatus {
 }
 
 impl LogStatus {
-    fn is_final(self) -> bool {
+    pub(crate) fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed)
     }
 }
 
 /// Every node that ran the application, with how its upload stands.
 #[derive(Debug, Default)]
-pub(crate) struct NodeLogs(BTreeMap<NodeKey, LogStatus>);
+pub(crate) struct NodeLogs {
+    nodes: BTreeMap<NodeKey, LogStatus>,
+    /// How it stood overall, for one that ended before a restart.
+    recalled: Option<LogStatus>,
+}
 
 impl NodeLogs {
+    pub fn recalled(status: Option<LogStatus>) -> Self {
+        Self { nodes: BTreeMap::new(), recalled: status }
+    }
+
     pub fn nodes(&self) -> impl Iterator<Item = NodeKey> {
-        self.0.keys().copied()
+        self.nodes.keys().copied()
     }
 
     pub fn add(&mut self, node: NodeKey) {
-        self.0.entry(node).or_insert(LogStatus::NotStarted);
+        self.nodes.entry(node).or_insert(LogStatus::NotStarted);
     }
 
     pub fn report(&mut self, node: NodeKey, status: LogStatus) {
-        let known = self.0.entry(node).or_insert(status);
+        let known = self.nodes.entry(node).or_insert(status);
         // A later round of a rolling upload does not undo an earlier round's failure.
         if (*known, status) != (LogStatus::RunningWithFailure, LogStatus::Running) {
             *known = status;
@@ -43,17 +53,20 @@ impl NodeLogs {
     }
 
     pub fn overall(&self, app_ended: bool, overdue: bool) -> LogStatus {
-        let any = |wanted| self.0.values().any(|&status| status == wanted);
-        let all_final = self.0.values().all(|status| status.is_final());
-        if self.0.is_empty() {
-            LogStatus::NotStarted
+        let any = |wanted| self.nodes.values().any(|&status| status == wanted);
+        let all_final = self.nodes.values().all(|status| status.is_final());
+        if self.nodes.is_empty() {
+            match self.recalled {
+                Some(LogStatus::Running | LogStatus::RunningWithFailure) if overdue => LogStatus::TimedOut,
+                recalled => recalled.unwrap_or(LogStatus::NotStarted),
+            }
         } else if app_ended && (all_final || overdue) {
             match (any(LogStatus::Failed), all_final) {
                 (true, _) => LogStatus::Failed,
                 (false, true) => LogStatus::Succeeded,
                 (false, false) => LogStatus::TimedOut,
             }
-        } else if self.0.values().all(|&status| status == LogStatus::NotStarted) {
+        } else if self.nodes.values().all(|&status| status == LogStatus::NotStarted) {
             LogStatus::NotStarted
         } else if any(LogStatus::RunningWithFailure) {
             LogStatus::RunningWithFailure

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use self::attempt::{Attempt, AttemptState};
 use self::logs::NodeLogs;
@@ -22,7 +23,7 @@ use crate::keys::{NodeKey, PartitionKey, QueueKey, UserKey};
 use crate::schedule::asks::{Ask, AskKey, AskRow};
 use crate::settings::Avoidance;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AppState {
     Accepted,
     Running,
@@ -32,7 +33,7 @@ pub enum AppState {
     Killed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FinalStatus {
     Undefined,
     Succeeded,
@@ -41,7 +42,7 @@ pub enum FinalStatus {
     Ended,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct End {
     pub at: Time,
     pub state: AppState,
@@ -70,6 +71,7 @@ pub struct App {
     pub(crate) usage: Usage,
     pub(crate) logs: NodeLogs,
     pub(crate) past: past::Past,
+    pub(crate) pruned_from_store: bool,
     pub(crate) work: Work,
 }
 
@@ -84,10 +86,12 @@ pub(crate) struct Work {
     pub containers: BTreeSet<ContainerId>,
     /// Granted, for the next reply.
     pub undelivered: Vec<ContainerId>,
-    /// Completed, for the next reply.
-    pub completions: Vec<(NodeKey, Completion)>,
+    /// Completed, for the next reply, each with the node that may be keeping the news.
+    pub completions: Vec<(Option<NodeKey>, Completion)>,
     /// In the last reply. The AM's next call proves that it arrived.
-    pub unacknowledged: Vec<(NodeKey, Completion)>,
+    pub unacknowledged: Vec<(Option<NodeKey>, Completion)>,
+    /// Containers of earlier epochs that are over, whatever their nodes may yet say.
+    pub settled: FxHashSet<ContainerId>,
     /// Hosts and racks, by the names its AM gave.
     pub blacklist: FxHashSet<String>,
     pub troubles: Troubles,
@@ -106,19 +110,34 @@ pub(crate) struct Session {
     pub lags: bool,
     /// The nodes it holds an NM token for, with the epoch of each.
     pub node_tokens: FxHashMap<NodeKey, u32>,
+    /// Earlier attempts' containers that turned up after it registered, for the next reply.
+    pub inherited: Vec<ContainerId>,
 }
 
 /// What it holds now, and has held over time.
 #[derive(Default)]
 pub(crate) struct Usage {
     pub held: Resource,
+    /// When the totals were last stored.
+    pub saved: Time,
     changed: Time,
     mb_millis: u128,
     vcore_millis: u128,
 }
 
 impl Usage {
-    fn accrued(&self, now: Time) -> (u128, u128) {
+    pub fn resumed((mb_millis, vcore_millis): (u128, u128), saved: Time) -> Self {
+        Self { held: Resource::ZERO, saved, changed: saved, mb_millis, vcore_millis }
+    }
+
+    /// Counts the time for which an adopted container ran unseen.
+    pub fn catch_up(&mut self, size: Resource, created: Time, now: Time) {
+        let millis = (now - created.max(self.saved)).as_millis();
+        self.mb_millis += millis * u128::from(size.memory_mb);
+        self.vcore_millis += millis * u128::from(size.vcores);
+    }
+
+    pub fn accrued(&self, now: Time) -> (u128, u128) {
         let millis = (now - self.changed).as_millis();
         (
             self.mb_millis + millis * u128::from(self.held.memory_mb),

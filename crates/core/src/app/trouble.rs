@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use raddle_types::Time;
+use serde::{Deserialize, Serialize};
 
 use crate::keys::HostKey;
 
@@ -12,7 +13,7 @@ const TASK_MEMORY: Duration = Duration::from_secs(600);
 /// One failed container is bad luck; this many on one host, with no success between, is not.
 pub(crate) const REPEATED: u32 = 2;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Trouble {
     pub master_failures: u32,
     /// An AM failed here, but probably because of its containers on other hosts.
@@ -33,7 +34,23 @@ impl Trouble {
 #[derive(Default)]
 pub(crate) struct Troubles(BTreeMap<HostKey, Trouble>);
 
+impl FromIterator<(HostKey, Trouble)> for Troubles {
+    fn from_iter<I: IntoIterator<Item = (HostKey, Trouble)>>(troubles: I) -> Self {
+        Self(troubles.into_iter().collect())
+    }
+}
+
 impl Troubles {
+    /// Up to `most` of those that still count, the worst first.
+    pub fn worst(&self, most: usize, now: Time) -> Vec<(HostKey, Trouble)> {
+        let weight = |t: &Trouble| (t.master_failures, t.task_failures, t.master_gave_up);
+        let current = self.0.iter().map(|(&host, trouble)| (host, trouble.as_of(now)));
+        let mut worst: Vec<_> = current.filter(|(_, t)| weight(t) != (0, 0, false)).collect();
+        worst.sort_by_key(|(_, trouble)| std::cmp::Reverse(weight(trouble)));
+        worst.truncate(most);
+        worst
+    }
+
     pub fn on(&self, host: HostKey, now: Time) -> Trouble {
         self.0.get(&host).map_or_else(Trouble::default, |trouble| trouble.as_of(now))
     }

@@ -12,7 +12,7 @@ use fixedbitset::FixedBitSet;
 use raddle_types::{ContainerId, NodeId, Resource, Time};
 use rustc_hash::FxHashMap;
 
-use self::node::{Node, NodeReport, NodeState, Orders, Vitals};
+use self::node::{Node, NodeReport, NodeState, Orders, Presence, Vitals};
 use self::room::RoomIndex;
 use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey, Table};
 use crate::settings::{Label, Sizes};
@@ -110,8 +110,9 @@ impl Cluster {
         }
         let key = NodeKey::from(self.nodes.len());
         self.by_id.insert(id.clone(), key);
+        let host = self.host_key(&id.host);
         self.nodes.push(Node {
-            host: self.hosts.find_or_add(&id.host, |name| Host { name, nodes: Vec::new() }),
+            host,
             partition: self.partition_for(&id),
             id,
             address: None,
@@ -120,6 +121,7 @@ impl Cluster {
             machine: None,
             rack,
             state: NodeState::Shutdown,
+            presence: Presence::Here,
             drain: None,
             vitals: Vitals::default(),
             capacity,
@@ -136,6 +138,23 @@ impl Cluster {
             change: 0,
         });
         key
+    }
+
+    pub fn host_key(&mut self, name: &str) -> HostKey {
+        self.hosts.find_or_add(name, |name| Host { name, nodes: Vec::new() })
+    }
+
+    /// The key for a node that a stored attempt ran on, whether or not it is still known.
+    pub fn remember(&mut self, id: NodeId, http_port: u16) -> NodeKey {
+        self.find(&id).unwrap_or_else(|| {
+            let key = self.enrol(Place { id, rack: "", capacity: Resource::ZERO });
+            (self[key].presence, self[key].http_port) = (Presence::Remembered, http_port);
+            key
+        })
+    }
+
+    pub fn set_presence(&mut self, key: NodeKey, presence: Presence) {
+        self.change(key, |node| node.presence = presence);
     }
 
     pub fn set_state(&mut self, key: NodeKey, state: NodeState) {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use raddle_types::{AppId, ContainerId, NodeId, Resource, Time};
+use serde::{Deserialize, Serialize};
 
 use crate::container::Signal;
 use crate::keys::{HostKey, PartitionKey, RackKey};
@@ -42,6 +43,18 @@ impl NodeState {
     }
 }
 
+/// How far a node has come since a restart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Presence {
+    Here,
+    /// Known from the store, and yet to register.
+    Awaited,
+    /// Registered, and yet to send a heartbeat.
+    Returning,
+    /// Only named by a stored attempt, and in no list.
+    Remembered,
+}
+
 /// What a node says of itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Vitals {
@@ -76,8 +89,9 @@ impl Orders {
         self.clean_up.extend(other.clean_up);
     }
 
-    /// Empties the queue into one reply, without repeats.
-    pub(crate) fn take(&mut self) -> Self {
+    /// Empties the queue into one reply, without repeats. A node must keep what it knows of an
+    /// unsaved application, for after a restart it would be the only one to know.
+    pub(crate) fn take(&mut self, is_unsaved: impl Fn(AppId) -> bool) -> Self {
         fn unique<T: Ord>(list: &mut Vec<T>) {
             list.sort_unstable();
             list.dedup();
@@ -85,11 +99,16 @@ impl Orders {
         unique(&mut self.kill);
         unique(&mut self.forget);
         unique(&mut self.clean_up);
-        std::mem::take(self)
+        let kept = Self {
+            forget: self.forget.extract_if(.., |id| is_unsaved(id.app())).collect(),
+            clean_up: self.clean_up.extract_if(.., |&mut app| is_unsaved(app)).collect(),
+            ..Self::default()
+        };
+        std::mem::replace(self, kept)
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Drain {
     pub since: Time,
     /// `None` waits for ever.
@@ -114,6 +133,7 @@ pub(crate) struct Node {
     pub rack: RackKey,
     pub partition: PartitionKey,
     pub state: NodeState,
+    pub presence: Presence,
     pub drain: Option<Drain>,
     pub vitals: Vitals,
     pub capacity: Resource,
@@ -137,8 +157,9 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// Nothing, until it has said all that it holds.
     pub fn free(&self) -> Resource {
-        self.capacity - self.used
+        if self.presence == Presence::Here { self.capacity - self.used } else { Resource::ZERO }
     }
 }
 

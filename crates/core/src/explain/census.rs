@@ -7,7 +7,7 @@ use raddle_types::text;
 use super::waits::NAMED;
 use crate::Core;
 use crate::cluster::DEFAULT_PARTITION;
-use crate::cluster::node::NodeState;
+use crate::cluster::node::{NodeState, Presence};
 use crate::keys::{NodeKey, PartitionKey};
 use crate::schedule::asks::Ask;
 use crate::schedule::search::{Concern, Search};
@@ -16,6 +16,7 @@ use crate::schedule::search::{Concern, Search};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Obstacle {
     Full,
+    NotBack,
     Reserved,
     TooSmall,
     FailedHere,
@@ -39,6 +40,7 @@ impl Core {
                 _ if search.level_for(node).is_none() => Obstacle::NotAskedFor,
                 _ if search.is_blacklisted(node) => Obstacle::Blacklisted,
                 _ if !search.could_ever_fit(node) => Obstacle::TooSmall,
+                _ if node.presence != Presence::Here => Obstacle::NotBack,
                 _ if !self.settings.sizes.fits(ask.size, node.free()) => Obstacle::Full,
                 _ if search.is_reserved(key) => Obstacle::Reserved,
                 _ if search.own_concern(node.host) == Concern::Avoided => Obstacle::FailedHere,
@@ -74,6 +76,7 @@ impl Core {
         let hosts = || some(&|key| self.cluster[key].id.host.to_string());
         let what = match obstacle {
             Obstacle::Full => "full".into(),
+            Obstacle::NotBack => format!("not back since the ResourceManager restarted ({})", hosts()),
             Obstacle::Reserved => {
                 let holder = |key| {
                     self.reservations

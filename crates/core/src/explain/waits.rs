@@ -21,6 +21,10 @@ impl Core {
         if app.end.is_some() {
             return Vec::new();
         }
+        let wants_more = !app.work.admitted || app.work.asks.values().any(|ask| ask.wanted() > 0);
+        if let Some(wait) = self.recovery_wait(now).filter(|_| wants_more) {
+            return vec![wait];
+        }
         if !app.work.admitted {
             return vec![self.admission_wait(app, detail, now)];
         }
@@ -28,7 +32,11 @@ impl Core {
             && let Some(master) = &attempt.master
             && matches!(attempt.state, AttemptState::Launching | AttemptState::Launched)
         {
-            return vec![format!("The AM is starting on {} and has yet to register.", master.host)];
+            let host = &master.host;
+            return vec![match self.store_trouble().filter(|_| self.unsaved(Some(app.id())).is_some()) {
+                Some(cause) => format!("The AM starts on {host} once that can be stored: {cause}."),
+                None => format!("The AM is starting on {host} and has yet to register."),
+            }];
         }
         let waiting: Vec<_> = app.work.asks.values().filter(|ask| ask.wanted() > 0).collect();
         let named = waiting.iter().take(NAMED).filter_map(|ask| {

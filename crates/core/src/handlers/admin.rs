@@ -11,6 +11,7 @@ use crate::health::Override;
 use crate::queues::access::Acl;
 use crate::queues::settings::QueueTree;
 use crate::refusal::{Refusal, RefusalKind};
+use crate::stored::Entry;
 
 /// What happens to nodes that the new lists do not admit.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +58,7 @@ impl Core {
                     let timeout = seconds.try_into().ok().map(Duration::from_secs);
                     node.drain =
                         Some(Drain { since: node.drain.map_or(now, |d| d.since), timeout });
+                    self.journal.touch(Entry::Host(node.host));
                     if !draining {
                         self.move_node(key, NodeState::Decommissioning, "it is no longer admitted");
                     }
@@ -81,6 +83,7 @@ impl Core {
             Some(_) => self.health.set_override(host, standing),
             None => self.health.clear(host),
         }
+        self.journal.touch(Entry::Host(host));
         self.end_rest(host);
         self.lines.wake_all = true;
         Ok(())

@@ -13,6 +13,7 @@ use crate::queues::ROOT;
 use crate::queues::access::{Access, Identity};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::schedule::asks::{ANYWHERE, AskRow};
+use crate::stored::Entry;
 
 impl Core {
     pub fn on_new_app_id(&mut self) -> AppId {
@@ -89,15 +90,18 @@ impl Core {
             usage: Usage::default(),
             logs: NodeLogs::default(),
             past: Default::default(),
+            pruned_from_store: false,
             work: Work { seen_change: self.cluster.latest_change(), ..Work::default() },
             submission,
         };
         if let Some(ask) = app.master_ask(now) {
             self.refuse_if_impossible(&ask, queue, false)?;
         }
+        self.require_storable(&app, now)?;
         self.apps.insert(id, app);
         match objection {
             None => {
+                self.journal.touch(Entry::Launch(id));
                 self.live_apps.insert(id);
                 self.queues[queue].tally.submitted += 1;
                 self.enter_queue(id);
@@ -181,6 +185,7 @@ impl Core {
         self.leave_queue(id);
         let Some(app) = self.apps.get_mut(&id) else { return Ok(()) };
         (app.queue, app.submission.queue) = (to, path);
+        self.journal.touch(Entry::App(id));
         for container in app.work.containers.iter().filter_map(|id| self.containers.get(id)) {
             let partition = self.cluster[container.node].partition;
             self.queues.discharge(from, partition, user, container.size);
@@ -216,6 +221,7 @@ impl Core {
         self.leave_queue(id);
         if let Some(app) = self.apps.get_mut(&id) {
             app.priority = priority;
+            self.journal.touch(Entry::App(id));
         }
         self.enter_queue(id);
         self.wake_app(id);
@@ -242,6 +248,7 @@ impl Core {
         let deadline = deadline.min(latest.unwrap_or(deadline));
         if let Some(app) = self.apps.get_mut(&id) {
             app.deadline = Some(deadline);
+            self.journal.touch(Entry::App(id));
         }
         Ok(deadline)
     }

@@ -27,9 +27,11 @@ impl Core {
             return;
         }
         self.next_sweep = now + SWEEP;
+        self.end_overdue_hold(now);
         self.sweep_nodes(now);
         for id in self.live_apps.iter().copied().collect::<Vec<_>>() {
             self.sweep_app(id, now);
+            self.touch_usage(id, now);
         }
         if now >= self.next_container_sweep {
             self.next_container_sweep = now + self.settings.allocation_expiry / CONTAINER_SWEEPS;

@@ -7,6 +7,7 @@ use crate::cluster::DEFAULT_PARTITION;
 use crate::keys::{NodeKey, PartitionKey};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::settings::Label;
+use crate::stored::Entry;
 
 fn refuse<T>(fault: impl Into<String>) -> Result<T, Refusal> {
     Err(RefusalKind::Other.because(fault))
@@ -44,6 +45,7 @@ impl Core {
             }
         }
         labels.iter().for_each(|label| self.cluster.add_label(label));
+        self.journal.touch(Entry::Labels);
         self.relabel(self.cluster.keys());
         Ok(())
     }
@@ -63,7 +65,10 @@ impl Core {
                 ));
             }
         }
-        self.cluster.labels.retain(|_, partition| !removed.contains(partition));
+        for (node, _) in self.cluster.labels.extract_if(.., |_, label| removed.contains(label)) {
+            self.journal.touch(Entry::Labelled(node.host));
+        }
+        self.journal.touch(Entry::Labels);
         for partition in removed {
             let partition = &mut self.cluster.partitions[partition];
             (partition.exists, partition.shared) = (false, false);
@@ -103,6 +108,7 @@ impl Core {
                 self.cluster.labels.extract_if(on_host, |_, _| true).for_each(drop);
             }
             self.cluster.labels.insert(id.clone(), partition);
+            self.journal.touch(Entry::Labelled(id.host.clone()));
         }
         self.relabel(self.cluster.keys());
         Ok(())
@@ -132,11 +138,15 @@ impl Core {
     /// Moves nodes to their new partitions. Their containers are charged there from now on.
     fn relabel(&mut self, nodes: impl Iterator<Item = NodeKey>) {
         self.queues.reckon(&self.cluster);
+        self.lines.wake_all = true;
         for key in nodes {
             let from = self.cluster[key].partition;
             self.cluster.relabel(key);
             let node = &self.cluster[key];
-            for id in node.containers.iter().filter(|_| node.partition != from) {
+            if node.partition == from {
+                continue;
+            }
+            for id in &node.containers {
                 if let (Some(app), Some(container)) =
                     (self.apps.get(&id.app()), self.containers.get(id))
                 {

@@ -15,6 +15,7 @@ use crate::keys::PartitionKey;
 use crate::refusal::{Refusal, RefusalKind};
 use crate::schedule::asks::{ANYWHERE, Ask, AskKey, AskRow};
 use crate::schedule::search::Search;
+use crate::stored::Entry;
 use crate::{Core, explain};
 
 /// Of the text with which an AM unregisters, as `yarn.app.attempt.diagnostics.limit.kc` has it.
@@ -48,6 +49,8 @@ pub struct Allocation {
     /// When it was first sent. Its containers expire counting from then.
     pub sent: Time,
     pub granted: Vec<Grant>,
+    /// Earlier attempts' containers, whose nodes came back only after the AM had registered.
+    pub inherited: Vec<Grant>,
     pub completed: Vec<Completion>,
     pub changed_nodes: Vec<NodeReport>,
     pub headroom: Resource,
@@ -109,19 +112,25 @@ impl Core {
         }
         app.work.session.last_reply = Some(Arc::default());
         app.work.session.node_tokens.clear();
+        app.work.session.inherited.clear();
         app.launched.get_or_insert(now);
         let gets_further =
             app.attempts.len() > 1 && app.attempts.iter().all(|a| a.registration.is_none());
         let (user, launch) = (app.submission.owner.user.clone(), app.submission.launch.clone());
-        let (queue, held) = (app.queue, app.containers().collect::<Vec<_>>());
+        // After a restart an AM registers again, and those that it then holds are its own.
+        let held: Vec<_> = app.containers().filter(|_| app.submission.keep_containers).collect();
+        let (queue, has_unregistered) = (app.queue, app.end.is_some());
         let Some(attempt) = app.live_attempt() else { return Err(not_registered(id)) };
-        (attempt.state, attempt.registration) = (AttemptState::Running, Some(registration));
+        if !has_unregistered {
+            (attempt.state, attempt.registration) = (AttemptState::Running, Some(registration));
+        }
         if let Some(master) = attempt.master.as_mut().filter(|_| gets_further) {
             master.credited = true;
             let node = master.node;
             // The job starts here and did not elsewhere. That need not wait for its exit, hours off.
             self.record(id.app, self.cluster[node].host, Outcome::Success, "", now);
         }
+        self.journal.touch(Entry::App(id.app));
         let delivered_task = |id: &ContainerId| {
             (self.containers.get(id))
                 .is_some_and(|c| !c.is_master && !matches!(c.stage, Stage::Granted(_)))
@@ -240,8 +249,10 @@ impl Core {
                 if demand.progress.is_nan() { 0.0 } else { demand.progress.clamp(0.0, 1.0) };
             if let (Some(url), Some(registration)) =
                 (demand.tracking_url, &mut attempt.registration)
+                && registration.tracking_url != url
             {
                 registration.tracking_url = url;
+                self.journal.touch(Entry::App(id));
             }
         }
         let blacklist_changed = !demand.blacklist.is_empty() || !demand.unblacklist.is_empty();
@@ -273,8 +284,10 @@ impl Core {
             changed.into_iter().for_each(|key| self.wake(id, key));
         }
         for container in demand.release {
-            if self.containers.get(&container).is_some_and(|held| !held.is_master) {
-                self.end_container(container, Ending::Released, now);
+            match self.containers.get(&container) {
+                Some(held) if held.is_master => {}
+                Some(_) => self.end_container(container, Ending::Released, now),
+                None => self.release_unreported(container),
             }
         }
     }
@@ -323,6 +336,7 @@ impl Core {
         if work.undelivered.is_empty() {
             work.asks.retain(|_, ask| !ask.is_spent());
         }
+        let inherited = std::mem::take(&mut work.session.inherited);
         self.acknowledge(acknowledged);
         for id in &undelivered {
             if let Some(container) = self.containers.get_mut(id) {
@@ -330,12 +344,14 @@ impl Core {
             }
         }
         let granted = self.hand_over(id, undelivered);
+        let inherited = self.hand_over(id, inherited);
 
         let app = self.apps.get(&id)?;
         let reply = Arc::new(Allocation {
             response_id,
             sent: now,
             granted,
+            inherited,
             completed,
             changed_nodes: self
                 .cluster

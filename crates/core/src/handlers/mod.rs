@@ -7,3 +7,4 @@ mod clock;
 mod labels;
 pub mod master;
 pub mod node;
+pub mod returning;

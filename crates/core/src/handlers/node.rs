@@ -5,18 +5,22 @@ use std::sync::Arc;
 use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource, Time};
 
 use super::master::next_response_id;
+use super::returning::Origin;
 use crate::Core;
 use crate::app::logs::LogStatus;
 use crate::cluster::Place;
-use crate::cluster::node::{NodeState, Orders, Vitals};
+use crate::cluster::node::{NodeState, Orders, Presence, Vitals};
 use crate::container::{Ending, Stage};
 use crate::keys::NodeKey;
+use crate::stored::Entry;
 
 #[derive(Clone, Debug)]
 pub struct ContainerNews {
     pub id: ContainerId,
     /// With the node's diagnostics. `None` while it runs.
     pub exit: Option<(ExitStatus, String)>,
+    /// Needed only if it is of an earlier epoch.
+    pub origin: Option<Box<Origin>>,
 }
 
 /// A node's registration.
@@ -71,7 +75,8 @@ impl Core {
             self.warn(format!("node {} was turned away: {objection}", node.id));
             return Err(objection);
         }
-        if let Some(key) = known.filter(|_| node.apps.is_empty()) {
+        let returns = known.is_some_and(|key| self.cluster[key].presence != Presence::Here);
+        if let Some(key) = known.filter(|_| node.apps.is_empty() && !returns) {
             self.lose_containers(key, now);
         }
 
@@ -79,6 +84,7 @@ impl Core {
             node;
         self.info(format!("node {id} registered with {capacity} in rack {rack}"));
         let key = self.cluster.enrol(Place { id, rack: &rack, capacity });
+        self.cluster.set_presence(key, if returns { Presence::Returning } else { Presence::Here });
         let node = &mut self.cluster[key];
         (node.address, node.http_port, node.last_heard) = (address, http_port, now);
         // It may have missed the last reply, and there will be no asking for it again.
@@ -94,6 +100,7 @@ impl Core {
         for app in apps {
             self.note_app_on(key, app);
         }
+        self.adopt_inherited(key, &containers, true, now);
         self.take_news(key, containers, now);
         self.take_logs(key, logs);
         Ok(())
@@ -121,6 +128,9 @@ impl Core {
             return self.reply_to_stranger(&beat.id, known);
         };
         let node = &mut self.cluster[key];
+        if node.presence == Presence::Awaited {
+            return HeartbeatReply::RegisterAgain("the ResourceManager has restarted".into());
+        }
         node.last_heard = now;
         if next_response_id(beat.response_id) == node.response_id {
             let (response_id, orders) = (node.response_id, node.last_orders.clone());
@@ -132,7 +142,11 @@ impl Core {
         }
 
         self.take_vitals(key, beat.vitals, now);
+        self.adopt_inherited(key, &beat.containers, false, now);
         self.take_news(key, beat.containers, now);
+        if self.cluster[key].presence == Presence::Returning {
+            self.on_node_back(key, now);
+        }
         self.take_logs(key, beat.logs);
         // A drained node first gets its last orders, which start the final log upload.
         if self.cluster[key].orders.clean_up.is_empty() && self.finish_drain(key, now) {
@@ -140,7 +154,7 @@ impl Core {
         }
         let node = &mut self.cluster[key];
         node.response_id = next_response_id(node.response_id);
-        node.last_orders = node.orders.take();
+        node.last_orders = node.orders.take(|app| self.journal.unsaved(app).is_some());
         HeartbeatReply::Orders { response_id: node.response_id, orders: node.last_orders.clone() }
     }
 
@@ -186,7 +200,7 @@ impl Core {
 
     fn take_news(&mut self, key: NodeKey, news: Vec<ContainerNews>, now: Time) {
         let mut running = Vec::with_capacity(news.len());
-        for ContainerNews { id, exit } in news {
+        for ContainerNews { id, exit, .. } in news {
             let container = (self.containers.get_mut(&id)).filter(|container| {
                 container.node == key && !matches!(container.stage, Stage::Granted(_))
             });
@@ -241,6 +255,10 @@ impl Core {
         for (id, status) in reports {
             if let Some(app) = self.apps.get_mut(&id) {
                 app.logs.report(key, status);
+                let has_ended = !self.live_apps.contains(&id);
+                if has_ended && status.is_final() && app.logs.overall(true, false).is_final() {
+                    self.journal.touch(Entry::App(id));
+                }
             }
         }
     }
@@ -277,6 +295,7 @@ impl Core {
     pub(crate) fn retire(&mut self, key: NodeKey, state: NodeState, why: &str, now: Time) {
         self.move_node(key, state, why);
         self.lose_containers(key, now);
+        self.stop_awaiting(key);
         let node = &mut self.cluster[key];
         (node.orders, node.last_orders, node.drain) = Default::default();
         node.unacknowledged.clear();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use raddle_types::{Time, text};
+use serde::{Deserialize, Serialize};
 
 use super::Exit;
 use super::records::{AppKey, Records, Tally};
@@ -46,8 +47,8 @@ pub(super) enum Scope {
 }
 
 /// What is left of one witness's failures.
-#[derive(Clone, Copy, Debug, Default)]
-struct Failures {
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Failures {
     /// Those after which the application succeeded elsewhere.
     proven: f32,
     unproven: f32,
@@ -114,16 +115,18 @@ pub(super) struct Witness {
     pub last_failure: Time,
     pub cause: Box<str>,
     /// Failures since this application last succeeded here.
-    in_a_row: u32,
+    pub in_a_row: u32,
     /// How often its user failed here anew after a success that was another user's.
-    lone_returns: usize,
+    pub lone_returns: usize,
     /// As they count for everyone.
-    shared: Failures,
+    pub shared: Failures,
     /// As they count for the user's own work, which other users' successes say little about.
-    own: Failures,
+    pub own: Failures,
 }
 
 impl Witness {
+    pub const MOST_LONE_RETURNS: usize = MAX_POINTS_AFTER_LONE_RETURNS.len() - 1;
+
     pub fn points(&self, records: &Records) -> Points {
         self.shared.points(records.weight(self.app, self.here))
     }
@@ -193,7 +196,7 @@ pub(super) struct Evidence {
     pub witnesses: Vec<Witness>,
     pub last_success: Option<Time>,
     pub failures_in_a_row: u32,
-    aged_at: Time,
+    pub aged_at: Time,
 }
 
 impl Evidence {
@@ -330,7 +333,7 @@ impl Evidence {
         let returned = of_user().all(|witness| witness.shared.answered)
             && of_user().any(|witness| !witness.own.answered);
         let before = of_user().next().map_or(0, |witness| witness.lone_returns);
-        let count = (before + usize::from(returned)).min(MAX_POINTS_AFTER_LONE_RETURNS.len() - 1);
+        let count = (before + usize::from(returned)).min(Witness::MOST_LONE_RETURNS);
         for witness in self.witnesses.iter_mut().filter(|witness| witness.user == user) {
             witness.lone_returns = count;
         }

@@ -10,6 +10,7 @@ mod outcome;
 mod records;
 mod settings;
 mod standing;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod trail;
@@ -33,10 +34,13 @@ pub use standing::{Badness, Override, Reason, Standing, StandingChange};
 pub use trail::Mark;
 use trail::Trail;
 pub use verdict::THRESHOLDS;
+pub(crate) use stored::{ScoreRecord, UserRecord};
 use verdict::Verdict;
 
 /// How often a host that is not healthy is judged again when nothing happens on it.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(600);
+/// A sound host's latest success is stored once in this many milliseconds, not each time.
+const SUCCESS_GRAIN: i64 = 600_000;
 /// Changes kept for a caller that does not poll. The oldest give way.
 const MAX_UNPOLLED_CHANGES: usize = 1 << 16;
 
@@ -57,6 +61,9 @@ pub struct Health {
     troubled: FixedBitSet,
     reviews: BTreeSet<(Time, HostKey)>,
     changes: VecDeque<StandingChange>,
+    /// Since they were last stored.
+    changed_hosts: BTreeSet<HostKey>,
+    changed_users: BTreeSet<UserKey>,
 }
 
 #[derive(Debug, Default)]
@@ -116,6 +123,7 @@ impl Health {
         }
         self.know(exit.host);
         let app = self.records.key(exit.app, exit.user);
+        self.changed_users.insert(exit.user);
         self.hosts[exit.host.index()].age_evidence(self.now, &self.settings);
         if exit.outcome == Outcome::Success {
             self.on_success(app, exit);
@@ -229,6 +237,9 @@ impl Health {
         let proven_on = self.records.add_success(app, exit.host);
         let state = &mut self.hosts[exit.host.index()];
         let had_witnesses = !state.evidence.witnesses.is_empty();
+        if state.evidence.last_success.is_none_or(|at| at.0 / SUCCESS_GRAIN != self.now.0 / SUCCESS_GRAIN) {
+            self.changed_hosts.insert(exit.host);
+        }
         state.evidence.add_success(self.now, app, exit.user);
         if had_witnesses || self.troubled.contains(exit.host.index()) {
             let cleared = state.shared.pass_trial(self.now);
@@ -268,6 +279,7 @@ impl Health {
 
     /// Weighs a host's evidence afresh and puts the resulting standings in force.
     fn judge(&mut self, host: HostKey, reason: Reason) {
+        self.changed_hosts.insert(host);
         let (now, settings) = (self.now, &self.settings);
         let state = &mut self.hosts[host.index()];
         state.age_evidence(now, settings);

@@ -5,6 +5,7 @@ use std::ops::Index;
 
 use raddle_types::AppId;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::keys::{HostKey, UserKey};
 
@@ -24,7 +25,7 @@ const NOTABLE_SHIFT: f32 = 0.1;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct AppKey(u32);
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
     pub successes: u32,
     pub failures: u32,
@@ -112,9 +113,7 @@ impl Records {
         if let Some(&key) = self.running.get(&id) {
             return key;
         }
-        if user.index() >= self.users.len() {
-            self.users.resize(user.index() + 1, UserRecord::default());
-        }
+        self.know(user);
         let record = AppRecord {
             id,
             user,
@@ -133,6 +132,31 @@ impl Records {
         }
         self.running.insert(id, key);
         key
+    }
+
+    fn know(&mut self, user: UserKey) {
+        if user.index() >= self.users.len() {
+            self.users.resize(user.index() + 1, UserRecord::default());
+        }
+    }
+
+    /// A user's recent exits, and the failures among them.
+    pub fn habits(&self, user: UserKey) -> (f32, f32) {
+        self.users.get(user.index()).map_or((0.0, 0.0), |user| (user.exits, user.failures))
+    }
+
+    pub fn restore_habits(&mut self, user: UserKey, (exits, failures): (f32, f32)) {
+        self.know(user);
+        self.users[user.index()] = UserRecord { exits, failures, failing_on: Vec::new() };
+    }
+
+    /// Each host stores its own copy of a witness's record. The fullest is the latest.
+    pub fn restore_app(&mut self, key: AppKey, tally: Tally, failed_on: Vec<HostKey>) {
+        let exits = |tally: Tally| tally.successes.saturating_add(tally.failures);
+        let app = self.app_mut(key);
+        if exits(tally) >= exits(app.tally) {
+            (app.tally, app.failed_on) = (tally, failed_on);
+        }
     }
 
     pub fn forget(&mut self, id: AppId) {

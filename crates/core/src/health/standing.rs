@@ -1,12 +1,14 @@
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::keys::{HostKey, UserKey};
 
 /// How far work avoids a host, from best to worst.
 ///
 /// Avoidance is a preference. Running containers stay, strict locality is served, and work that
 /// could never fit elsewhere goes to the host with the least [`Badness`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Standing {
     #[default]
     Healthy,
@@ -63,7 +65,7 @@ pub struct Badness {
 }
 
 /// An admin's decision, which holds until it is lifted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Override {
     /// Healthy for everyone. Evidence is still gathered.
     Trust,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use raddle_types::Time;
+use serde::{Deserialize, Serialize};
 
 use super::{HealthSettings, Standing};
 
@@ -42,7 +43,7 @@ impl Score {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 enum Phase {
     #[default]
     Clear,
@@ -57,7 +58,7 @@ enum Phase {
 }
 
 /// Where one host stands, for everyone or for one user.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Verdict {
     pub score: f32,
     /// The earned standing after caps and overrides.

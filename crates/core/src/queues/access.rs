@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use raddle_types::AppId;
+use serde::{Deserialize, Serialize};
 
 use crate::Core;
 use crate::app::App;
 use crate::keys::QueueKey;
 use crate::refusal::{Refusal, RefusalKind};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub user: Arc<str>,
     /// The primary group first.
@@ -17,7 +18,7 @@ pub struct Identity {
 }
 
 /// Hadoop's access list. `*` as a user or a group is everyone.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acl {
     pub users: Vec<String>,
     pub groups: Vec<String>,

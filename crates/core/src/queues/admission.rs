@@ -70,16 +70,24 @@ impl Core {
         }
         for leaf in self.queues.keys() {
             while let Some(id) = self.next_to_admit(leaf) {
-                self.leave_queue(id);
-                if let Some(app) = self.apps.get_mut(&id) {
-                    app.work.admitted = true;
-                }
-                self.enter_queue(id);
-                self.ask_for_master(id, now);
-                self.wake_app(id);
+                self.let_in(id, now);
             }
         }
         self.queues.may_admit = false;
+    }
+
+    /// Admits an application, whatever the limits say.
+    pub(crate) fn let_in(&mut self, id: AppId, now: Time) {
+        if self.apps.get(&id).is_none_or(|app| app.work.admitted) {
+            return;
+        }
+        self.leave_queue(id);
+        if let Some(app) = self.apps.get_mut(&id) {
+            app.work.admitted = true;
+        }
+        self.enter_queue(id);
+        self.ask_for_master(id, now);
+        self.wake_app(id);
     }
 
     fn next_to_admit(&self, leaf: QueueKey) -> Option<AppId> {

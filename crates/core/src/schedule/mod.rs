@@ -31,6 +31,9 @@ impl Core {
         if self.queues.stale {
             self.queues.reckon(&self.cluster);
         }
+        if self.hold.is_some() {
+            return false;
+        }
         if std::mem::take(&mut self.lines.wake_all) {
             self.live_apps.clone().into_iter().for_each(|app| self.wake_app(app));
         }
@@ -177,20 +180,17 @@ impl Core {
         ask.avoiding_since.take_if(|_| pick.concern < Concern::Avoided);
 
         app.work.session.last_container += 1;
-        let id = attempt.container(app.work.session.last_container);
-        app.work.containers.insert(id);
+        let id = attempt.container(app.work.session.last_container).in_epoch(self.epoch);
         app.work.undelivered.extend((!is_master).then_some(id));
-        app.usage.hold(app.usage.held + size, now);
-        self.queues.charge(app.queue, node.partition, app.user, size);
         if pick.concern == Concern::Trial {
             self.trials.insert(node.host, Some(id));
         }
-        self.cluster.occupy(pick.node, id, size);
         self.next_node = NodeKey(pick.node.0 + 1);
         let stage = if is_master { Stage::Delivered(now) } else { Stage::Granted(pick.level) };
-        self.containers.insert(
+        self.add_container(
             id,
             Container { size, ask: ticket.ask, created: now, node: pick.node, is_master, stage },
+            now,
         );
         self.wake(id.app(), ticket.ask);
         self.on_usage_changed(id.app());
