@@ -54,7 +54,7 @@ pub use refusal::{Refusal, RefusalKind};
 pub use schedule::asks::{ANYWHERE, AskKey, AskRow};
 pub use settings::{Avoidance, HealthMode, Label, Settings, Sizes};
 pub use stored::recover::Damaged;
-pub use stored::{Batch, Change};
+pub use stored::{Batch, Change, encode};
 
 /// All that the ResourceManager knows.
 ///

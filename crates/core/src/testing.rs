@@ -403,6 +403,9 @@ impl World {
 
 impl FakeNode {
     fn news(&self) -> Vec<ContainerNews> {
-        self.containers.iter().map(|(&id, exit)| ContainerNews { id, exit: exit.clone() }).collect()
+        self.containers
+            .iter()
+            .map(|(&id, exit)| ContainerNews { id, exit: exit.clone(), origin: None })
+            .collect()
     }
 }

@@ -89,7 +89,8 @@ impl Core {
 
     /// Every node that registered in this run, or is expected back from the last.
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
-        let known = self.cluster.keys().filter(|&key| self.cluster[key].presence != Presence::Remembered);
+        let known =
+            self.cluster.keys().filter(|&key| self.cluster[key].presence != Presence::Remembered);
         known.map(|key| self.cluster.report(key))
     }
 

@@ -12,6 +12,7 @@ use raddle_client::Cluster;
 use raddle_config::{NodeSettings, RmAddresses, RmSettings, Source, site_xml};
 use raddle_node::Node;
 use raddle_server::Server;
+use raddle_store::Store;
 use raddle_types::Resource;
 use raddle_web::{WebPort, WebServer};
 use tempfile::TempDir;
@@ -49,8 +50,18 @@ pub struct LocalCluster {
 }
 
 impl LocalCluster {
-    /// Returns once every node has registered and `dir/conf` is written.
+    /// Carries on from the state in `dir`. Returns once every node has registered and `dir/conf`
+    /// is written.
     pub async fn start(dir: &Path, count: u16, overrides: Pairs) -> anyhow::Result<Self> {
+        Self::start_in(dir, Some(&dir.join("state")), count, overrides).await
+    }
+
+    async fn start_in(
+        dir: &Path,
+        state: Option<&Path>,
+        count: u16,
+        overrides: Pairs,
+    ) -> anyhow::Result<Self> {
         let dir = std::path::absolute(dir)?;
         let source = Source { folder: None, overrides, defaults: small_cluster(count) };
         let configuration = source.load()?;
@@ -60,7 +71,7 @@ impl LocalCluster {
         let mut rm = RmSettings { owner: Some(rustix::process::geteuid().as_raw()), ..rm };
         let lock = claim(&dir)?;
         let web = WebPort::bind(&mut rm).await?;
-        let server = Server::start(rm, source).await?;
+        let server = Server::start(rm, source, state.map(Store::open).transpose()?).await?;
         let web = web.serve(server.handle(), Some(raddle_config::login_name()));
         let node = NodeSettings { trackers: vec![server.addresses().tracker.clone()], ..node };
         let mut cluster = Self {
@@ -91,9 +102,13 @@ impl LocalCluster {
             .map_err(|error| anyhow!("cannot make a temporary folder: {error}; check TMPDIR"))?;
         let free_ports =
             ADDRESS_KEYS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0".into()));
-        let cluster =
-            Self::start(dir.path(), count, free_ports.into_iter().chain(overrides).collect())
-                .await?;
+        let cluster = Self::start_in(
+            dir.path(),
+            None,
+            count,
+            free_ports.into_iter().chain(overrides).collect(),
+        )
+        .await?;
         Ok(Self { _temporary: Some(dir), ..cluster })
     }
 
@@ -105,6 +120,7 @@ impl LocalCluster {
         for node in &self.nodes {
             node.registered().await?;
         }
+        self.server.forget_absent_nodes().await;
         Ok(())
     }
 
@@ -142,6 +158,7 @@ impl LocalCluster {
             stopping.spawn(async move { node.stop().await });
         }
         stopping.join_all().await;
+        self.server.flush().await;
     }
 }
 

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use raddle_core::{Core, Effect, Refusal, RefusalKind};
-use raddle_types::{Time, text};
+use raddle_types::{AppId, Time, text};
 use raddle_wire::{Exception, RemoteError};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use crate::journal::{Changes, Progress};
 use crate::{Rm, launcher};
 
 /// Calls waiting in one inbox. Beyond this, callers wait their turn on their own connection.
@@ -27,10 +28,6 @@ pub struct Clock {
 impl Clock {
     pub fn start() -> Self {
         Self { started: SystemTime::now().into(), at: Instant::now() }
-    }
-
-    pub fn started(self) -> Time {
-        self.started
     }
 
     pub fn now(self) -> Time {
@@ -61,16 +58,35 @@ type Job = Box<dyn FnOnce(&mut Core, Time) + Send>;
 pub struct Engine {
     pub clock: Clock,
     inboxes: [mpsc::Sender<Job>; 3],
+    progress: watch::Receiver<Progress>,
+}
+
+/// A job's result, once what it may reveal is stored or has failed to be.
+pub struct Settled<T> {
+    pub value: T,
+    /// Why it is not stored.
+    pub trouble: Option<String>,
+}
+
+fn stopping() -> RemoteError {
+    Exception::Retriable.with("the ResourceManager is stopping")
+}
+
+fn refused(Refusal { kind, message }: Refusal) -> RemoteError {
+    exception(kind).with(message)
 }
 
 impl Engine {
-    pub fn new(clock: Clock) -> (Self, [mpsc::Receiver<Job>; 3]) {
+    pub fn new(
+        clock: Clock,
+        progress: watch::Receiver<Progress>,
+    ) -> (Self, [mpsc::Receiver<Job>; 3]) {
         let [(a, from_a), (b, from_b), (c, from_c)] = [(); 3].map(|()| mpsc::channel(INBOX_SIZE));
-        (Self { clock, inboxes: [a, b, c] }, [from_a, from_b, from_c])
+        (Self { clock, inboxes: [a, b, c], progress }, [from_a, from_b, from_c])
     }
 
-    /// Runs `job` on the core, with the time.
-    pub async fn ask<T: Send + 'static>(
+    /// Runs `job` on the core, and waits for no write.
+    pub async fn run<T: Send + 'static>(
         &self,
         inbox: Inbox,
         job: impl FnOnce(&mut Core, Time) -> T + Send + 'static,
@@ -79,7 +95,41 @@ impl Engine {
         let job: Job = Box::new(move |core, now| drop(reply.send(job(core, now))));
         // If the core is gone, so is the job, and with it the reply's sender.
         let _ = self.inboxes[inbox as usize].send(job).await;
-        answer.await.map_err(|_| Exception::Retriable.with("the ResourceManager is stopping"))
+        answer.await.map_err(|_| stopping())
+    }
+
+    /// Runs `job`, then waits for the unsaved changes of one application, or with `None` for all.
+    pub async fn settle<T: Send + 'static>(
+        &self,
+        inbox: Inbox,
+        app: Option<AppId>,
+        job: impl FnOnce(&mut Core, Time) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<Settled<T>, RemoteError> {
+        let job = move |core: &mut Core, now| (job(core, now), core.unsaved(app));
+        let (result, unsaved) = self.run(inbox, job).await?;
+        let mut trouble = None;
+        if let Some(batch) = unsaved {
+            let mut progress = self.progress.clone();
+            let reached = progress.wait_for(|at| at.stored >= batch || at.trouble.is_some()).await;
+            let reached = reached.map_err(|_| stopping())?;
+            trouble = reached.trouble.clone().filter(|_| reached.stored < batch);
+        }
+        Ok(Settled { value: result.map_err(refused)?, trouble })
+    }
+
+    /// Runs `job` on the core, with the time. Clients see only what is stored, unless the store
+    /// is failing, when an operator needs to see all the more.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        inbox: Inbox,
+        job: impl FnOnce(&mut Core, Time) -> T + Send + 'static,
+    ) -> Result<T, RemoteError> {
+        match inbox {
+            Inbox::Nodes | Inbox::Masters => self.run(inbox, job).await,
+            Inbox::Clients => {
+                Ok(self.settle(inbox, None, |core, now| Ok(job(core, now))).await?.value)
+            }
+        }
     }
 
     /// Like [`Self::ask`], for a job that the core may refuse.
@@ -88,9 +138,20 @@ impl Engine {
         inbox: Inbox,
         job: impl FnOnce(&mut Core, Time) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, RemoteError> {
-        self.ask(inbox, job)
-            .await?
-            .map_err(|Refusal { kind, message }| exception(kind).with(message))
+        self.ask(inbox, job).await?.map_err(refused)
+    }
+
+    /// For a client's or an admin's change, which is acknowledged only once it is stored.
+    pub async fn commit<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Core, Time) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, RemoteError> {
+        match self.settle(Inbox::Clients, None, job).await? {
+            Settled { value, trouble: None } => Ok(value),
+            Settled { trouble: Some(cause), .. } => Err(Exception::Yarn.with(format!(
+                "this is in force, but a restart would undo it until it is stored: {cause}"
+            ))),
+        }
     }
 }
 
@@ -109,7 +170,12 @@ fn exception(kind: RefusalKind) -> Exception {
     }
 }
 
-pub async fn run(mut core: Core, mut inboxes: [mpsc::Receiver<Job>; 3], rm: Arc<Rm>) {
+pub async fn run(
+    mut core: Core,
+    mut inboxes: [mpsc::Receiver<Job>; 3],
+    writer: mpsc::UnboundedSender<Changes>,
+    rm: Arc<Rm>,
+) {
     let clock = rm.engine.clock;
     let mut launches = JoinSet::new();
     let mut tick = std::pin::pin!(sleep_until(clock.at));
@@ -133,6 +199,9 @@ pub async fn run(mut core: Core, mut inboxes: [mpsc::Receiver<Job>; 3], rm: Arc<
         core.on_tick(now);
         let next = if core.schedule(now) { clock.at } else { clock.instant(core.next_tick()) };
         carry_out(&mut core, &rm, &mut launches);
+        if let Some(changes) = core.take_changes(now) {
+            let _ = writer.send(changes);
+        }
         if next != tick.deadline() {
             tick.as_mut().reset(next);
         }

@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use raddle_config::RmSettings;
-use raddle_core::Grant;
+use raddle_core::{Core, Grant, encode};
 use raddle_types::{AttemptId, ExtraResource, NodeId, Time};
 use raddle_wire::proto::{
     self, AmrmTokenIdentifier, ContainerTokenIdentifier, ContainerType, ExecutionType,
@@ -12,10 +12,13 @@ use raddle_wire::proto::{
 };
 use raddle_wire::{Exception, Identifier, Message, RemoteError, SigningKey, required};
 use rustc_hash::FxHashSet;
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
 
 use crate::Rm;
 use crate::engine::{Clock, Inbox};
+
+const STORE_RETRY: Duration = Duration::from_secs(5);
 
 fn read<T>(lock: &RwLock<T>) -> RwLockReadGuard<'_, T> {
     lock.read().unwrap_or_else(PoisonError::into_inner)
@@ -26,38 +29,62 @@ fn write<T>(lock: &RwLock<T>) -> RwLockWriteGuard<'_, T> {
 }
 
 /// One kind of key. During a roll, the next is handed out well before it replaces the current.
-pub struct Ring(RwLock<(SigningKey, Option<SigningKey>)>);
+pub struct Ring(RwLock<RingState>);
+
+#[derive(Clone)]
+struct RingState {
+    current: SigningKey,
+    next: Option<SigningKey>,
+    /// When the newest was made, so that frequent restarts do not put off the roll.
+    made: Time,
+}
+
+/// A ring in the store. Its field names are the format.
+#[derive(Serialize, Deserialize)]
+struct RingRecord {
+    current: (i32, Vec<u8>),
+    next: Option<(i32, Vec<u8>)>,
+    made: Time,
+}
+
+impl From<&RingState> for RingRecord {
+    fn from(RingState { current, next, made }: &RingState) -> Self {
+        let key = |key: &SigningKey| (key.id(), key.to_message().bytes.unwrap_or_default());
+        Self { current: key(current), next: next.as_ref().map(key), made: *made }
+    }
+}
+
+impl From<RingRecord> for RingState {
+    fn from(RingRecord { current, next, made }: RingRecord) -> Self {
+        let key = |(id, bytes)| MasterKey { key_id: Some(id), bytes: Some(bytes) }.into();
+        Self { current: key(current), next: next.map(key), made }
+    }
+}
 
 impl Ring {
     /// A node ignores a new key with its current key's id, so ids must not repeat across starts.
-    fn new() -> Self {
-        Self(RwLock::new((SigningKey::generate(rand::random()), None)))
+    fn new(made: Time) -> Self {
+        Self(RwLock::new(RingState {
+            current: SigningKey::generate(rand::random()),
+            next: None,
+            made,
+        }))
     }
 
     pub fn current(&self) -> MasterKey {
-        read(&self.0).0.to_message()
+        read(&self.0).current.to_message()
     }
 
     /// The key that a node should have, unless it has it.
     pub fn update_for(&self, held: Option<&MasterKey>) -> Option<MasterKey> {
-        let (current, next) = &*read(&self.0);
+        let RingState { current, next, .. } = &*read(&self.0);
         let newest = next.as_ref().unwrap_or(current);
         held.is_none_or(|held| held.key_id() != newest.id()).then(|| newest.to_message())
     }
 
     fn sign<I: Identifier>(&self, service: String, identifier: impl FnOnce(i32) -> I) -> Token {
-        let (current, _) = &*read(&self.0);
+        let current = &read(&self.0).current;
         current.sign(&identifier(current.id()), service)
-    }
-
-    /// Waits for the next roll, and returns once the new key signs. Whoever misses the news for
-    /// longer than `expiry` has been dropped anyway.
-    async fn roll(&self, schedule: &mut Interval, expiry: Duration) {
-        schedule.tick().await;
-        let next = SigningKey::generate(read(&self.0).0.id().wrapping_add(1));
-        write(&self.0).1 = Some(next.clone());
-        sleep(expiry + expiry / 2).await;
-        *write(&self.0) = (next, None);
     }
 }
 
@@ -84,26 +111,49 @@ pub struct Keys {
     master: Ring,
     live_attempts: RwLock<FxHashSet<AttemptId>>,
     clock: Clock,
+    started: Time,
+    /// That of the containers granted in this term.
+    pub epoch: u32,
     allocation_expiry: Duration,
     extra_resources: Vec<ExtraResource>,
 }
 
 impl Keys {
-    pub fn new(settings: &RmSettings, clock: Clock) -> Self {
+    pub fn new(settings: &RmSettings, clock: Clock, core: &Core) -> Self {
         Self {
-            container: Ring::new(),
-            node: Ring::new(),
-            master: Ring::new(),
+            container: Ring::new(clock.now()),
+            node: Ring::new(clock.now()),
+            master: Ring::new(clock.now()),
             live_attempts: RwLock::default(),
             clock,
+            started: core.started(),
+            epoch: core.epoch(),
             allocation_expiry: settings.core.allocation_expiry,
             extra_resources: settings.core.extra_resources.clone(),
         }
     }
 
+    /// In the order of [`Kind`].
+    fn rings(&self) -> [&Ring; 3] {
+        [&self.container, &self.node, &self.master]
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        encode(&self.rings().map(|ring| RingRecord::from(&*read(&ring.0))))
+    }
+
+    pub fn restore(&self, stored: &[u8]) -> Option<()> {
+        let records: [RingRecord; 3] = ciborium::from_reader(stored).ok()?;
+        for (ring, record) in self.rings().into_iter().zip(records) {
+            *write(&ring.0) =
+                RingRecord { made: record.made.min(self.clock.now()), ..record }.into();
+        }
+        Some(())
+    }
+
     /// Nodes refuse container tokens that do not carry the one they got when they registered.
     pub fn rm_identifier(&self) -> i64 {
-        self.clock.started().0
+        self.started.0
     }
 
     pub fn admit(&self, attempt: AttemptId) {
@@ -116,7 +166,7 @@ impl Keys {
 
     /// Signed with the newest key, since we are its only verifier.
     pub fn master_token(&self, attempt: AttemptId) -> Token {
-        let (current, next) = &*read(&self.master.0);
+        let RingState { current, next, .. } = &*read(&self.master.0);
         let key = next.as_ref().unwrap_or(current);
         let identifier =
             AmrmTokenIdentifier { app_attempt_id: Some(attempt.into()), key_id: Some(key.id()) };
@@ -137,7 +187,7 @@ impl Keys {
         if !read(&self.live_attempts).contains(&attempt) {
             return Err(invalid(format!("the token is for {attempt}, which is not running")));
         }
-        let (current, next) = &*read(&self.master.0);
+        let RingState { current, next, .. } = &*read(&self.master.0);
         let key = [Some(current), next.as_ref()]
             .into_iter()
             .flatten()
@@ -193,25 +243,49 @@ pub enum Kind {
 /// Rolls one kind of key for ever.
 pub async fn roll(rm: Arc<Rm>, kind: Kind) {
     let Rm { keys, settings, engine, .. } = &*rm;
-    let (name, ring, every, expiry) = match kind {
-        Kind::Container => (
-            "container",
-            &keys.container,
-            settings.container_key_interval,
-            settings.core.node_expiry,
-        ),
-        Kind::Node => ("NM", &keys.node, settings.node_key_interval, settings.core.node_expiry),
-        Kind::Master => {
-            ("AMRM", &keys.master, settings.master_key_interval, settings.core.master_expiry)
+    let (name, every, expiry) = match kind {
+        Kind::Container => {
+            ("container", settings.container_key_interval, settings.core.node_expiry)
         }
+        Kind::Node => ("NM", settings.node_key_interval, settings.core.node_expiry),
+        Kind::Master => ("AMRM", settings.master_key_interval, settings.core.master_expiry),
     };
-    let mut schedule = interval_at(Instant::now() + every, every);
-    schedule.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        ring.roll(&mut schedule, expiry).await;
+        let RingState { current, next, made } = read(&keys.rings()[kind as usize].0).clone();
+        let Some(next) = next else {
+            sleep(made + every - engine.clock.now()).await;
+            let next = Some(SigningKey::generate(current.id().wrapping_add(1)));
+            change_ring(&rm, kind, RingState { current, next, made: engine.clock.now() }).await;
+            continue;
+        };
+        // Whoever misses the news for longer than the expiry has been dropped anyway.
+        sleep(expiry + expiry / 2).await;
+        change_ring(&rm, kind, RingState { current: next, next: None, made }).await;
         if kind == Kind::Node {
             let _ = engine.ask(Inbox::Nodes, |core, _| core.on_node_key_change()).await;
         }
         tracing::info!("{name} tokens are now signed with a new key");
+    }
+}
+
+/// Stores the ring before using it: a token signed with a key that a restart forgot is worthless.
+async fn change_ring(rm: &Rm, kind: Kind, state: RingState) {
+    loop {
+        let record = RingRecord::from(&state);
+        let all = rm.keys.encode();
+        let store = move |core: &mut Core, _| {
+            // Another ring may be changing too, and the core has its latest state.
+            if let Ok(mut rings) =
+                ciborium::from_reader::<[RingRecord; 3], _>(core.keys().unwrap_or(&all))
+            {
+                rings[kind as usize] = record;
+                core.on_keys(encode(&rings));
+            }
+            Ok(())
+        };
+        if rm.engine.commit(store).await.is_ok() {
+            return *write(&rm.keys.rings()[kind as usize].0) = state;
+        }
+        sleep(STORE_RETRY).await;
     }
 }

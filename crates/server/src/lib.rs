@@ -6,6 +6,7 @@ mod access;
 pub mod api;
 mod engine;
 mod handle;
+mod journal;
 mod keys;
 mod launcher;
 mod limits;
@@ -20,26 +21,30 @@ pub mod whereabouts;
 use std::sync::Arc;
 
 use raddle_config::{Address, RmAddresses, RmSettings, Source};
+use raddle_store::{Store, StoreError};
 use raddle_types::ExtraResource;
 use raddle_wire::{BindError, Listener};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::engine::Engine;
 pub use crate::handle::{Active, Denial, DenialKind, Handle, app_for};
+use crate::engine::{Engine, Inbox};
 use crate::keys::Keys;
 use crate::services::{Admins, Clients, Masters, Nodes};
 use crate::term::Term;
 use crate::topology::Racks;
 
+const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+
 #[derive(Debug, thiserror::Error)]
-#[error("{cause}; {} yarn.resourcemanager.{key}", match .cause.port_in_use() {
-    true => "stop what uses it (another ResourceManager?), or choose another port in",
-    false => "name an address of this machine in yarn.resourcemanager.hostname or",
-})]
-pub struct StartError {
-    cause: BindError,
-    key: &'static str,
+pub enum StartError {
+    #[error("{cause}; {} yarn.resourcemanager.{key}", match .cause.port_in_use() {
+        true => "stop what uses it (another ResourceManager?), or choose another port in",
+        false => "name an address of this machine in yarn.resourcemanager.hostname or",
+    })]
+    Bind { cause: BindError, key: &'static str },
+    #[error(transparent)]
+    Store(#[from] StoreError),
 }
 
 /// What the services share.
@@ -69,7 +74,11 @@ pub struct Server {
 
 impl Server {
     /// Returns once every port is listening.
-    pub async fn start(settings: RmSettings, source: Source) -> Result<Self, StartError> {
+    pub async fn start(
+        settings: RmSettings,
+        source: Source,
+        store: Option<Store>,
+    ) -> Result<Self, StartError> {
         let mut addresses = settings.addresses.clone();
         let bind_host = settings.bind_host.as_deref();
         let masters = listen(&mut addresses.scheduler, bind_host, "scheduler.address").await?;
@@ -91,11 +100,11 @@ impl Server {
             );
         }
 
-        let mut term = Term::begin(settings, source);
+        let mut term = Term::begin(settings, source, store).await?;
         let rm = term.rm.clone();
         let active = watch::Sender::new(Some(rm.clone()));
         let mut tasks = JoinSet::new();
-        tasks.spawn(async move { term.ended().await });
+        tasks.spawn(async move { drop(term.ended().await) });
         tasks.spawn(clients.serve(Arc::new(Clients(rm.clone()))));
         tasks.spawn(masters.serve(Arc::new(Masters(rm.clone()))));
         tasks.spawn(nodes.serve(Arc::new(Nodes(rm.clone()))));
@@ -112,6 +121,23 @@ impl Server {
         &self.addresses
     }
 
+    /// For a cluster whose nodes end with this process: those of the last run will not be back.
+    pub async fn forget_absent_nodes(&self) {
+        let active = self.active.borrow().clone();
+        if let Some(rm) = active {
+            let _ = rm.engine.ask(Inbox::Nodes, |core, now| core.on_nodes_gone(now)).await;
+        }
+    }
+
+    /// Stores what is otherwise stored only now and then. Call it before an orderly stop.
+    pub async fn flush(&self) {
+        let active = self.active.borrow().clone();
+        if let Some(rm) = active {
+            let flush = rm.engine.ask(Inbox::Clients, |core, _| core.on_stopping());
+            let _ = tokio::time::timeout(FLUSH_TIMEOUT, flush).await;
+        }
+    }
+
     /// Returns only if part of the server has crashed. The rest must not carry on without it.
     pub async fn crashed(&mut self) {
         self.tasks.join_next().await;
@@ -124,7 +150,7 @@ async fn listen(
     key: &'static str,
 ) -> Result<Listener, StartError> {
     let listener = Listener::bind(bind_host.unwrap_or(&address.host), address.port).await;
-    let listener = listener.map_err(|cause| StartError { cause, key })?;
+    let listener = listener.map_err(|cause| StartError::Bind { cause, key })?;
     address.port = listener.address().port();
     Ok(listener)
 }

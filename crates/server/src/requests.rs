@@ -265,7 +265,7 @@ pub fn container_news(
 ) -> Result<ContainerNews, Malformed> {
     let exit = (state == ContainerState::CComplete)
         .then(|| (ExitStatus(exit_status), text::tail(diagnostics, MAX_DIAGNOSTICS).into()));
-    Ok(ContainerNews { id: required(id)?, exit })
+    Ok(ContainerNews { id: required(id)?, exit, origin: None })
 }
 
 pub fn log_reports(reports: &[LogAggregationReport]) -> Result<Vec<(AppId, LogStatus)>, Malformed> {

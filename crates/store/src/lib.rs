@@ -62,6 +62,14 @@ impl Store {
         }
     }
 
+    /// The error for a value that the caller cannot read.
+    pub fn damaged(&self, cause: String) -> StoreError {
+        let store = match &self.0 {
+            Backend::Embedded(store) => store.name(),
+        };
+        StoreError::Damaged { store, cause }
+    }
+
     /// The size of the largest value that `commit` takes.
     pub fn max_value(&self) -> usize {
         match &self.0 {

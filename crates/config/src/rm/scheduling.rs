@@ -52,6 +52,12 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
         max_finished_apps: reader
             .int_in(&key("max-completed-applications"), 0..=MOST as usize)
             .unwrap_or(default.max_finished_apps),
+        max_stored_apps: reader
+            .int_in(&key("state-store.max-completed-applications"), 0..=MOST as usize)
+            .unwrap_or(default.max_stored_apps),
+        recovery_wait: reader
+            .int_in(&key("work-preserving-recovery.scheduling-wait-ms"), 0..=MOST.into())
+            .map_or(default.recovery_wait, Duration::from_millis),
         host_wait,
         rack_wait,
         labels_enabled,

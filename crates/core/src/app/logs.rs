@@ -57,7 +57,9 @@ impl NodeLogs {
         let all_final = self.nodes.values().all(|status| status.is_final());
         if self.nodes.is_empty() {
             match self.recalled {
-                Some(LogStatus::Running | LogStatus::RunningWithFailure) if overdue => LogStatus::TimedOut,
+                Some(LogStatus::Running | LogStatus::RunningWithFailure) if overdue => {
+                    LogStatus::TimedOut
+                }
                 recalled => recalled.unwrap_or(LogStatus::NotStarted),
             }
         } else if app_ended && (all_final || overdue) {

@@ -76,7 +76,9 @@ impl Core {
         let hosts = || some(&|key| self.cluster[key].id.host.to_string());
         let what = match obstacle {
             Obstacle::Full => "full".into(),
-            Obstacle::NotBack => format!("not back since the ResourceManager restarted ({})", hosts()),
+            Obstacle::NotBack => {
+                format!("not back since the ResourceManager restarted ({})", hosts())
+            }
             Obstacle::Reserved => {
                 let holder = |key| {
                     self.reservations

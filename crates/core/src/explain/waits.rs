@@ -33,7 +33,10 @@ impl Core {
             && matches!(attempt.state, AttemptState::Launching | AttemptState::Launched)
         {
             let host = &master.host;
-            return vec![match self.store_trouble().filter(|_| self.unsaved(Some(app.id())).is_some()) {
+            return vec![match self
+                .store_trouble()
+                .filter(|_| self.unsaved(Some(app.id())).is_some())
+            {
                 Some(cause) => format!("The AM starts on {host} once that can be stored: {cause}."),
                 None => format!("The AM is starting on {host} and has yet to register."),
             }];

@@ -72,7 +72,11 @@ impl Core {
     pub(crate) fn stop_awaiting(&mut self, key: NodeKey) {
         self.cluster.set_presence(key, Presence::Here);
         self.offer_room(key);
-        if self.hold.as_mut().is_some_and(|hold| hold.awaited.remove(&key) && hold.awaited.is_empty()) {
+        if self
+            .hold
+            .as_mut()
+            .is_some_and(|hold| hold.awaited.remove(&key) && hold.awaited.is_empty())
+        {
             self.hold = None;
             self.info("no node is awaited any more, so scheduling resumes".into());
         }
@@ -92,7 +96,8 @@ impl Core {
     /// is back only with its first heartbeat. From then on it refuses the last run's tokens.
     pub(crate) fn on_node_back(&mut self, key: NodeKey, now: Time) {
         for id in self.cluster[key].containers.clone() {
-            let (Some(container), Some(app)) = (self.containers.get_mut(&id), self.apps.get(&id.app()))
+            let (Some(container), Some(app)) =
+                (self.containers.get_mut(&id), self.apps.get(&id.app()))
             else {
                 continue;
             };
@@ -129,9 +134,17 @@ impl Core {
     }
 
     /// Takes on the inherited containers among those that a node reports.
-    pub(crate) fn adopt_inherited(&mut self, key: NodeKey, news: &[ContainerNews], is_inventory: bool, now: Time) {
+    pub(crate) fn adopt_inherited(
+        &mut self,
+        key: NodeKey,
+        news: &[ContainerNews],
+        is_inventory: bool,
+        now: Time,
+    ) {
         for ContainerNews { id, exit, origin } in news {
-            let Some(origin) = origin.as_deref().filter(|_| self.is_inherited(*id)) else { continue };
+            let Some(origin) = origin.as_deref().filter(|_| self.is_inherited(*id)) else {
+                continue;
+            };
             let node = &self.cluster[key];
             // Otherwise it has turned up after its room was given away.
             let has_room = is_inventory
@@ -141,7 +154,11 @@ impl Core {
             let size = if stays { origin.size } else { Resource::ZERO };
             let created = origin.created.unwrap_or(now).min(now);
             let (ask, stage) = (origin.ask, Stage::Running(created));
-            self.adopt(*id, Container { size, ask, created, node: key, is_master: false, stage }, now);
+            self.adopt(
+                *id,
+                Container { size, ask, created, node: key, is_master: false, stage },
+                now,
+            );
             if !stays && exit.is_none() {
                 self.end_container(*id, Ending::NodeLost, now);
             }
@@ -154,7 +171,8 @@ impl Core {
         app.usage.catch_up(container.size, container.created, now);
         let is_from_earlier_attempt = app.attempts.last().is_some_and(|last| last.id != id.attempt);
         app.work.session.inherited.extend(is_from_earlier_attempt.then_some(id));
-        self.cluster[container.node].running += usize::from(matches!(container.stage, Stage::Running(_)));
+        self.cluster[container.node].running +=
+            usize::from(matches!(container.stage, Stage::Running(_)));
         self.add_container(id, container, now);
         self.on_usage_changed(id.app());
     }

@@ -237,7 +237,11 @@ impl Health {
         let proven_on = self.records.add_success(app, exit.host);
         let state = &mut self.hosts[exit.host.index()];
         let had_witnesses = !state.evidence.witnesses.is_empty();
-        if state.evidence.last_success.is_none_or(|at| at.0 / SUCCESS_GRAIN != self.now.0 / SUCCESS_GRAIN) {
+        if state
+            .evidence
+            .last_success
+            .is_none_or(|at| at.0 / SUCCESS_GRAIN != self.now.0 / SUCCESS_GRAIN)
+        {
             self.changed_hosts.insert(exit.host);
         }
         state.evidence.add_success(self.now, app, exit.user);

@@ -8,7 +8,9 @@ use crate::keys::{HostKey, UserKey};
 ///
 /// Avoidance is a preference. Running containers stay, strict locality is served, and work that
 /// could never fit elsewhere goes to the host with the least [`Badness`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub enum Standing {
     #[default]
     Healthy,

@@ -69,7 +69,12 @@ impl Health {
         self.records.restore_habits(user, (record.exits, record.failures));
     }
 
-    pub(crate) fn score_record(&self, host: HostKey, cluster: &Cluster, users: &Users) -> Option<ScoreRecord> {
+    pub(crate) fn score_record(
+        &self,
+        host: HostKey,
+        cluster: &Cluster,
+        users: &Users,
+    ) -> Option<ScoreRecord> {
         let state = self.hosts.get(host.index())?;
         let witness = |witness: &Witness| {
             let app = &self.records[witness.app];
@@ -77,7 +82,11 @@ impl Health {
                 app: app.id,
                 user: users[witness.user].clone(),
                 everywhere: app.tally,
-                failed_on: app.failed_on.iter().map(|&host| cluster.hosts[host].name.clone()).collect(),
+                failed_on: app
+                    .failed_on
+                    .iter()
+                    .map(|&host| cluster.hosts[host].name.clone())
+                    .collect(),
                 here: witness.here,
                 last_failure: witness.last_failure,
                 cause: witness.cause.clone(),
@@ -134,7 +143,13 @@ impl Health {
         to_judge.into_iter().for_each(|host| self.judge(host, Reason::Faded));
     }
 
-    fn witness_from(&mut self, record: WitnessRecord, host: HostKey, cluster: &mut Cluster, users: &mut Users) -> Witness {
+    fn witness_from(
+        &mut self,
+        record: WitnessRecord,
+        host: HostKey,
+        cluster: &mut Cluster,
+        users: &mut Users,
+    ) -> Witness {
         let user = users.find_or_add(&record.user, |name| name);
         let app = self.records.key(record.app, user);
         let failed_on = record.failed_on.iter().map(|name| cluster.host_key(name)).collect();

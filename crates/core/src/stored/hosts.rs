@@ -44,11 +44,17 @@ impl Core {
 
     pub(super) fn labelled_record(&self, host: &str) -> Option<LabelledRecord> {
         let on_host = self.cluster.labels.range(NodeId::new(host, 0)..=NodeId::new(host, u16::MAX));
-        let labels = on_host.map(|(id, &key)| (id.port, self.cluster.partitions[key].label.clone()));
-        Some(labels.collect::<Vec<_>>()).filter(|all| all.iter().any(|(_, label)| !label.is_empty()))
+        let labels =
+            on_host.map(|(id, &key)| (id.port, self.cluster.partitions[key].label.clone()));
+        Some(labels.collect::<Vec<_>>())
+            .filter(|all| all.iter().any(|(_, label)| !label.is_empty()))
     }
 
-    pub(super) fn restore_labels(&mut self, labels: Vec<Label>, hosts: Vec<(&str, LabelledRecord)>) {
+    pub(super) fn restore_labels(
+        &mut self,
+        labels: Vec<Label>,
+        hosts: Vec<(&str, LabelledRecord)>,
+    ) {
         if !self.settings.labels_enabled {
             return;
         }
@@ -78,8 +84,9 @@ impl Core {
         };
         let nodes = self.cluster.hosts[host].nodes.iter().map(|&key| record(&self.cluster[key]));
         let score = self.health.score_record(host, &self.cluster, &self.users);
-        Some(HostRecord { nodes: nodes.collect(), score })
-            .filter(|host| !host.nodes.is_empty() || host.score.as_ref().is_some_and(|s| s.matters()))
+        Some(HostRecord { nodes: nodes.collect(), score }).filter(|host| {
+            !host.nodes.is_empty() || host.score.as_ref().is_some_and(|s| s.matters())
+        })
     }
 
     /// It counts towards the cluster's size, but has no room until it has reported what it holds.

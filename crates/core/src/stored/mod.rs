@@ -91,7 +91,8 @@ impl Journal {
     }
 }
 
-fn encode(record: &impl Serialize) -> Vec<u8> {
+/// A record as it is stored: CBOR, with fields by name.
+pub fn encode(record: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(record, &mut bytes).expect("records are plain data, written to memory");
     bytes
@@ -178,7 +179,7 @@ impl Core {
         if self.journal.trouble.is_none() {
             self.warn(format!("{cause}; until that is mended, no new work is accepted"));
         }
-        let refusal = store_refusal(&cause).message;
+        let refusal = Refusal::unstored(&cause).message;
         self.journal.trouble = Some((cause, now + RETRY));
         self.journal.changed.append(&mut self.journal.writing);
         let never_stored = self.journal.changed.iter().filter_map(|entry| match entry {
@@ -239,9 +240,10 @@ impl Core {
                 text::count(size, "byte"),
             )))
         };
-        let (launch, rest) = (app.submission.launch.len(), encode(&self.app_record(app, now)).len());
+        let (launch, rest) =
+            (app.submission.launch.len(), encode(&self.app_record(app, now)).len());
         if let Some(cause) = self.journal.trouble() {
-            Err(store_refusal(cause))
+            Err(Refusal::unstored(cause))
         } else if launch > limit {
             let fix = "ship large settings as files rather than in its environment, or raise \
                        yarn.resourcemanager.zk-max-znode-size.bytes and ZooKeeper's jute.maxbuffer";
@@ -254,9 +256,12 @@ impl Core {
     }
 }
 
-fn store_refusal(cause: &str) -> Refusal {
-    RefusalKind::Other.because(format!(
-        "The application was not accepted, because the ResourceManager cannot store it: {cause}. \
-         Submit it again once that is mended."
-    ))
+impl Refusal {
+    /// For a submission that the store cannot take.
+    pub fn unstored(cause: &str) -> Self {
+        RefusalKind::Other.because(format!(
+            "The application was not accepted, because the ResourceManager cannot store it: \
+             {cause}. Submit it again once that is mended."
+        ))
+    }
 }

@@ -164,7 +164,11 @@ impl Core {
             self.close(id, AttemptState::Killed, now);
         } else if let Some((container, node)) = master {
             let (ask, stage) = (AskKey::MASTER, Stage::Delivered(now));
-            self.adopt(container, Container { size, ask, created, node, is_master: true, stage }, now);
+            self.adopt(
+                container,
+                Container { size, ask, created, node, is_master: true, stage },
+                now,
+            );
             if !self.cluster[node].state.holds_containers() {
                 self.end_container(container, Ending::NodeLost, now);
             }

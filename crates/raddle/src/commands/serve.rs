@@ -1,7 +1,10 @@
+use std::path::PathBuf;
+
 use anyhow::bail;
 use raddle_config::{RmAddresses, RmSettings};
 use raddle_server::Server;
 use raddle_web::WebPort;
+use raddle_store::Store;
 use tracing::level_filters::LevelFilter;
 
 use crate::configure::{self, ConfArgs};
@@ -14,11 +17,14 @@ pub const CRASHED: &str =
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  raddle serve --conf /etc/hadoop/conf
+  raddle serve --conf /etc/hadoop/conf --state /var/lib/raddle
   raddle serve --conf /etc/hadoop/conf -D raddle.health.mode=observe")]
 pub struct Args {
     #[command(flatten)]
     conf: ConfArgs,
+    /// Keep state in this folder, so that jobs run on through a restart
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -26,8 +32,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let source = args.conf.source();
     let mut settings = configure::read(&source.load()?, RmSettings::read)?;
     logging::start(LevelFilter::INFO);
+    let store = args.state.as_deref().map(Store::open).transpose()?;
     let web = WebPort::bind(&mut settings).await?;
-    let mut server = Server::start(settings, source).await?;
+    let mut server = Server::start(settings, source, store).await?;
     let _web = web.serve(server.handle(), None);
     let RmAddresses { client, scheduler, tracker, admin, .. } = server.addresses();
     tracing::info!(
@@ -37,5 +44,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         () = stop => tracing::info!("stopping"),
         () = server.crashed() => bail!(CRASHED),
     }
+    server.flush().await;
     Ok(())
 }

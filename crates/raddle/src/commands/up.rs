@@ -19,7 +19,7 @@ pub struct Args {
     /// How many nodes, on 127.0.0.1, 127.0.0.2 and so on
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u16).range(1..=250))]
     nodes: u16,
-    /// Where the configuration, the containers' files and their logs go [default: ~/.local/state/raddle]
+    /// Where the configuration, the cluster's state, the containers' files and their logs go [default: ~/.local/state/raddle]
     #[arg(long)]
     dir: Option<PathBuf>,
     #[command(flatten)]

@@ -100,7 +100,12 @@ impl Admins {
         tracing::info!("{} asked to refresh the nodes", caller.user);
         let engine = &self.0.engine;
         if request.decommission_type() == DecommissionType::Forceful {
-            engine.ask(Inbox::Clients, |core, now| core.on_force_decommission(now)).await?;
+            engine
+                .commit(|core, now| {
+                    core.on_force_decommission(now);
+                    Ok(())
+                })
+                .await?;
             return Ok(RefreshNodesResponse {});
         }
         let (HostFiles { rules, drain_timeout }, topology) =
@@ -112,7 +117,12 @@ impl Admins {
             _ => Decommission::Now,
         };
         self.0.racks.replace(topology);
-        engine.ask(Inbox::Clients, move |core, now| core.on_host_rules(rules, how, now)).await?;
+        engine
+            .commit(move |core, now| {
+                core.on_host_rules(rules, how, now);
+                Ok(())
+            })
+            .await?;
         Ok(RefreshNodesResponse {})
     }
 
@@ -158,7 +168,7 @@ impl Admins {
                 .collect(),
             false => request.node_labels.iter().map(label).collect(),
         };
-        self.0.engine.try_ask(Inbox::Clients, move |core, _| core.on_add_labels(&labels)).await?;
+        self.0.engine.commit(move |core, _| core.on_add_labels(&labels)).await?;
         Ok(AddToClusterNodeLabelsResponse {})
     }
 
@@ -167,10 +177,7 @@ impl Admins {
         _: &Identity,
         request: RemoveFromClusterNodeLabelsRequest,
     ) -> Answer<RemoveFromClusterNodeLabelsResponse> {
-        self.0
-            .engine
-            .try_ask(Inbox::Clients, move |core, _| core.on_remove_labels(&request.node_labels))
-            .await?;
+        self.0.engine.commit(move |core, _| core.on_remove_labels(&request.node_labels)).await?;
         Ok(RemoveFromClusterNodeLabelsResponse {})
     }
 
@@ -190,10 +197,7 @@ impl Admins {
         };
         let nodes: Vec<_> =
             request.node_to_labels.into_iter().map(assignment).collect::<Answer<_>>()?;
-        self.0
-            .engine
-            .try_ask(Inbox::Clients, move |core, _| core.on_label_nodes(&nodes, known_only))
-            .await?;
+        self.0.engine.commit(move |core, _| core.on_label_nodes(&nodes, known_only)).await?;
         Ok(ReplaceLabelsOnNodeResponse {})
     }
 }

@@ -84,7 +84,7 @@ impl Clients {
             core.app_for(&caller, Access::Modify, app)?;
             change(core, now)
         };
-        self.0.engine.try_ask(Inbox::Clients, job).await
+        self.0.engine.commit(job).await
     }
 
     async fn new_application(
@@ -112,8 +112,12 @@ impl Clients {
         let context = request.application_submission_context.unwrap_or_default();
         let _waiting = self.0.backlog.enter(context.encoded_len())?;
         let submission = requests::submission(context, caller, &self.0.settings)?;
-        self.0.engine.try_ask(Inbox::Clients, |core, now| core.on_submit(submission, now)).await?;
-        Ok(SubmitApplicationResponse {})
+        let id = submission.id;
+        let submit = |core: &mut Core, now| core.on_submit(submission, now);
+        match self.0.engine.settle(Inbox::Clients, Some(id), submit).await?.trouble {
+            Some(cause) => Err(Exception::Yarn.with(Refusal::unstored(&cause).message)),
+            None => Ok(SubmitApplicationResponse {}),
+        }
     }
 
     async fn kill(

@@ -54,8 +54,11 @@ impl Masters {
         };
         let engine = &self.0.engine;
         let welcome = engine
-            .try_ask(Inbox::Masters, move |core, now| core.on_register(attempt, registration, now))
-            .await?;
+            .settle(Inbox::Masters, Some(attempt.app), move |core, now| {
+                core.on_register(attempt, registration, now)
+            })
+            .await?
+            .value;
         let holder = Holder {
             user: &welcome.user,
             log_aggregation: None,
@@ -114,8 +117,11 @@ impl Masters {
         let reply = self
             .0
             .engine
-            .try_ask(Inbox::Masters, move |core, now| core.on_allocate(attempt, demand, now))
-            .await?;
+            .settle(Inbox::Masters, Some(attempt.app), move |core, now| {
+                core.on_allocate(attempt, demand, now)
+            })
+            .await?
+            .value;
 
         let holder = Holder {
             user: &reply.user,
@@ -123,7 +129,9 @@ impl Masters {
             kind: ContainerType::Task,
             since: reply.sent,
         };
-        let (allocated_containers, nm_tokens) = self.hand_over(attempt, &reply.granted, holder);
+        let (allocated_containers, mut nm_tokens) = self.hand_over(attempt, &reply.granted, holder);
+        let (inherited, more_tokens) = self.hand_over(attempt, &reply.inherited, holder);
+        nm_tokens.extend(more_tokens);
         let not_resized = |request| UpdateContainerError {
             reason: Some("raddle does not support updating a container; ask for a new one".into()),
             update_request: Some(request),
@@ -132,6 +140,7 @@ impl Masters {
         Ok(AllocateResponse {
             response_id: Some(reply.response_id),
             allocated_containers,
+            containers_from_previous_attempts: inherited,
             nm_tokens,
             completed_container_statuses: reply.completed.iter().map(reports::completion).collect(),
             limit: Some(Resource::write(reply.headroom, self.0.extras())),
@@ -153,9 +162,10 @@ impl Masters {
         request: FinishApplicationMasterRequest,
     ) -> Answer<FinishApplicationMasterResponse> {
         let status = requests::final_status(request.final_application_status());
-        self.0
+        let finished = self
+            .0
             .engine
-            .try_ask(Inbox::Masters, move |core, now| {
+            .settle(Inbox::Masters, Some(attempt.app), move |core, now| {
                 core.on_unregister(
                     attempt,
                     status,
@@ -165,7 +175,8 @@ impl Masters {
                 )
             })
             .await?;
-        Ok(FinishApplicationMasterResponse { is_unregistered: Some(true) })
+        // Until it is told yes, an AM keeps asking.
+        Ok(FinishApplicationMasterResponse { is_unregistered: Some(finished.trouble.is_none()) })
     }
 
     fn hand_over(

@@ -1,8 +1,11 @@
 //! The protocol that NodeManagers speak.
 
-use raddle_core::{Core, Enrolment, Heartbeat, HeartbeatReply, Signal};
+use raddle_core::{
+    AskKey, ContainerNews, Core, Enrolment, Heartbeat, HeartbeatReply, Origin, Signal,
+};
+use raddle_types::Time;
 use raddle_wire::proto::*;
-use raddle_wire::{Auth, Call, Protocol, Reply, Service, dispatch, required};
+use raddle_wire::{Auth, Call, Malformed, Protocol, Reply, Service, dispatch, required};
 
 use super::{Answer, Nodes};
 use crate::access::check_owner;
@@ -61,6 +64,21 @@ impl Traits {
 }
 
 impl Nodes {
+    /// Adds what the core needs to adopt a container that an earlier term granted.
+    fn with_origin(
+        &self,
+        mut news: ContainerNews,
+        size: &Option<Resource>,
+        ask: AskKey,
+        created: Option<Time>,
+    ) -> Result<ContainerNews, Malformed> {
+        if news.id.epoch() != self.0.keys.epoch {
+            let (size, _) = size.clone().unwrap_or_default().read(self.0.extras())?;
+            news.origin = Some(Box::new(Origin { size, ask, created }));
+        }
+        Ok(news)
+    }
+
     async fn register(
         &self,
         (): (),
@@ -78,12 +96,17 @@ impl Nodes {
             );
         }
         let news = |status: &NmContainerStatus| {
-            container_news(
+            let news = container_news(
                 status.container_id,
                 status.container_state(),
                 status.container_exit_status(),
                 status.diagnostics(),
-            )
+            )?;
+            let ask = AskKey {
+                priority: status.priority.unwrap_or_default().priority(),
+                request_id: status.allocation_request_id(),
+            };
+            self.with_origin(news, &status.resource, ask, status.creation_time.map(Time))
         };
         let enrolment = Enrolment {
             id: id.clone(),
@@ -138,12 +161,13 @@ impl Nodes {
     ) -> Answer<NodeHeartbeatResponse> {
         let (rm, status) = (&self.0, request.node_status.unwrap_or_default());
         let news = |status: &ContainerStatus| {
-            container_news(
+            let news = container_news(
                 status.container_id,
                 status.state(),
                 status.exit_status(),
                 status.diagnostics(),
-            )
+            )?;
+            self.with_origin(news, &status.capability, AskKey { priority: 0, request_id: -1 }, None)
         };
         let beat = Heartbeat {
             response_id: status.response_id(),

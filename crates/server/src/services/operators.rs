@@ -79,7 +79,7 @@ impl Clients {
         let host = self
             .0
             .engine
-            .try_ask(Inbox::Clients, move |core, now| {
+            .commit(move |core, now| {
                 core.on_override(&host, standing)?;
                 api::host(core, &host, &admin, now)
             })

@@ -60,6 +60,10 @@ impl Embedded {
         Ok(Embedded(Arc::new(Mutex::new(opened))))
     }
 
+    pub fn name(&self) -> String {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).path.display().to_string()
+    }
+
     pub async fn load(&self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         self.off_thread(|database, _| {
             let table = database.begin_read()?.open_table(RECORDS)?;
