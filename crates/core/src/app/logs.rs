@@ -29,15 +29,18 @@ pub(crate) struct NodeLogs {
     nodes: BTreeMap<NodeKey, LogStatus>,
     /// How it stood overall, for one that ended before a restart.
     recalled: Option<LogStatus>,
+    /// Some of the nodes that such a one ran on.
+    recalled_nodes: Vec<NodeKey>,
 }
 
 impl NodeLogs {
-    pub fn recalled(status: Option<LogStatus>) -> Self {
-        Self { nodes: BTreeMap::new(), recalled: status }
+    pub fn recalled(status: Option<LogStatus>, nodes: Vec<NodeKey>) -> Self {
+        Self { nodes: BTreeMap::new(), recalled: status, recalled_nodes: nodes }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeKey> {
-        self.nodes.keys().copied()
+        let recalled = self.recalled_nodes.iter().filter(|node| !self.nodes.contains_key(node));
+        self.nodes.keys().chain(recalled).copied()
     }
 
     pub fn add(&mut self, node: NodeKey) {

@@ -146,11 +146,15 @@ impl Cluster {
 
     /// The key for a node that a stored attempt ran on, whether or not it is still known.
     pub fn remember(&mut self, id: NodeId, http_port: u16) -> NodeKey {
-        self.find(&id).unwrap_or_else(|| {
+        let key = self.find(&id).unwrap_or_else(|| {
             let key = self.enrol(Place { id, rack: "", capacity: Resource::ZERO });
-            (self[key].presence, self[key].http_port) = (Presence::Remembered, http_port);
+            self[key].presence = Presence::Remembered;
             key
-        })
+        });
+        if self[key].http_port == 0 {
+            self[key].http_port = http_port;
+        }
+        key
     }
 
     pub fn set_presence(&mut self, key: NodeKey, presence: Presence) {

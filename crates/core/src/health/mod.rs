@@ -31,10 +31,10 @@ pub use outcome::{Exit, Outcome};
 use records::{AppKey, Records};
 pub use settings::HealthSettings;
 pub use standing::{Badness, Override, Reason, Standing, StandingChange};
+pub(crate) use stored::{ScoreRecord, UserRecord};
 pub use trail::Mark;
 use trail::Trail;
 pub use verdict::THRESHOLDS;
-pub(crate) use stored::{ScoreRecord, UserRecord};
 use verdict::Verdict;
 
 /// How often a host that is not healthy is judged again when nothing happens on it.

@@ -21,6 +21,8 @@ use crate::schedule::asks::{AskKey, AskRow};
 const LARGEST: usize = 1 << 20;
 /// Of the hosts where an application has failed, the worst.
 const TROUBLES_KEPT: usize = 1000;
+/// Of the nodes that hold an ended application's logs.
+const NODES_KEPT: usize = 16;
 /// Of a failure's detail, when the record must shrink.
 const SHORT_DETAIL: usize = 300;
 
@@ -91,7 +93,9 @@ pub(super) struct AppRecord {
     end: Option<End>,
     free_launches_used: u32,
     troubles: Vec<(Arc<str>, Trouble)>,
+    /// These two once it has ended. Until then its nodes say so themselves.
     logs: Option<LogStatus>,
+    ran_on: Vec<NodeId>,
     /// Megabyte-milliseconds and vcore-milliseconds until `saved`.
     usage: (u128, u128),
     saved: Time,
@@ -134,6 +138,8 @@ impl Core {
         let submission = &app.submission;
         let row = |row: &AskRow| RowRecord { place: row.place.clone(), relax: row.relax };
         let troubles = app.work.troubles.worst(TROUBLES_KEPT, now).into_iter();
+        let has_ended = !self.live_apps.contains(&app.id());
+        let ran_on = app.logs.nodes().take(if has_ended { NODES_KEPT } else { 0 });
         AppRecord {
             owner: submission.owner.clone(),
             viewers: submission.viewers.clone(),
@@ -163,7 +169,8 @@ impl Core {
             troubles: troubles
                 .map(|(host, trouble)| (self.cluster.hosts[host].name.clone(), trouble))
                 .collect(),
-            logs: (!self.live_apps.contains(&app.id())).then(|| app.logs.overall(true, false)),
+            logs: has_ended.then(|| app.logs.overall(true, false)),
+            ran_on: ran_on.map(|node| self.cluster[node].id.clone()).collect(),
             usage: app.usage.accrued(now),
             saved: now,
         }
@@ -254,7 +261,10 @@ impl Core {
                 .unwrap_or(self.settings.avoidance),
             master,
             usage: Usage::resumed(record.usage, record.saved),
-            logs: NodeLogs::recalled(record.logs),
+            logs: NodeLogs::recalled(
+                record.logs,
+                record.ran_on.into_iter().map(|id| self.cluster.remember(id, 0)).collect(),
+            ),
             past: Default::default(),
             pruned_from_store: false,
             work: Work { troubles, ..Work::default() },
