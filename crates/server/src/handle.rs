@@ -96,7 +96,7 @@ impl Active {
 
     /// When this term began.
     pub fn started(&self) -> Time {
-        self.0.engine.clock.started()
+        Time(self.0.keys.rm_identifier())
     }
 
     /// As they were at the start. Queues and ACLs may have been refreshed since.

@@ -27,8 +27,8 @@ use raddle_wire::{BindError, Listener};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-pub use crate::handle::{Active, Denial, DenialKind, Handle, app_for};
 use crate::engine::{Engine, Inbox};
+pub use crate::handle::{Active, Denial, DenialKind, Handle, app_for};
 use crate::keys::Keys;
 use crate::services::{Admins, Clients, Masters, Nodes};
 use crate::term::Term;

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use anyhow::bail;
 use raddle_config::{RmAddresses, RmSettings};
 use raddle_server::Server;
-use raddle_web::WebPort;
 use raddle_store::Store;
+use raddle_web::WebPort;
 use tracing::level_filters::LevelFilter;
 
 use crate::configure::{self, ConfArgs};
