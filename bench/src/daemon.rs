@@ -9,6 +9,30 @@ use rustix::process::{Pid, Signal, kill_process};
 
 const PATIENCE: Duration = Duration::from_secs(180);
 
+/// What a process has cost so far.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub kernel_seconds: f64,
+    pub resident_mb: f64,
+    pub peak_mb: f64,
+}
+
+impl Usage {
+    pub fn of(pid: u32) -> anyhow::Result<Self> {
+        let process = procfs::process::Process::new(pid.cast_signed())?;
+        let (stat, status) = (process.stat()?, process.status()?);
+        let seconds = |ticks: u64| ticks as f64 / procfs::ticks_per_second() as f64;
+        let mb = |kb: Option<u64>| kb.map(|kb| kb as f64 / 1024.0).context("the process has ended");
+        Ok(Self {
+            cpu_seconds: seconds(stat.utime + stat.stime),
+            kernel_seconds: seconds(stat.stime),
+            resident_mb: mb(status.vmrss)?,
+            peak_mb: mb(status.vmhwm)?,
+        })
+    }
+}
+
 /// A process with its output in a file. Dropping it stops it.
 pub struct Daemon {
     child: Child,
@@ -43,9 +67,14 @@ impl Daemon {
         Ok(())
     }
 
-    pub fn resident_mb(&self) -> anyhow::Result<f64> {
-        let status = procfs::process::Process::new(self.child.id().cast_signed())?.status()?;
-        Ok(status.vmrss.context("the process has ended")? as f64 / 1024.0)
+    pub fn usage(&self) -> anyhow::Result<Usage> {
+        Usage::of(self.child.id())
+    }
+
+    /// As `kill -9`.
+    pub fn kill(&mut self) -> std::io::Result<()> {
+        self.child.kill()?;
+        self.child.wait().map(drop)
     }
 }
 

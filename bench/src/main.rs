@@ -1,16 +1,27 @@
 //! Measures raddle from outside, as processes and over RPC. `scripts/bench` builds and runs this.
 
+mod chart;
+mod contest;
 mod daemon;
+mod fleet;
+mod layout;
+mod results;
 mod rm;
 mod sick_nodes;
 mod spread;
 mod startup;
+mod workloads;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::LocalSet;
+
+use crate::results::Results;
+use crate::workloads::*;
 
 /// Benchmarks of raddle. Each prints a Markdown table, and its progress on standard error.
 #[derive(Parser)]
@@ -18,38 +29,77 @@ struct Cli {
     /// The binary to measure
     #[arg(long, value_name = "FILE")]
     raddle: PathBuf,
+    /// Print a load benchmark's medians as JSON instead
+    #[arg(long, global = true)]
+    json: bool,
+    /// Draw a load benchmark's charts into this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    charts: Option<PathBuf>,
     #[command(subcommand)]
     benchmark: Benchmark,
 }
 
 #[derive(Subcommand)]
 enum Benchmark {
+    Throughput(throughput::Args),
+    Scale(scale::Args),
+    Blocked(blocked::Args),
+    Storms(storms::Args),
+    Churn(churn::Args),
+    /// How soon a killed ResourceManager serves again from its embedded store
+    Restart(recovery::Args),
+    /// How soon the standby takes over from a killed ResourceManager, on ZooKeeper
+    Failover(recovery::Args),
+    Web(web::Args),
     Startup(startup::Args),
     SickNodes(sick_nodes::Args),
+    Hold(hold::Args),
+}
+
+impl Benchmark {
+    async fn run(self, raddle: &Path, results: &mut Results) -> anyhow::Result<()> {
+        match self {
+            Self::Throughput(args) => throughput::run(raddle, args, results).await,
+            Self::Scale(args) => scale::run(raddle, args, results).await,
+            Self::Blocked(args) => blocked::run(raddle, args, results).await,
+            Self::Storms(args) => storms::run(raddle, args, results).await,
+            Self::Churn(args) => churn::run(raddle, args, results).await,
+            Self::Restart(args) => recovery::restart(raddle, args, results).await,
+            Self::Failover(args) => recovery::failover(raddle, args, results).await,
+            Self::Web(args) => web::run(raddle, args, results).await,
+            Self::Startup(args) => startup::run(raddle, args).await,
+            Self::SickNodes(args) => sick_nodes::run(raddle, args).await,
+            Self::Hold(args) => hold::run(raddle, args).await,
+        }
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let Cli { raddle, benchmark } = Cli::parse();
+    let Cli { raddle, json, charts, benchmark } = Cli::parse();
     let raddle =
         raddle.canonicalize().with_context(|| format!("cannot use {}", raddle.display()))?;
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let measure = async {
-        match benchmark {
-            Benchmark::Startup(args) => startup::run(&raddle, args).await,
-            Benchmark::SickNodes(args) => sick_nodes::run(&raddle, args).await,
-        }
-    };
-    let load_before = load_average()?;
+    let (cores, load_before) = (std::thread::available_parallelism()?, load_average()?);
+    let (mut results, tasks) = (Results::default(), LocalSet::new());
     // Dropping a benchmark stops its daemons.
     tokio::select! {
-        result = measure => result?,
+        result = tasks.run_until(benchmark.run(&raddle, &mut results)) => result?,
         _ = interrupt.recv() => bail!("interrupted"),
         _ = terminate.recv() => bail!("terminated"),
     }
-    let cores = std::thread::available_parallelism()?;
-    println!("\n{cores} cores; load average {load_before} before, {} after.", load_average()?);
+    if let Some(dir) = charts {
+        results.draw(&dir)?;
+    }
+    if json {
+        println!("{}", results.json());
+    } else {
+        print!("{}", results.table().unwrap_or_default());
+        println!("\n{cores} cores; load average {load_before} before, {} after.", load_average()?);
+    }
     Ok(())
 }
 

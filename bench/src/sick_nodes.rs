@@ -17,7 +17,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::daemon::{Daemon, isolated};
-use crate::rm::{Program, Rm};
+use crate::layout::settings;
+use crate::rm::{Launch, Program, Rm};
 use crate::spread::spread;
 
 const NODES: usize = 20;
@@ -68,10 +69,9 @@ enum Fault {
     Program,
 }
 
-struct Contender<'a> {
+struct Contender {
     name: &'static str,
-    program: Program<'a>,
-    setting: Option<(&'static str, &'static str)>,
+    launch: Launch,
 }
 
 struct Job {
@@ -88,13 +88,14 @@ struct Tally {
 }
 
 pub async fn run(raddle: &Path, args: Args) -> anyhow::Result<()> {
-    let mut contenders =
-        vec![Contender { name: "raddle", program: Program::Raddle(raddle), setting: None }];
-    if let Some(program) = args.hadoop.as_deref().map(Program::Stock) {
-        contenders.extend(
-            [("Java, default", None), ("Java, AM blacklisting on", Some(BLACKLISTING))]
-                .map(|(name, setting)| Contender { name, program, setting }),
-        );
+    let launch = |program| Launch { program, settings: settings(SETTINGS), cores: None };
+    let ours = launch(Program::Raddle { binary: raddle.into(), stored: false });
+    let mut contenders = vec![Contender { name: "raddle", launch: ours }];
+    if let Some(jars) = args.hadoop.clone() {
+        let stock = launch(Program::Stock { jars, jvm_options: vec!["-Xmx1g".into()] });
+        let blacklisting = stock.with(settings([BLACKLISTING]));
+        contenders.push(Contender { name: "Java, default", launch: stock });
+        contenders.push(Contender { name: "Java, AM blacklisting on", launch: blacklisting });
     }
     let mut rows = Vec::new();
     for &fault in &args.faults {
@@ -127,7 +128,7 @@ pub async fn run(raddle: &Path, args: Args) -> anyhow::Result<()> {
 
 async fn trial(
     raddle: &Path,
-    contender: &Contender<'_>,
+    contender: &Contender,
     fault: Fault,
     seed: u64,
     args: &Args,
@@ -141,8 +142,7 @@ async fn trial(
         dir.disable_cleanup(true);
         eprintln!("logs are in {}", dir.path().display());
     }
-    let settings = Vec::from_iter(SETTINGS.into_iter().chain(contender.setting));
-    let mut rm = Rm::start(contender.program, dir.path(), &settings)?;
+    let mut rm = contender.launch.start(dir.path())?;
     rm.wait_for_nodes(0).await?;
     let node_dir = |number: usize| dir.path().join(format!("node{number}"));
     let nodes = (0..NODES).map(|number| start_node(raddle, &rm, number, &node_dir(number)));

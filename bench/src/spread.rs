@@ -1,10 +1,25 @@
-/// "12 (9 to 30)": the median, and the least and greatest.
-pub fn spread(samples: impl IntoIterator<Item = f64>, decimals: usize) -> String {
+/// The least, the median and the greatest.
+pub fn summary(samples: impl IntoIterator<Item = f64>) -> Option<[f64; 3]> {
     let mut sorted = Vec::from_iter(samples);
     sorted.sort_by(f64::total_cmp);
-    let (Some(least), Some(greatest)) = (sorted.first(), sorted.last()) else { return "-".into() };
-    let median = f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2]);
+    let (&least, &greatest) = (sorted.first()?, sorted.last()?);
+    Some([least, f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2]), greatest])
+}
+
+/// "12 (9 to 30)": the median, and the least and greatest.
+pub fn spread(samples: impl IntoIterator<Item = f64>, decimals: usize) -> String {
+    let Some([least, median, greatest]) = summary(samples) else { return "-".into() };
     format!("{median:.decimals$} ({least:.decimals$} to {greatest:.decimals$})")
+}
+
+/// Not a number if there are no samples.
+pub fn percentile(samples: &mut [f32], percent: usize) -> f64 {
+    match samples.len().checked_sub(1) {
+        Some(last) => {
+            (*samples.select_nth_unstable_by(last * percent / 100, f32::total_cmp).1).into()
+        }
+        None => f64::NAN,
+    }
 }
 
 #[cfg(test)]

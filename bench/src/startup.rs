@@ -49,7 +49,7 @@ async fn sample(raddle: &Path) -> anyhow::Result<[f64; 4]> {
     let ready = millis(started);
 
     tokio::time::sleep(IDLE).await;
-    let resident = up.resident_mb()?;
+    let resident = up.usage()?.resident_mb;
     let on_running = run_true(raddle, home, false)?;
     drop(up);
     Ok([ready, resident, on_running, run_true(raddle, home, true)?])

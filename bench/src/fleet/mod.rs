@@ -1,0 +1,265 @@
+//! The load generator: simulated nodes and AMs on one thread, which know a ResourceManager only
+//! by its configuration and its stock protocols.
+
+mod asks;
+mod link;
+mod master;
+mod node;
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures_util::future::try_join_all;
+use raddle_config::{Address, Configuration, Reader, RmAddresses, RmSettings};
+use raddle_types::{AppId, Resource};
+use raddle_wire::proto::{GetClusterMetricsRequest, YarnClusterMetrics};
+use raddle_wire::{Login, Protocol};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
+
+pub use self::link::Link;
+use self::master::Master;
+use self::node::Node;
+use crate::layout::{self, NODE_SIZE, USERS};
+
+const POLL: Duration = Duration::from_millis(10);
+const PATIENCE: Duration = Duration::from_secs(300);
+/// Each user submits over this many connections.
+const SUBMITTERS: usize = 4;
+
+/// What every AM wants. A change cancels the asks that are open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Demand {
+    Nothing,
+    /// Short tasks, topped up to this many open asks in every call.
+    Waiting(usize),
+    /// Short tasks, asked for at a steady rate whatever is granted.
+    PerSecond(f64),
+    /// Containers that never end.
+    Keep {
+        count: usize,
+        size: Resource,
+    },
+    /// Asks with a request id each, of this size and a little more, that must never be granted.
+    Separate {
+        count: usize,
+        size: Resource,
+    },
+}
+
+/// What has happened since it was last taken.
+#[derive(Default)]
+pub struct Tally {
+    /// From ask to receipt, for each container that answered an ask.
+    pub wait_ms: Vec<f32>,
+    pub allocate_ms: Vec<f32>,
+    /// Containers whose ask named a host, and how many of those came on it, or else on its rack.
+    pub asked_near: usize,
+    pub on_host: usize,
+    pub on_rack: usize,
+    pub surplus: usize,
+    pub heartbeats: usize,
+    pub resyncs: usize,
+    pub finished: usize,
+    /// The highest in any container's id. Each start of a ResourceManager raises it.
+    pub epoch: i64,
+}
+
+impl Tally {
+    pub fn containers(&self) -> usize {
+        self.wait_ms.len()
+    }
+}
+
+struct World {
+    rms: Vec<RmAddresses>,
+    queues: Vec<String>,
+    nodes: Vec<RefCell<Node>>,
+    demand: Cell<Demand>,
+    tally: RefCell<Tally>,
+}
+
+impl World {
+    fn link(&self, port: fn(&RmAddresses) -> &Address, protocol: Protocol, login: Login) -> Link {
+        Link::new(self.rms.iter().map(port), protocol, &login)
+    }
+
+    fn client(&self, user: usize) -> Link {
+        self.link(|rm| &rm.client, Protocol::Client, Login::User(layout::user(user)))
+    }
+}
+
+/// Dropping it stops them all. Whatever waits on it fails as soon as one of their checks does.
+pub struct Fleet {
+    world: Rc<World>,
+    tasks: JoinSet<anyhow::Result<()>>,
+    next_app: usize,
+}
+
+impl Fleet {
+    /// Applications will be spread over the leaf queues of that configuration.
+    pub fn new(conf: &Path, nodes: usize) -> anyhow::Result<Self> {
+        let configuration = Configuration::load(conf)?;
+        let mut reader = Reader::new(&configuration);
+        let all = RmSettings::read(&mut reader).core.queues.queues;
+        let is_leaf = |path: &String| !all.iter().any(|queue| queue.parent_path() == Some(path));
+        let world = World {
+            rms: RmAddresses::read_all(&mut reader),
+            queues: all.iter().map(|queue| queue.path.clone()).filter(is_leaf).collect(),
+            nodes: (0..nodes).map(Node::new).map(RefCell::new).collect(),
+            demand: Cell::new(Demand::Nothing),
+            tally: RefCell::default(),
+        };
+        anyhow::ensure!(!world.queues.is_empty(), "{} defines no queue", conf.display());
+        Ok(Self { world: world.into(), tasks: JoinSet::new(), next_app: 0 })
+    }
+
+    /// Registers all at once, and returns when the ResourceManager counts them all.
+    pub async fn start_nodes(&mut self, per_connection: usize) -> anyhow::Result<()> {
+        let (world, count) = (self.world.clone(), self.world.nodes.len());
+        for first in (0..count).step_by(per_connection) {
+            self.tasks
+                .spawn_local(node::run(world.clone(), first..count.min(first + per_connection)));
+        }
+        let counted = async {
+            while !world.nodes.iter().all(|node| node.borrow().is_registered()) {
+                sleep(POLL).await;
+            }
+            let mut client = world.client(0);
+            while (metrics(&mut client).await?.num_active_nms() as usize) < count {
+                sleep(POLL).await;
+            }
+            Ok(())
+        };
+        self.watch(counted).await.context("the nodes did not all register")
+    }
+
+    /// Starts applications whose AMs call at `interval` and finish after `quota` containers.
+    pub async fn start_masters(
+        &mut self,
+        count: usize,
+        interval: Duration,
+        quota: usize,
+    ) -> anyhow::Result<()> {
+        for master in self.register(count).await? {
+            self.tasks.spawn_local(master.run(interval, quota));
+        }
+        Ok(())
+    }
+
+    /// Starts applications whose AMs register and hang up, so that they need no open file.
+    pub async fn start_silent_masters(&mut self, count: usize) -> anyhow::Result<()> {
+        let world = self.world.clone();
+        let start = async |client: &mut Link, id, number| {
+            Master::register(world.clone(), master::token_of(client, id).await?, number)
+                .await
+                .map(drop)
+        };
+        self.submit_then(count, start).await.map(drop)
+    }
+
+    /// Submits applications, and returns when every one has been stored and accepted.
+    pub async fn submit(&mut self, count: usize) -> anyhow::Result<Vec<AppId>> {
+        self.submit_then(count, async |client, id, _| {
+            master::token_of(client, id).await.map(|_| id)
+        })
+        .await
+    }
+
+    async fn register(&mut self, count: usize) -> anyhow::Result<Vec<Master>> {
+        let world = self.world.clone();
+        let start = async |client: &mut Link, id, number| {
+            Master::register(world.clone(), master::token_of(client, id).await?, number).await
+        };
+        self.submit_then(count, start).await
+    }
+
+    async fn submit_then<T>(
+        &mut self,
+        count: usize,
+        then: impl AsyncFn(&mut Link, AppId, usize) -> anyhow::Result<T>,
+    ) -> anyhow::Result<Vec<T>> {
+        let (world, numbers) = (self.world.clone(), self.next_app..self.next_app + count);
+        self.next_app = numbers.end;
+        let submitter = async |own: Range<usize>| {
+            let (mut client, mut ids, mut started) = (world.client(own.start), vec![], vec![]);
+            for number in own.step_by(USERS * SUBMITTERS) {
+                ids.push((master::submit(&world, &mut client, number).await?, number));
+            }
+            for (id, number) in ids {
+                started.push(then(&mut client, id, number).await?);
+            }
+            anyhow::Ok(started)
+        };
+        let firsts = numbers.clone().take(USERS * SUBMITTERS);
+        let all = self.watch(try_join_all(firsts.map(|first| submitter(first..numbers.end)))).await;
+        Ok(all.context("the applications did not all start")?.into_iter().flatten().collect())
+    }
+
+    pub fn want(&self, demand: Demand) {
+        self.world.demand.set(demand);
+    }
+
+    pub fn client(&self) -> Link {
+        self.world.client(0)
+    }
+
+    pub fn take_tally(&self) -> Tally {
+        self.world.tally.take()
+    }
+
+    /// The part of the nodes' memory that is in use.
+    pub fn occupancy(&self) -> f64 {
+        let used: u64 = self.world.nodes.iter().map(|node| node.borrow().used().memory_mb).sum();
+        used as f64 / (NODE_SIZE.memory_mb * self.world.nodes.len() as u64) as f64
+    }
+
+    pub async fn run_for(&mut self, span: Duration) -> anyhow::Result<()> {
+        self.watch(async {
+            sleep(span).await;
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn until(&mut self, reached: impl Fn(&Tally) -> bool) -> anyhow::Result<()> {
+        let world = self.world.clone();
+        let poll = async {
+            while !reached(&world.tally.borrow()) {
+                sleep(POLL).await;
+            }
+            Ok(())
+        };
+        self.watch(poll).await
+    }
+
+    pub async fn watch<T>(
+        &mut self,
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        let (mut work, mut limit) = (std::pin::pin!(work), std::pin::pin!(sleep(PATIENCE)));
+        loop {
+            tokio::select! {
+                outcome = &mut work => return outcome,
+                Some(ended) = self.tasks.join_next() => ended??,
+                () = &mut limit => bail!("gave up after {} s", PATIENCE.as_secs()),
+            }
+        }
+    }
+}
+
+pub async fn metrics(client: &mut Link) -> anyhow::Result<YarnClusterMetrics> {
+    Ok(client.call(&GetClusterMetricsRequest {}).await?.cluster_metrics.unwrap_or_default())
+}
+
+/// A steady beat. The golden ratio spreads any number of callers evenly over the period.
+fn ticks(period: Duration, caller: usize) -> Interval {
+    let phase = period.mul_f64((caller as f64 * 0.618_033_988_749_895).fract());
+    let mut ticks = interval_at(Instant::now() + phase, period);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    ticks
+}

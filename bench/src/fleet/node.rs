@@ -1,0 +1,253 @@
+//! A simulated NodeManager. AMs start containers on it by a plain call, since that traffic never
+//! reaches the ResourceManager.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource};
+use raddle_wire::proto::{
+    self, ContainerState, ContainerStatus, ContainerTokenIdentifier, MasterKey, NmContainerStatus,
+    NodeAction, NodeHealthStatus, NodeHeartbeatRequest, NodeHeartbeatResponse, NodeStatus,
+    RegisterNodeManagerRequest, Token,
+};
+use raddle_wire::{Identifier, Login, Protocol, SigningKey, required};
+use tokio::time::Instant;
+
+use super::asks::PRIORITY;
+use super::{World, ticks};
+use crate::layout::{self, NODE_SIZE};
+
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+struct Task {
+    id: ContainerId,
+    size: Resource,
+    /// `None` runs until it is killed.
+    ends: Option<Instant>,
+    exit: Option<ExitStatus>,
+    /// Until the ResourceManager can have heard of its end, its room is not free to be granted.
+    holds_room: bool,
+}
+
+pub struct Node {
+    id: NodeId,
+    /// `None` until it is registered.
+    response_id: Option<i32>,
+    container_key: Option<MasterKey>,
+    node_key: Option<MasterKey>,
+    tasks: Vec<Task>,
+    used: Resource,
+}
+
+impl Node {
+    pub fn new(number: usize) -> Self {
+        Self {
+            id: NodeId::new(&layout::host(number), 8041),
+            response_id: None,
+            container_key: None,
+            node_key: None,
+            tasks: Vec::new(),
+            used: Resource::ZERO,
+        }
+    }
+
+    pub fn is_registered(&self) -> bool {
+        self.response_id.is_some()
+    }
+
+    pub fn used(&self) -> Resource {
+        self.used
+    }
+
+    pub fn start(
+        &mut self,
+        id: ContainerId,
+        size: Resource,
+        ends: Option<Instant>,
+    ) -> anyhow::Result<()> {
+        self.used += size;
+        ensure!(
+            self.used.fits_in(NODE_SIZE),
+            "{id} over-commits {}: {} is in use",
+            self.id,
+            self.used
+        );
+        self.tasks.push(Task { id, size, ends, exit: None, holds_room: true });
+        Ok(())
+    }
+
+    pub fn check_token(&self, id: ContainerId, token: &Token) -> anyhow::Result<()> {
+        let key = SigningKey::from(self.container_key.clone().context("a node has no key")?);
+        let says = ContainerTokenIdentifier::parse(&token.identifier)?;
+        let is_for_this =
+            says.container_id == Some(id.into()) && says.nm_host_addr() == self.id.to_string();
+        ensure!(key.signed(token) && is_for_this, "{} would refuse the token of {id}", self.id);
+        Ok(())
+    }
+
+    /// Its AM is about to give it back. It runs on until the ResourceManager has it killed.
+    pub fn release(&mut self, id: ContainerId) {
+        if let Some(task) = self.tasks.iter_mut().find(|task| task.id == id) {
+            task.give_up_room(&mut self.used);
+        }
+    }
+
+    fn status(&self) -> NodeStatus {
+        NodeStatus {
+            node_id: Some((&self.id).into()),
+            response_id: Some(self.response_id.unwrap_or(0)),
+            node_health_status: Some(NodeHealthStatus {
+                is_node_healthy: Some(true),
+                health_report: Some(String::new()),
+                last_health_report_time: Some(0),
+            }),
+            ..NodeStatus::default()
+        }
+    }
+
+    fn registration(&self) -> RegisterNodeManagerRequest {
+        let status = |task: &Task| NmContainerStatus {
+            container_id: Some(task.id.into()),
+            container_state: Some(task.state().into()),
+            resource: Some(task.size.into()),
+            priority: Some(PRIORITY.into()),
+            container_exit_status: task.exit.map(|status| status.0),
+            allocation_request_id: Some(0),
+            ..NmContainerStatus::default()
+        };
+        let mut apps: Vec<AppId> = self.tasks.iter().map(|task| task.id.app()).collect();
+        apps.sort_unstable();
+        apps.dedup();
+        RegisterNodeManagerRequest {
+            node_id: Some((&self.id).into()),
+            http_port: Some(8042),
+            resource: Some(NODE_SIZE.into()),
+            nm_version: Some("3.4.2".into()),
+            container_statuses: self.tasks.iter().map(status).collect(),
+            running_applications: apps.into_iter().map(Into::into).collect(),
+            node_status: Some(self.status()),
+            ..RegisterNodeManagerRequest::default()
+        }
+    }
+
+    /// Reports every container, and an ended one until it is told to forget it.
+    fn heartbeat(&mut self, now: Instant) -> NodeHeartbeatRequest {
+        for task in self.tasks.iter_mut().filter(|task| task.ends.is_some_and(|end| end <= now)) {
+            task.exit.get_or_insert(ExitStatus(0));
+            task.give_up_room(&mut self.used);
+        }
+        let status = |task: &Task| ContainerStatus {
+            container_id: Some(task.id.into()),
+            state: Some(task.state().into()),
+            exit_status: task.exit.map(|status| status.0),
+            diagnostics: Some(String::new()),
+            capability: Some(task.size.into()),
+            ..ContainerStatus::default()
+        };
+        let containers_statuses = self.tasks.iter().map(status).collect();
+        NodeHeartbeatRequest {
+            node_status: Some(NodeStatus { containers_statuses, ..self.status() }),
+            last_known_container_token_master_key: self.container_key.clone(),
+            last_known_nm_token_master_key: self.node_key.clone(),
+            ..NodeHeartbeatRequest::default()
+        }
+    }
+
+    fn obey(&mut self, orders: NodeHeartbeatResponse) -> anyhow::Result<()> {
+        self.response_id = Some(orders.response_id());
+        self.take_keys(orders.container_token_master_key, orders.nm_token_master_key);
+        let sorted = |ids: Vec<proto::ContainerId>| -> anyhow::Result<Vec<ContainerId>> {
+            let mut ids =
+                ids.into_iter().map(|id| required(Some(id))).collect::<Result<Vec<_>, _>>()?;
+            ids.sort_unstable();
+            Ok(ids)
+        };
+        let kill = sorted(orders.containers_to_cleanup)?;
+        let forget = sorted(orders.containers_to_be_removed_from_nm)?;
+        let ended_apps = orders.applications_to_cleanup;
+        self.tasks.retain_mut(|task| {
+            let app_ended = ended_apps.contains(&task.id.app().into());
+            if app_ended || kill.binary_search(&task.id).is_ok() {
+                task.exit.get_or_insert(ExitStatus::KILLED_BY_RESOURCE_MANAGER);
+                task.give_up_room(&mut self.used);
+            }
+            !app_ended && (task.exit.is_none() || forget.binary_search(&task.id).is_err())
+        });
+        Ok(())
+    }
+
+    fn take_keys(&mut self, container: Option<MasterKey>, node: Option<MasterKey>) {
+        self.container_key = container.or(self.container_key.take());
+        self.node_key = node.or(self.node_key.take());
+    }
+}
+
+impl Task {
+    fn state(&self) -> ContainerState {
+        if self.exit.is_some() { ContainerState::CComplete } else { ContainerState::CRunning }
+    }
+
+    fn give_up_room(&mut self, used: &mut Resource) {
+        if std::mem::take(&mut self.holds_room) {
+            *used -= self.size;
+        }
+    }
+}
+
+/// Registers some nodes at once, then has them take turns on one connection.
+pub async fn run(world: Rc<World>, numbers: Range<usize>) -> anyhow::Result<()> {
+    let mut link = world.link(|rm| &rm.tracker, Protocol::Tracker, Login::User("yarn".into()));
+    let mut turns = ticks(HEARTBEAT / numbers.len() as u32, numbers.start / numbers.len());
+    loop {
+        for node in &world.nodes[numbers.clone()] {
+            if node.borrow().is_registered() {
+                continue;
+            }
+            let request = node.borrow().registration();
+            let welcome = link.call(&request).await?;
+            ensure!(
+                welcome.node_action() == NodeAction::Normal,
+                "a node was refused: {}",
+                welcome.diagnostics_message()
+            );
+            let mut node = node.borrow_mut();
+            node.response_id = Some(0);
+            node.take_keys(welcome.container_token_master_key, welcome.nm_token_master_key);
+        }
+        for node in &world.nodes[numbers.clone()] {
+            turns.tick().await;
+            let request = node.borrow_mut().heartbeat(Instant::now());
+            let orders = link.call(&request).await?;
+            let mut tally = world.tally.borrow_mut();
+            tally.heartbeats += 1;
+            match orders.node_action() {
+                NodeAction::Normal => node.borrow_mut().obey(orders)?,
+                NodeAction::Resync => {
+                    node.borrow_mut().response_id = None;
+                    tally.resyncs += 1;
+                }
+                NodeAction::Shutdown => {
+                    bail!("a node was shut down: {}", orders.diagnostics_message())
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_is_free_only_once_the_end_has_been_reported() {
+        let (mut node, now) = (Node::new(0), Instant::now());
+        let id = |number| AppId { cluster: 1, number: 1 }.attempt(1).container(number);
+        node.start(id(1), NODE_SIZE, Some(now)).unwrap();
+        node.heartbeat(now);
+        node.start(id(2), NODE_SIZE, Some(now)).unwrap();
+        let error = node.start(id(3), Resource::new(1, 1), None).unwrap_err();
+        assert!(error.to_string().contains("over-commits 127.1.0.1:8041"), "{error}");
+    }
+}

@@ -1,0 +1,126 @@
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::ensure;
+
+use super::{FOR_EVER, SECOND};
+use crate::contest::{CPU_PER_CONTAINER, Contender, Contest, PEAK_MEMORY, RATE, STOCK, Stage};
+use crate::fleet::Demand;
+use crate::results::{Figure, Results};
+use crate::spread::percentile;
+
+/// As Spark's while it has asks open.
+const CALL_INTERVAL: Duration = Duration::from_millis(200);
+/// Long enough for cancelled asks and the backlog to clear.
+const SETTLE: Duration = Duration::from_secs(5);
+
+const ON_HOST: Figure = Figure("on_host_percent", "Asks for a host served on it, %", 1);
+const ON_RACK: Figure = Figure("on_rack_percent", "Served on it or on its rack, %", 1);
+const OCCUPANCY: Figure = Figure("occupancy_percent", "Memory of the cluster in use, %", 0);
+const HEARTBEATS: Figure = Figure("heartbeats_per_second", "Node heartbeats answered a second", 0);
+const KERNEL: Figure = Figure("kernel_us_per_container", "Of that in the kernel, µs", 2);
+const PACED_RATE: Figure = Figure("paced_containers_per_second", "Paced: containers a second", 0);
+const PACED_MEDIAN: Figure = Figure("paced_median_ms", "Paced: median from ask to receipt, ms", 1);
+const PACED_P99: Figure =
+    Figure("paced_p99_ms", "Paced: 99th percentile from ask to receipt, ms", 1);
+const PACED_CPU: Figure = Figure("paced_cpu_us_per_container", "Paced: CPU per container, µs", 1);
+const PACED_KERNEL: Figure =
+    Figure("paced_kernel_us_per_container", "Paced: of that in the kernel, µs", 1);
+const PACED_SURPLUS: Figure =
+    Figure("paced_surplus_percent", "Paced: grants that nobody wanted, %", 1);
+
+/// Containers a second with demand always waiting, then latency at half the Java RM's rate
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, default_value_t = 5000)]
+    nodes: usize,
+    #[arg(long, default_value_t = 500)]
+    apps: usize,
+    /// The asks that each AM keeps open
+    #[arg(long, default_value_t = 100)]
+    waiting: usize,
+    /// Seconds of full load before a JVM is measured; raddle gets a sixth of it
+    #[arg(long, default_value_t = 60)]
+    warm_up: u32,
+    /// How long each measurement lasts
+    #[arg(long, default_value_t = 15)]
+    seconds: u32,
+    /// Containers a second in the paced part, or 0 to skip it [default: half the Java RM's first rate]
+    #[arg(long)]
+    pace: Option<f64>,
+    #[command(flatten)]
+    contest: Contest,
+}
+
+pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow::Result<()> {
+    args.contest.prepare(raddle)?;
+    let args = &args;
+    let mut contenders = args.contest.contenders();
+    // The tuned Java ResourceManager goes first, since it sets the pace.
+    contenders.sort_by_key(|&who| who != Contender::Stock);
+    let mut pace = args.pace;
+    for who in contenders.repeat(args.contest.runs) {
+        let mut stage = args.contest.stage(who, args.nodes, vec![]).await?;
+        stage.fleet.start_nodes(1).await?;
+        stage.fleet.start_masters(args.apps, CALL_INTERVAL, FOR_EVER).await?;
+        results.record(who.subject(), flat_out(&mut stage, who, args).await?);
+        pace = pace.or(results.median(STOCK, RATE).map(|rate| rate / 2.0));
+        if let Some(pace) = pace.filter(|&pace| pace > 0.0) {
+            results.record(who.subject(), paced(&mut stage, pace, args).await?);
+        }
+    }
+    results.chart("throughput", &[RATE, PEAK_MEMORY]);
+    results.chart("paced", &[PACED_P99, PACED_CPU]);
+    Ok(())
+}
+
+fn percent(part: usize, whole: usize) -> f64 {
+    100.0 * part as f64 / whole as f64
+}
+
+async fn flat_out(
+    stage: &mut Stage,
+    who: Contender,
+    args: &Args,
+) -> anyhow::Result<Vec<(Figure, f64)>> {
+    stage.fleet.want(Demand::Waiting(args.waiting));
+    let warm_up = SECOND * args.warm_up / if who == Contender::Raddle { 6 } else { 1 };
+    for _ in 0..6 {
+        let window = stage.measure(warm_up / 6).await?;
+        eprintln!(
+            "warming up: {:.0} a second, {:.1} µs each",
+            window.rate(),
+            window.cpu_us_per_container()
+        );
+    }
+    let window = stage.measure(SECOND * args.seconds).await?;
+    let tally = &window.tally;
+    ensure!(tally.containers() > 0, "no container was granted");
+    let mut figures = vec![
+        (RATE, window.rate()),
+        (PEAK_MEMORY, window.rm.peak_mb),
+        (CPU_PER_CONTAINER, window.cpu_us_per_container()),
+        (KERNEL, window.rm_kernel_seconds * 1e6 / tally.containers() as f64),
+        (ON_HOST, percent(tally.on_host, tally.asked_near)),
+        (ON_RACK, percent(tally.on_host + tally.on_rack, tally.asked_near)),
+        (OCCUPANCY, 100.0 * stage.fleet.occupancy()),
+        (HEARTBEATS, tally.heartbeats as f64 / window.seconds),
+    ];
+    figures.extend(window.busy());
+    Ok(figures)
+}
+
+async fn paced(stage: &mut Stage, pace: f64, args: &Args) -> anyhow::Result<Vec<(Figure, f64)>> {
+    stage.fleet.want(Demand::PerSecond(pace / args.apps as f64));
+    stage.fleet.run_for(SETTLE.min(SECOND * args.seconds)).await?;
+    let mut window = stage.measure(SECOND * args.seconds).await?;
+    let containers = window.tally.containers();
+    Ok(vec![
+        (PACED_RATE, window.rate()),
+        (PACED_MEDIAN, percentile(&mut window.tally.wait_ms, 50)),
+        (PACED_P99, percentile(&mut window.tally.wait_ms, 99)),
+        (PACED_CPU, window.cpu_us_per_container()),
+        (PACED_KERNEL, window.rm_kernel_seconds * 1e6 / containers as f64),
+        (PACED_SURPLUS, percent(window.tally.surplus, containers + window.tally.surplus)),
+    ])
+}
