@@ -1,9 +1,9 @@
 //! A whole cluster in this process: the ResourceManager, and built-in nodes on loopback addresses.
 
 use std::env;
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::net::Ipv4Addr;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::available_parallelism;
 
@@ -98,8 +98,10 @@ impl LocalCluster {
 
     /// On free ports, in a folder that goes when it stops.
     pub async fn start_temporary(count: u16, overrides: Pairs) -> anyhow::Result<Self> {
-        let dir = TempDir::with_prefix("raddle-")
-            .map_err(|error| anyhow!("cannot make a temporary folder: {error}; check TMPDIR"))?;
+        let dir =
+            tempfile::Builder::new().prefix("raddle-").permissions(private()).tempdir().map_err(
+                |error| anyhow!("cannot make a temporary folder: {error}; check TMPDIR"),
+            )?;
         let free_ports =
             ADDRESS_KEYS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0".into()));
         let cluster = Self::start_in(
@@ -181,7 +183,29 @@ fn claim(dir: &Path) -> anyhow::Result<File> {
             "a cluster is already running in {shown}; use it, stop it, or give --dir another folder"
         )
     })?;
+    keep_private(dir)?;
     Ok(lock)
+}
+
+/// The nodes' folders hold tokens and launch scripts, and `dir` may have been open to others.
+fn keep_private(dir: &Path) -> anyhow::Result<()> {
+    let nodes = dir.join("nodes");
+    (fs::create_dir_all(&nodes).and_then(|()| fs::set_permissions(&nodes, private()))).map_err(
+        |error| anyhow!("cannot use {}: {error}; give --dir another folder", nodes.display()),
+    )?;
+    let (folder, me) = (dir.metadata()?, rustix::process::geteuid().as_raw());
+    if folder.mode() & 0o002 != 0 || ![0, me].contains(&folder.uid()) {
+        tracing::warn!(
+            "another user can write in {}, and so could change what containers run; give --dir a \
+             folder of your own",
+            dir.display()
+        );
+    }
+    Ok(())
+}
+
+fn private() -> Permissions {
+    Permissions::from_mode(0o700)
 }
 
 /// Settings under which a default spark-submit, and a second beside it, just run.

@@ -206,6 +206,10 @@ pub async fn run(
             tick.as_mut().reset(next);
         }
         while launches.try_join_next().is_some() {}
+        if next == clock.at {
+            // The caller answered last waits for this very thread, and the next step is due at once.
+            tokio::task::yield_now().await;
+        }
     }
 }
 

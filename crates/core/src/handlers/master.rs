@@ -21,6 +21,9 @@ use crate::{Core, explain};
 /// Of the text with which an AM unregisters, as `yarn.app.attempt.diagnostics.limit.kc` has it.
 const DIAGNOSTICS_KEPT: usize = 64 << 10;
 
+/// The rest follow in the next. Clients refuse a reply over 128 MB, and would get it again for ever.
+const GRANTS_PER_REPLY: usize = 50_000;
+
 pub struct Welcome {
     pub queue: String,
     pub max_container: Resource,
@@ -328,7 +331,8 @@ impl Core {
                 self.containers.get(id).and_then(|container| held_back.get_mut(&container.ask));
             left.filter(|left| **left > 0).map(|left| *left -= 1).is_none()
         };
-        let undelivered: Vec<_> = work.undelivered.extract_if(.., is_due).collect();
+        let undelivered: Vec<_> =
+            work.undelivered.extract_if(.., is_due).take(GRANTS_PER_REPLY).collect();
         let completions = std::mem::take(&mut work.completions);
         let completed = completions.iter().map(|(_, completion)| completion.clone()).collect();
         let acknowledged = std::mem::replace(&mut work.unacknowledged, completions);

@@ -23,6 +23,8 @@ use crate::queues::settings::Ordering;
 
 /// Tries per call of [`Core::schedule`], so that a large ask delays no heartbeat for long.
 const BUDGET: usize = 1024;
+/// A blacklist can make one try look at every node. That many nodes then count as another try.
+const NODES_PER_TRY: usize = 64;
 
 impl Core {
     /// Places what can be placed. Returns true if it stopped with work left.
@@ -37,12 +39,22 @@ impl Core {
         if std::mem::take(&mut self.lines.wake_all) {
             self.live_apps.clone().into_iter().for_each(|app| self.wake_app(app));
         }
-        for _ in 0..BUDGET {
+        let mut spent = 0;
+        while spent < BUDGET {
             self.admit(now);
             let Some(ticket) = self.next_ticket() else { return false };
             self.try_ask(ticket, now);
+            spent += self.cost_of_try(ticket);
         }
         true
+    }
+
+    fn cost_of_try(&self, ticket: Ticket) -> usize {
+        let was_long = self.apps.get(&ticket.turn.app).is_some_and(|App { work, .. }| {
+            let is_parked = |ask: &Ask| ask.spot.is_some_and(|spot| spot.line.is_some());
+            !work.blacklist.is_empty() && work.asks.get(&ticket.ask).is_some_and(is_parked)
+        });
+        1 + if was_long { self.cluster.serving / NODES_PER_TRY } else { 0 }
     }
 
     fn try_ask(&mut self, ticket: Ticket, now: Time) {

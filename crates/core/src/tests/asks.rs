@@ -205,3 +205,14 @@ fn an_ask_larger_than_one_scheduling_step_is_still_served_whole() {
     let first = world.ask(app, [row(ANYWHERE, 1200)]).len();
     assert_eq!(first + world.poll(app).granted.len(), 1200);
 }
+
+#[test]
+fn grants_that_would_overfill_a_reply_follow_in_the_next() {
+    let mut world = World::new(0);
+    world.join("huge", "/r", 60_000).unwrap();
+    let app = world.unmanaged();
+    let first = world.ask(app, [row(ANYWHERE, 53_000)]).len();
+    world.settle();
+    assert_eq!(world.poll(app).granted.len(), 50_000);
+    assert_eq!(world.poll(app).granted.len(), 3000 - first);
+}

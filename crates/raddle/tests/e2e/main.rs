@@ -2,6 +2,7 @@
 
 mod cluster;
 mod configuration;
+mod guards;
 mod hosts;
 mod masters;
 mod queues;

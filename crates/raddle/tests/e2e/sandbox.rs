@@ -21,7 +21,7 @@ pub const FREE_PORTS: [&str; 5] = [
     "-Dyarn.resourcemanager.admin.address=127.0.0.1:0",
     "-Dyarn.resourcemanager.webapp.address=127.0.0.1:0",
 ];
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
@@ -126,8 +126,12 @@ impl Process {
         });
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn wait(&mut self) -> Ended {

@@ -345,3 +345,20 @@ fn error_header(
         ..success_header(id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_replies_do_not_pile_up_unread() {
+        let (mut unsent, megabyte) = (Unsent::default(), || Ok(Reply(vec![0; 1 << 20])));
+        (0..MAX_CALLS_IN_FLIGHT).for_each(|_| unsent.add(0, megabyte()));
+        assert_eq!(unsent.rest().len() >> 20, MAX_UNREAD_BYTES >> 20);
+        assert!(unsent.rest().windows(14).rev().any(|words| words == b"replies unread"));
+
+        unsent.advance(60 << 20);
+        unsent.add(0, megabyte());
+        assert_eq!(unsent.bytes.len() >> 20, 5);
+    }
+}
