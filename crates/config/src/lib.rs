@@ -21,7 +21,10 @@ pub use hosts::{HostList, TopologyTable};
 pub use node::NodeSettings;
 pub use problem::{Origin, Problem, Severity};
 pub use reader::Reader;
-pub use rm::{HostFiles, Limits, RmSettings, Topology, WebSettings};
+pub use rm::{
+    Failover, HostFiles, Limits, Recovery, RmSettings, Topology, WebSettings, ZooKeeperAcl,
+    ZooKeeperLogin, ZooKeeperSettings,
+};
 pub use site::site_xml;
 pub use source::Source;
 pub use variables::login_name;

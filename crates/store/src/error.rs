@@ -21,6 +21,12 @@ pub enum StoreError {
     Damaged { store: String, cause: String },
     #[error("cannot use the state store {store}: {cause}. {}", advice(cause))]
     Io { store: String, cause: io::Error },
+    #[error(
+        "cannot {what} in ZooKeeper at {address}: {cause}. Check that it runs and has a quorum"
+    )]
+    Unreachable { address: String, what: String, cause: String },
+    #[error("cannot {what} in ZooKeeper at {address}: {cause}. {fix}")]
+    Refused { address: String, what: String, cause: String, fix: &'static str },
     /// Another ResourceManager may be active by now.
     #[error("this ResourceManager may no longer write to the state store: {0}")]
     Fenced(String),
@@ -30,6 +36,11 @@ impl StoreError {
     /// Whether this ResourceManager must step down. After any other error, the same batch may be committed again.
     pub fn is_fenced(&self) -> bool {
         matches!(self, StoreError::Fenced(_))
+    }
+
+    /// Whether a new ZooKeeper session may fare better, with no one mending anything.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, StoreError::Fenced(_) | StoreError::Unreachable { .. })
     }
 }
 

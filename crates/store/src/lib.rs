@@ -1,15 +1,38 @@
-//! Durable keys and values. What the values mean is the caller's business.
+//! Durable keys and values, in a file or in ZooKeeper, and the election of who may write them. What the values mean is the
+//! caller's business.
 
 mod embedded;
 mod error;
+mod lease;
+mod zookeeper;
 
 use std::path::Path;
 
 use embedded::Embedded;
 pub use error::StoreError;
+pub use lease::Lease;
+pub use zookeeper::{Candidate, Lock, Tenure};
 
 /// The version of the layout and of the values in it. A change to either that an older raddle would misread raises it.
 const FORMAT: u32 = 1;
+const MAGIC: &str = "raddle store ";
+
+/// How every store begins, in this format and all later ones.
+fn format_line() -> String {
+    format!("{MAGIC}{FORMAT}\n")
+}
+
+fn read_format_line(start: &[u8], store: &str) -> Result<(), StoreError> {
+    let (start, store) = (String::from_utf8_lossy(start), store.to_owned());
+    match start.split_once('\n').and_then(|(line, _)| line.strip_prefix(MAGIC)?.parse().ok()) {
+        Some(FORMAT) => Ok(()),
+        Some(found) if found > FORMAT => Err(StoreError::Newer { store, found }),
+        _ => Err(StoreError::Damaged {
+            store,
+            cause: "it does not begin as a raddle store does".into(),
+        }),
+    }
+}
 
 /// Sets a key, or deletes it.
 #[derive(Clone, PartialEq, Eq)]
@@ -34,6 +57,7 @@ pub struct Store(Backend);
 
 enum Backend {
     Embedded(Embedded),
+    ZooKeeper(Box<zookeeper::Records>),
 }
 
 impl Store {
@@ -49,6 +73,7 @@ impl Store {
     pub async fn load(&mut self) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
         match &mut self.0 {
             Backend::Embedded(store) => store.load().await,
+            Backend::ZooKeeper(store) => store.load().await,
         }
     }
 
@@ -59,6 +84,7 @@ impl Store {
     pub async fn commit(&mut self, changes: &[Change]) -> Result<(), StoreError> {
         match &mut self.0 {
             Backend::Embedded(store) => store.commit(changes).await,
+            Backend::ZooKeeper(store) => store.commit(changes).await,
         }
     }
 
@@ -74,6 +100,7 @@ impl Store {
     pub fn max_value(&self) -> usize {
         match &self.0 {
             Backend::Embedded(_) => embedded::MAX_VALUE,
+            Backend::ZooKeeper(store) => store.max_value(),
         }
     }
 }

@@ -4,11 +4,13 @@ mod capacities;
 mod limits;
 mod nodes;
 mod queues;
+mod recovery;
 mod scheduling;
 #[cfg(test)]
 mod tests;
 mod unsupported;
 mod web;
+mod zookeeper;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,7 +19,9 @@ use raddle_core::{Acl, HostRules, Settings};
 
 pub use self::limits::Limits;
 pub use self::nodes::{HostFiles, Topology};
+pub use self::recovery::{Failover, Recovery};
 pub use self::web::WebSettings;
+pub use self::zookeeper::{ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings};
 use crate::reader::split_list;
 use crate::{Address, Reader, RmAddresses};
 
@@ -26,7 +30,10 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[derive(Clone, Debug)]
 pub struct RmSettings {
     pub core: Settings,
+    /// With `failover`, the server puts those of its own member here.
     pub addresses: RmAddresses,
+    pub recovery: Recovery,
+    pub failover: Option<Failover>,
     /// Where to listen, if not on the addresses' own hosts.
     pub bind_host: Option<String>,
     pub heartbeat_interval: Duration,
@@ -60,9 +67,12 @@ impl RmSettings {
         reader.refuse_kerberos();
         let core = scheduling::read(reader);
         let (node_expiry, master_expiry) = (core.node_expiry, core.master_expiry);
+        let (recovery, failover) = recovery::read(reader);
         let settings = Self {
             core,
             addresses: RmAddresses::read(reader),
+            recovery,
+            failover,
             bind_host: reader.string(&key("bind-host")),
             heartbeat_interval: heartbeat_interval(reader),
             host_rules: HostFiles::read(reader).rules,

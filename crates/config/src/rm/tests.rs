@@ -27,7 +27,7 @@ fn what_would_weaken_security_or_quotas_is_an_error() {
     for (key, value) in [
         ("hadoop.security.authentication", "kerberos"),
         ("hadoop.rpc.protection", "privacy"),
-        ("yarn.resourcemanager.ha.enabled", "TRUE"),
+        ("yarn.federation.enabled", "TRUE"),
         ("yarn.resourcemanager.scheduler.class", "org.example.FairScheduler"),
         ("yarn.scheduler.capacity.root.auto-create-child-queue.enabled", "true"),
         ("yarn.scheduler.capacity.root.default.user-settings.ada.weight", "2"),
@@ -41,7 +41,7 @@ fn what_would_weaken_security_or_quotas_is_an_error() {
 #[test]
 fn other_unsupported_keys_are_warned_of_by_name() {
     for (key, value) in [
-        ("yarn.resourcemanager.recovery.enabled", "true"),
+        ("yarn.resourcemanager.scheduler.monitor.enable", "true"),
         ("yarn.resourcemanager.client.thread-count", "64"),
         ("yarn.scheduler.capacity.schedule-asynchronously.enable", "true"),
         ("raddle.health.half-lyfe", "1h"),

@@ -25,11 +25,6 @@ const FIXED: [(&str, &str, &str); 13] = [
     ("yarn.federation.enabled", "false", "federation"),
     ("yarn.node-labels.exclusive-enforced-partitions", "", "enforced partitions"),
     (
-        "yarn.resourcemanager.ha.enabled",
-        "false",
-        "failover, and could end up active beside another ResourceManager",
-    ),
-    (
         "yarn.resourcemanager.scheduler.class",
         "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler",
         "other schedulers (Hadoop's fs2cs tool converts Fair Scheduler queues)",
@@ -46,11 +41,7 @@ const FIXED: [(&str, &str, &str); 13] = [
 ];
 
 /// Features that are simply absent when their switch is on.
-const ABSENT: [(&str, &str); 3] = [
-    (
-        "yarn.resourcemanager.recovery.enabled",
-        "raddle keeps no state, so restarting it ends running jobs; drain the cluster first",
-    ),
+const ABSENT: [(&str, &str); 2] = [
     (
         "yarn.resourcemanager.scheduler.monitor.enable",
         "raddle does not support preemption, so a queue gets its share back only as containers end; remove the key",

@@ -8,24 +8,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use redb::{BackendError, StorageBackend};
 
 const HEADER_LEN: u64 = 4096;
-const MAGIC: &str = "raddle store ";
 
-fn header(format: u32) -> Vec<u8> {
-    let mut header = format!("{MAGIC}{format}\n").into_bytes();
-    header.resize(HEADER_LEN as usize, 0);
-    header
+pub fn write_header(file: &File) -> io::Result<()> {
+    file.write_all_at(crate::format_line().as_bytes(), 0)
 }
 
-pub fn write_format(file: &File, format: u32) -> io::Result<()> {
-    file.write_all_at(&header(format), 0)
-}
-
-/// `None` if the file does not begin as a store does. Only the first line is promised to stay as it is.
-pub fn read_format(file: &File) -> io::Result<Option<u32>> {
+pub fn read_header(file: &File) -> io::Result<[u8; 32]> {
     let mut start = [0; 32];
-    let read = file.read_at(&mut start, 0)?;
-    let start = String::from_utf8_lossy(&start[..read]);
-    Ok(start.split_once('\n').and_then(|(line, _)| line.strip_prefix(MAGIC)?.parse().ok()))
+    file.read_at(&mut start, 0).map(|_| start)
 }
 
 #[derive(Debug)]

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use redb::{Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition};
 
-use crate::{Change, FORMAT, StoreError};
+use crate::{Change, StoreError, read_format_line};
 use file::Pages;
 
 /// Above the largest RPC message, and far below redb's own limit.
@@ -46,14 +46,7 @@ impl Embedded {
             Err(TryLockError::WouldBlock) => return Err(StoreError::Locked { store }),
             Err(TryLockError::Error(cause)) => return Err(failed(cause)),
         }
-        match file::read_format(&file).map_err(failed)? {
-            Some(FORMAT) => {}
-            Some(found) if found > FORMAT => return Err(StoreError::Newer { store, found }),
-            _ => {
-                let cause = "it does not begin as a raddle store does".to_owned();
-                return Err(StoreError::Damaged { store, cause });
-            }
-        }
+        read_format_line(&file::read_header(&file).map_err(failed)?, &store)?;
         let mut opened = StoreFile { open: None, file: Arc::new(file), path: path.clone() };
         opened.with_database(|_, _| Ok(()))?;
         make_private(dir, &opened.file).map_err(failed)?;
@@ -154,7 +147,7 @@ fn create(dir: &Path, path: &Path) -> Result<(), redb::Error> {
     }
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
     let draft = tempfile::Builder::new().prefix(FILE_NAME).tempfile_in(dir)?;
-    file::write_format(draft.as_file(), FORMAT)?;
+    file::write_header(draft.as_file())?;
     let pages = Pages::holding(Arc::new(draft.as_file().try_clone()?));
     write(&Database::builder().create_with_backend(pages.clone())?, &[])?;
     pages.write_out()?;

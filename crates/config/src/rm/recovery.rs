@@ -1,0 +1,180 @@
+//! Where state is kept, and which ResourceManagers stand in for each other.
+
+use std::path::PathBuf;
+
+use super::key;
+use super::zookeeper::{self, ZooKeeperSettings};
+use crate::{Reader, RmAddresses};
+
+const RECOVERY: &str = "yarn.resourcemanager.recovery.enabled";
+const STORE_CLASS: &str = "yarn.resourcemanager.store.class";
+const HA: &str = "yarn.resourcemanager.ha.enabled";
+const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
+const STOCK_STORES: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.";
+/// Our folder or znode beside Hadoop's own, which so stays as it is for a way back.
+const OURS: &str = "raddle";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recovery {
+    Off,
+    /// The embedded store.
+    Folder(PathBuf),
+    /// Always so with [`Failover`].
+    ZooKeeper(ZooKeeperSettings),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failover {
+    pub cluster_id: String,
+    /// Each ResourceManager's id and addresses.
+    pub members: Vec<(String, RmAddresses)>,
+    /// Unless set, this one is the member whose address is on this machine.
+    pub own_id: Option<String>,
+    /// Otherwise only an admin makes a ResourceManager active.
+    pub automatic: bool,
+}
+
+impl Recovery {
+    /// The key that `--state` sets.
+    pub const FOLDER_KEY: &str = "raddle.state-dir";
+}
+
+pub(super) fn read(reader: &mut Reader<'_>) -> (Recovery, Option<Failover>) {
+    let folder = reader.string(Recovery::FOLDER_KEY).map(PathBuf::from);
+    let enabled = reader.bool(RECOVERY, false);
+    let class = reader.string(STORE_CLASS);
+    let class = class.as_deref().map_or("FileSystemRMStateStore", |class| {
+        class.strip_prefix(STOCK_STORES).unwrap_or(class)
+    });
+    let cluster_id = reader.parsed(&key("cluster-id"), "a name with no slash", |id| {
+        zookeeper::is_name(id).then(|| id.to_owned())
+    });
+
+    if reader.bool(HA, false) {
+        if folder.is_some() {
+            let message = "cannot be shared with a standby, so with high availability state goes \
+                           into ZooKeeper; leave out --state and this key";
+            reader.error(Recovery::FOLDER_KEY, message);
+        }
+        if !enabled {
+            let message = "is off, so a failover ends every running job; set it to true";
+            reader.warn(RECOVERY, message);
+        } else if class != "ZKRMStateStore" {
+            let message = format!(
+                "is {class}, but with high availability raddle keeps its state in ZooKeeper; set \
+                 it to {STOCK_STORES}ZKRMStateStore"
+            );
+            reader.warn(STORE_CLASS, message);
+        }
+        let failover = failover(reader, cluster_id);
+        let base = key("ha.automatic-failover.zk-base-path");
+        let base = zookeeper::path(reader, &base, "/yarn-leader-election");
+        let election = format!("{base}/{}", failover.cluster_id);
+        let store = enabled.then(|| store_root(reader, &failover.cluster_id));
+        return (Recovery::ZooKeeper(zookeeper::read(reader, election, store)), Some(failover));
+    }
+
+    let recovery = match (folder, class) {
+        (Some(folder), _) => {
+            if enabled && class == "ZKRMStateStore" {
+                let message = format!(
+                    "has no effect, since state is kept in {}; to use ZooKeeper, leave out \
+                     --state and {}",
+                    folder.display(),
+                    Recovery::FOLDER_KEY
+                );
+                reader.warn(STORE_CLASS, message);
+            }
+            Recovery::Folder(folder)
+        }
+        (None, _) if !enabled => Recovery::Off,
+        (None, "ZKRMStateStore") => {
+            let root = store_root(reader, cluster_id.as_deref().unwrap_or("yarn_cluster"));
+            // Hadoop holds no election here. Ours only keeps a second raddle out of the store.
+            Recovery::ZooKeeper(zookeeper::read(reader, format!("{root}.election"), Some(root)))
+        }
+        (None, "LeveldbRMStateStore") => {
+            Recovery::Folder(PathBuf::from(location(reader, "leveldb-state-store.path")).join(OURS))
+        }
+        (None, "FileSystemRMStateStore") => {
+            let uri = location(reader, "fs.state-store.uri");
+            let default_fs = reader.string("fs.defaultFS").unwrap_or("file:///".into());
+            match local_path(&uri, &default_fs) {
+                Some(path) => Recovery::Folder(PathBuf::from(path).join(OURS)),
+                None => forgets(reader, &format!("{uri} is not on a local disk")),
+            }
+        }
+        (None, class) => forgets(reader, &format!("raddle has no store such as {class}")),
+    };
+    (recovery, None)
+}
+
+fn forgets(reader: &mut Reader<'_>, cause: &str) -> Recovery {
+    let message = format!(
+        "has no effect, since {cause}, so a restart ends every running job; name a local folder \
+         with --state or {}, or use ZKRMStateStore",
+        Recovery::FOLDER_KEY
+    );
+    reader.warn(RECOVERY, message);
+    Recovery::Off
+}
+
+fn location(reader: &mut Reader<'_>, name: &str) -> String {
+    reader.string(&key(name)).unwrap_or_else(|| {
+        format!("{}/yarn/system/rmstore", reader.string("hadoop.tmp.dir").unwrap_or_default())
+    })
+}
+
+/// A URI with no scheme is on the default file system.
+fn local_path<'a>(uri: &'a str, default_fs: &str) -> Option<&'a str> {
+    match uri.strip_prefix("file:") {
+        Some(rest) => Some(rest.strip_prefix("//").unwrap_or(rest)).filter(|p| p.starts_with('/')),
+        None => (!uri.contains(":/") && default_fs.starts_with("file:")).then_some(uri),
+    }
+}
+
+fn store_root(reader: &mut Reader<'_>, cluster_id: &str) -> String {
+    let parent = zookeeper::path(reader, &key("zk-state-store.parent-path"), "/rmstore");
+    format!("{parent}/{OURS}/{cluster_id}")
+}
+
+fn failover(reader: &mut Reader<'_>, cluster_id: Option<String>) -> Failover {
+    if cluster_id.is_none() && !reader.has_error_at(&key("cluster-id")) {
+        let message = "is not set though high availability is on; give every ResourceManager of \
+                       this cluster the same name in it";
+        reader.error(&key("cluster-id"), message);
+    }
+    let ids = reader.list(IDS).unwrap_or_default();
+    if ids.len() == 1 || (1..ids.len()).any(|n| ids[..n].contains(&ids[n])) {
+        reader.error(IDS, "must name at least two ResourceManagers, each once; use rm1,rm2");
+    }
+    for id in &ids {
+        let mut is_set = |name: &&str| reader.string(&key(&format!("{name}.{id}"))).is_some();
+        let ports = ["address", "scheduler.address", "resource-tracker.address", "admin.address"];
+        if !is_set(&"hostname") && !ports.iter().all(is_set) {
+            let message = format!("is not set, so no one can find {id}; set it to {id}'s host");
+            reader.error(&key(&format!("hostname.{id}")), message);
+        }
+    }
+    let wanted = format!("one of {IDS}: {}", ids.join(", "));
+    let own_id =
+        reader.parsed(&key("ha.id"), &wanted, |own| ids.iter().find(|id| *id == own).cloned());
+
+    let curator = key("ha.curator-leader-elector.enabled");
+    if reader.bool(&curator, false) {
+        let message = "makes Hadoop's ResourceManager hold another election than raddle's, so \
+                       both could be active at once; remove it on every ResourceManager";
+        reader.error(&curator, message);
+    }
+    let automatic = reader.bool(&key("ha.automatic-failover.enabled"), true);
+    let embedded = key("ha.automatic-failover.embedded");
+    if !reader.bool(&embedded, true) && automatic {
+        reader.error(&embedded, "leaves automatic failover with no election; remove it");
+    }
+    Failover {
+        cluster_id: cluster_id.unwrap_or_default(),
+        members: ids.into_iter().zip(RmAddresses::read_all(reader)).collect(),
+        own_id,
+        automatic,
+    }
+}

@@ -1,0 +1,111 @@
+//! Election and the shared store, both on one ZooKeeper session.
+
+mod election;
+mod records;
+
+use raddle_config::{ZooKeeperAcl, ZooKeeperSettings};
+use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Error, Permission};
+
+use crate::StoreError;
+pub use election::{Candidate, Lock, Tenure};
+pub(crate) use records::Records;
+
+/// The session ends when the last clone is dropped.
+#[derive(Clone)]
+struct Session {
+    client: Client,
+    address: String,
+    acl: Vec<Acl>,
+}
+
+impl Session {
+    async fn open(settings: &ZooKeeperSettings) -> Result<Session, StoreError> {
+        let mut connector =
+            Client::connector().with_session_timeout(settings.session_timeout).with_fail_eagerly();
+        for login in &settings.logins {
+            connector = connector.with_auth(&login.scheme, login.secret.as_bytes());
+        }
+        let address = settings.address.clone();
+        match connector.connect(&address).await {
+            Ok(client) => {
+                Ok(Session { client, address, acl: settings.acl.iter().map(acl).collect() })
+            }
+            Err(cause) => Err(failure(&address, "open a session", cause)),
+        }
+    }
+
+    fn creating(&self, mode: CreateMode) -> CreateOptions<'_> {
+        mode.with_acls(Acls::new(&self.acl))
+    }
+
+    /// Makes the znode and its parents, unless they are there.
+    async fn make_path(&self, path: &str) -> Result<(), Error> {
+        // Creating what exists needs a right that the owner of a shared ensemble may not grant.
+        if self.client.check_stat(path).await?.is_none() {
+            self.client.mkdir(path, &self.creating(CreateMode::Persistent)).await?;
+        }
+        Ok(())
+    }
+
+    /// `what` completes "cannot ...".
+    fn failure(&self, what: &str, cause: Error) -> StoreError {
+        failure(&self.address, what, cause)
+    }
+}
+
+fn failure(address: &str, what: &str, cause: Error) -> StoreError {
+    let fix = match cause {
+        Error::NoAuth | Error::AuthFailed | Error::InvalidAcl => {
+            "Give every ResourceManager the same hadoop.zk.auth, and a hadoop.zk.acl that grants it rwcda"
+        }
+        Error::QuotaExceeded => "Raise the quota, or keep fewer finished applications",
+        Error::NoNode => "If hadoop.zk.address ends in a path, make that znode first",
+        Error::BadArguments(_) => "Correct hadoop.zk.address",
+        _ => {
+            let cause = match cause {
+                Error::NoHosts => "no server answers".to_owned(),
+                other => other.to_string(),
+            };
+            return StoreError::Unreachable { address: address.into(), what: what.into(), cause };
+        }
+    };
+    StoreError::Refused {
+        address: address.into(),
+        what: what.into(),
+        cause: cause.to_string(),
+        fix,
+    }
+}
+
+/// Whether the session may live on, with the request's fate unknown.
+fn is_passing(error: &Error) -> bool {
+    // The client reports a broken or silent socket as `Custom`.
+    matches!(error, Error::ConnectionLoss | Error::Timeout | Error::Throttled | Error::Custom(_))
+}
+
+/// Repeats a request until it is answered or the session is over. The client holds each back until it has reconnected.
+async fn insist<T, F>(mut request: impl FnMut() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    loop {
+        match request().await {
+            Err(error) if is_passing(&error) => {
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            }
+            answer => return answer,
+        }
+    }
+}
+
+fn acl(ZooKeeperAcl { scheme, id, permissions }: &ZooKeeperAcl) -> Acl {
+    let letters = [
+        ('r', Permission::READ),
+        ('w', Permission::WRITE),
+        ('c', Permission::CREATE),
+        ('d', Permission::DELETE),
+        ('a', Permission::ADMIN),
+    ];
+    let granted = letters.into_iter().filter(|(letter, _)| permissions.contains(*letter));
+    Acl::new(granted.fold(Permission::NONE, |all, (_, one)| all | one), AuthId::new(scheme, id))
+}
