@@ -9,10 +9,9 @@ use std::thread::available_parallelism;
 
 use anyhow::{Context, anyhow, bail};
 use raddle_client::Cluster;
-use raddle_config::{NodeSettings, RmAddresses, RmSettings, Source, site_xml};
+use raddle_config::{NodeSettings, Recovery, RmAddresses, RmSettings, Source, site_xml};
 use raddle_node::Node;
 use raddle_server::Server;
-use raddle_store::Store;
 use raddle_types::Resource;
 use raddle_web::{WebPort, WebServer};
 use tempfile::TempDir;
@@ -69,9 +68,16 @@ impl LocalCluster {
             (RmSettings::read(reader), NodeSettings::read(reader))
         })?;
         let mut rm = RmSettings { owner: Some(rustix::process::geteuid().as_raw()), ..rm };
+        match (&rm.recovery, state) {
+            (Recovery::ZooKeeper(_), _) => anyhow::bail!(
+                "a local cluster does not use ZooKeeper; for failover, run `raddle serve` twice"
+            ),
+            (Recovery::Off, Some(folder)) => rm.recovery = Recovery::Folder(folder.into()),
+            _ => {}
+        }
         let lock = claim(&dir)?;
         let web = WebPort::bind(&mut rm).await?;
-        let server = Server::start(rm, source, state.map(Store::open).transpose()?).await?;
+        let server = Server::start(rm, source).await?;
         let web = web.serve(server.handle(), Some(raddle_config::login_name()));
         let node = NodeSettings { trackers: vec![server.addresses().tracker.clone()], ..node };
         let mut cluster = Self {

@@ -3,6 +3,8 @@
 use std::io::{self, IsTerminal};
 
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::print;
 
@@ -22,5 +24,8 @@ pub fn start(default: LevelFilter) {
         .with_ansi(io::stderr().is_terminal())
         .with_writer(io::stderr)
         .log_internal_errors(false)
+        .finish()
+        // ZooKeeper's client logs each failed try, and at debug level a session's password.
+        .with(Targets::new().with_default(level).with_target("zookeeper_client", LevelFilter::OFF))
         .init();
 }

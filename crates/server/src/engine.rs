@@ -217,9 +217,12 @@ fn carry_out(core: &mut Core, rm: &Arc<Rm>, launches: &mut JoinSet<()>) {
     while let Some(effect) = core.poll_effect() {
         match effect {
             // A task each, so that launches hanging on a dead host delay no other.
-            Effect::Launch(launch) => drop(launches.spawn(launcher::launch(rm.clone(), launch))),
+            Effect::Launch(launch) => {
+                launches.spawn(rm.lease.clone().covering(launcher::launch(rm.clone(), launch)));
+            }
             Effect::StopMaster { container, node, user } => {
-                launches.spawn(launcher::stop(rm.clone(), container, node, user));
+                let stop = launcher::stop(rm.clone(), container, node, user);
+                launches.spawn(rm.lease.clone().covering(stop));
             }
             Effect::AttemptStarted(attempt) => rm.keys.admit(attempt),
             Effect::AttemptEnded(attempt) => rm.keys.revoke(attempt),

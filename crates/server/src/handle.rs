@@ -10,21 +10,30 @@ use tokio::sync::watch;
 
 use crate::access::Caller;
 use crate::engine::Inbox;
+use crate::failover::{FailoverStatus, Seat};
 use crate::snapshot::{AppRow, Apps, Clearance, NodeRow, Queues, Totals};
 use crate::{Rm, api};
 
 /// Follows the server from one term to the next.
 #[derive(Clone)]
-pub struct Handle(pub(crate) watch::Receiver<Option<Arc<Rm>>>);
+pub struct Handle {
+    pub(crate) active: watch::Receiver<Option<Arc<Rm>>>,
+    pub(crate) seat: Option<Arc<Seat>>,
+}
 
 impl Handle {
     pub fn is_active(&self) -> bool {
-        self.0.borrow().is_some()
+        self.active().is_some()
     }
 
     /// `None` while this ResourceManager is a standby.
     pub fn active(&self) -> Option<Active> {
-        self.0.borrow().clone().map(Active)
+        self.active.borrow().clone().filter(|rm| rm.lease.holds()).map(Active)
+    }
+
+    /// `None` unless high availability is on.
+    pub fn failover(&self) -> Option<FailoverStatus> {
+        self.seat.as_ref()?.status()
     }
 }
 

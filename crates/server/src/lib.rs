@@ -5,11 +5,14 @@
 mod access;
 pub mod api;
 mod engine;
+mod failover;
+mod files;
 mod handle;
 mod journal;
 mod keys;
 mod launcher;
 mod limits;
+mod ports;
 mod reports;
 mod requests;
 mod services;
@@ -20,17 +23,19 @@ pub mod whereabouts;
 
 use std::sync::Arc;
 
-use raddle_config::{Address, RmAddresses, RmSettings, Source};
-use raddle_store::{Store, StoreError};
+use raddle_config::{Recovery, RmAddresses, RmSettings, Source};
+use raddle_store::{Lease, Store, StoreError};
 use raddle_types::ExtraResource;
-use raddle_wire::{BindError, Listener};
+use raddle_wire::BindError;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::engine::{Engine, Inbox};
+use crate::failover::{AdminPort, Seat};
+pub use crate::failover::{FailoverStatus, find_own_member};
 pub use crate::handle::{Active, Denial, DenialKind, Handle, app_for};
 use crate::keys::Keys;
-use crate::services::{Admins, Clients, Masters, Nodes};
+use crate::services::Admins;
 use crate::term::Term;
 use crate::topology::Racks;
 
@@ -43,6 +48,8 @@ pub enum StartError {
         false => "name an address of this machine in yarn.resourcemanager.hostname or",
     })]
     Bind { cause: BindError, key: &'static str },
+    #[error("{0}; say which one this is with -D yarn.resourcemanager.ha.id=ID")]
+    UnknownMember(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -52,6 +59,8 @@ struct Rm {
     settings: RmSettings,
     /// For the refresh calls of `rmadmin`, which read the files again.
     source: Source,
+    /// Once it is over, nothing may leave this process in the name of this term.
+    lease: Lease,
     engine: Engine,
     keys: Keys,
     racks: Racks,
@@ -63,57 +72,62 @@ impl Rm {
     fn extras(&self) -> &[ExtraResource] {
         &self.settings.core.extra_resources
     }
+
+    async fn flush(&self) {
+        let flush = self.engine.ask(Inbox::Clients, |core, _| core.on_stopping());
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, flush).await;
+    }
 }
 
 /// A running ResourceManager. Dropping it stops it.
 pub struct Server {
     addresses: RmAddresses,
-    active: watch::Sender<Option<Arc<Rm>>>,
-    tasks: JoinSet<()>,
+    handle: Handle,
+    /// Each ends only if the server cannot go on: with the cause, or `None` for a bug.
+    tasks: JoinSet<Option<StartError>>,
 }
 
 impl Server {
-    /// Returns once every port is listening.
-    pub async fn start(
-        settings: RmSettings,
-        source: Source,
-        store: Option<Store>,
-    ) -> Result<Self, StartError> {
-        let mut addresses = settings.addresses.clone();
-        let bind_host = settings.bind_host.as_deref();
-        let masters = listen(&mut addresses.scheduler, bind_host, "scheduler.address").await?;
-        let nodes = listen(&mut addresses.tracker, bind_host, "resource-tracker.address").await?;
-        let admins = listen(&mut addresses.admin, bind_host, "admin.address").await?;
-        // Last, so that a script that waits for this port finds the others open.
-        let clients = listen(&mut addresses.client, bind_host, "address").await?;
-        let [clients, masters, admins] =
-            [clients, masters, admins].map(|port| port.guarded(limits::guards(&settings)));
-        let nodes = nodes.guarded(limits::node_guards(&settings));
-        limits::warn_of_few_files(&settings);
-        let mut bound = [&clients, &masters, &nodes, &admins].map(Listener::address).into_iter();
-        if let Some(open) = bound.find(|address| !address.ip().is_loopback()) {
-            tracing::warn!(
-                "listening on {}, where user names are not authenticated: anyone who can reach \
-                 these ports can run commands on the cluster as any user, so keep them behind a \
-                 firewall",
-                open.ip()
-            );
+    /// Returns once every port is listening; or, with ZooKeeper, once it is a standby that stands for election.
+    pub async fn start(mut settings: RmSettings, source: Source) -> Result<Self, StartError> {
+        find_own_member(&mut settings).await?;
+        let store = match &settings.recovery {
+            Recovery::Folder(folder) => Some(Store::open(folder)?),
+            Recovery::Off | Recovery::ZooKeeper(_) => None,
+        };
+        // A standby opens them all too, so that a port in use is found now and not at a failover.
+        let (admins, ports) = ports::open_all(&mut settings).await?;
+        let addresses = settings.addresses.clone();
+        let (publish, active) = watch::channel(None);
+        let mut tasks = JoinSet::new();
+
+        if let Recovery::ZooKeeper(zookeeper) = settings.recovery.clone() {
+            drop(ports);
+            let seat = Arc::new(Seat::new(settings, source, publish));
+            tasks.spawn(failover::campaign::run(seat.clone(), zookeeper));
+            let admin_port = Arc::new(AdminPort(seat.clone()));
+            tasks.spawn(async {
+                admins.serve(admin_port).await;
+                None
+            });
+            return Ok(Self { addresses, handle: Handle { active, seat: Some(seat) }, tasks });
         }
 
-        let mut term = Term::begin(settings, source, store).await?;
-        let rm = term.rm.clone();
-        let active = watch::Sender::new(Some(rm.clone()));
-        let mut tasks = JoinSet::new();
-        tasks.spawn(async move { drop(term.ended().await) });
-        tasks.spawn(clients.serve(Arc::new(Clients(rm.clone()))));
-        tasks.spawn(masters.serve(Arc::new(Masters(rm.clone()))));
-        tasks.spawn(nodes.serve(Arc::new(Nodes(rm.clone()))));
-        tasks.spawn(admins.serve(Arc::new(Admins(rm))));
-        Ok(Self { addresses, active, tasks })
+        let mut term = Term::begin(settings, source, store, Lease::unlimited()).await?;
+        let mut ports = ports.serve(&term.rm);
+        ports.spawn(admins.serve(Arc::new(Admins(term.rm.clone()))));
+        publish.send_replace(Some(term.rm.clone()));
+        tasks.spawn(async move {
+            tokio::select! {
+                error = term.ended() => error.map(StartError::Store),
+                _ = ports.join_next() => None,
+            }
+        });
+        Ok(Self { addresses, handle: Handle { active, seat: None }, tasks })
     }
 
     pub fn handle(&self) -> Handle {
-        Handle(self.active.subscribe())
+        self.handle.clone()
     }
 
     /// As configured, but with the real port wherever 0 was asked for.
@@ -123,34 +137,22 @@ impl Server {
 
     /// For a cluster whose nodes end with this process: those of the last run will not be back.
     pub async fn forget_absent_nodes(&self) {
-        let active = self.active.borrow().clone();
-        if let Some(rm) = active {
+        if let Some(Active(rm)) = self.handle.active() {
             let _ = rm.engine.ask(Inbox::Nodes, |core, now| core.on_nodes_gone(now)).await;
         }
     }
 
-    /// Stores what is otherwise stored only now and then. Call it before an orderly stop.
+    /// Stores what is otherwise stored only now and then, and hands over to a standby. Call it before an orderly stop.
     pub async fn flush(&self) {
-        let active = self.active.borrow().clone();
-        if let Some(rm) = active {
-            let flush = rm.engine.ask(Inbox::Clients, |core, _| core.on_stopping());
-            let _ = tokio::time::timeout(FLUSH_TIMEOUT, flush).await;
+        match (&self.handle.seat, self.handle.active()) {
+            (Some(seat), _) => seat.step_down().await,
+            (None, Some(Active(rm))) => rm.flush().await,
+            (None, None) => {}
         }
     }
 
-    /// Returns only if part of the server has crashed. The rest must not carry on without it.
-    pub async fn crashed(&mut self) {
-        self.tasks.join_next().await;
+    /// Returns only if the server cannot go on: with the cause, or `None` if part of it has crashed.
+    pub async fn crashed(&mut self) -> Option<StartError> {
+        self.tasks.join_next().await?.ok()?
     }
-}
-
-async fn listen(
-    address: &mut Address,
-    bind_host: Option<&str>,
-    key: &'static str,
-) -> Result<Listener, StartError> {
-    let listener = Listener::bind(bind_host.unwrap_or(&address.host), address.port).await;
-    let listener = listener.map_err(|cause| StartError::Bind { cause, key })?;
-    address.port = listener.address().port();
-    Ok(listener)
 }

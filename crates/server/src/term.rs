@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use raddle_config::{RmSettings, Source};
 use raddle_core::Core;
-use raddle_store::{Store, StoreError};
+use raddle_store::{Lease, Store, StoreError};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -26,6 +26,7 @@ impl Term {
         settings: RmSettings,
         source: Source,
         mut store: Option<Store>,
+        lease: Lease,
     ) -> Result<Self, StoreError> {
         let clock = Clock::start();
         let (core, keys) = match &mut store {
@@ -43,10 +44,11 @@ impl Term {
         let (engine, inboxes) = Engine::new(clock, watched);
         let racks = Racks::new(settings.topology.clone());
         let (backlog, snapshots) = (crate::limits::Backlog::new(&settings), Default::default());
-        let rm = Arc::new(Rm { settings, source, engine, keys, racks, backlog, snapshots });
+        let rm = Arc::new(Rm { settings, source, lease, engine, keys, racks, backlog, snapshots });
 
         let mut tasks = JoinSet::new();
-        tasks.spawn(for_ever(engine::run(core, inboxes, to_writer, rm.clone())));
+        let run = engine::run(core, inboxes, to_writer, rm.clone());
+        tasks.spawn(for_ever(rm.lease.clone().covering(run)));
         for kind in [Kind::Container, Kind::Node, Kind::Master] {
             tasks.spawn(for_ever(keys::roll(rm.clone(), kind)));
         }

@@ -64,10 +64,10 @@ impl Lease {
         self.0.store(OVER, SeqCst);
     }
 
-    /// Runs `work`, but drops it rather than let it take another step once the lease is over.
+    /// Runs `work`, which takes no further step once the lease is over. It then never returns.
     pub async fn covering(self, work: impl Future<Output = ()>) {
         let mut work = pin!(work);
-        poll_fn(|context| if self.holds() { work.as_mut().poll(context) } else { Poll::Ready(()) })
+        poll_fn(|context| if self.holds() { work.as_mut().poll(context) } else { Poll::Pending })
             .await;
     }
 
@@ -104,7 +104,11 @@ mod tests {
             tokio::task::yield_now().await;
             steps += 1;
         };
-        lease.clone().covering(work).await;
+        let mut covered = Box::pin(lease.clone().covering(work));
+        for _ in 0..3 {
+            assert!(futures_util::FutureExt::now_or_never(&mut covered).is_none());
+        }
+        drop(covered);
         assert_eq!(steps, 1);
     }
 }

@@ -92,6 +92,7 @@ impl Store {
     pub fn damaged(&self, cause: String) -> StoreError {
         let store = match &self.0 {
             Backend::Embedded(store) => store.name(),
+            Backend::ZooKeeper(store) => store.name(),
         };
         StoreError::Damaged { store, cause }
     }

@@ -30,7 +30,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[derive(Clone, Debug)]
 pub struct RmSettings {
     pub core: Settings,
-    /// With `failover`, the server puts those of its own member here.
+    /// With `failover`, those of its own member, once that is known.
     pub addresses: RmAddresses,
     pub recovery: Recovery,
     pub failover: Option<Failover>,
@@ -68,9 +68,11 @@ impl RmSettings {
         let core = scheduling::read(reader);
         let (node_expiry, master_expiry) = (core.node_expiry, core.master_expiry);
         let (recovery, failover) = recovery::read(reader);
+        let lone = RmAddresses::read(reader);
+        let addresses = failover.as_ref().and_then(Failover::own_addresses).unwrap_or(lone);
         let settings = Self {
             core,
-            addresses: RmAddresses::read(reader),
+            addresses,
             recovery,
             failover,
             bind_host: reader.string(&key("bind-host")),
@@ -94,7 +96,7 @@ impl RmSettings {
                 .unwrap_or(100),
             owner: None,
         };
-        unsupported::report(reader, &settings.core);
+        unsupported::report(reader, &settings.core, &settings.recovery);
         settings
     }
 }

@@ -34,9 +34,20 @@ pub struct Failover {
     pub automatic: bool,
 }
 
+impl Failover {
+    pub(super) fn own_addresses(&self) -> Option<RmAddresses> {
+        let own = self.members.iter().find(|(id, _)| Some(id) == self.own_id.as_ref());
+        own.map(|(_, addresses)| addresses.clone())
+    }
+}
+
 impl Recovery {
     /// The key that `--state` sets.
     pub const FOLDER_KEY: &str = "raddle.state-dir";
+
+    pub(super) fn keeps_state(&self) -> bool {
+        !matches!(self, Self::Off | Self::ZooKeeper(ZooKeeperSettings { store: None, .. }))
+    }
 }
 
 pub(super) fn read(reader: &mut Reader<'_>) -> (Recovery, Option<Failover>) {

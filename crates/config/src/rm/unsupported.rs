@@ -4,12 +4,12 @@
 use raddle_core::Settings;
 
 use super::queues::PREFIX as QUEUES;
-use crate::Reader;
+use crate::{Reader, Recovery};
 
 const KEEP_STOCK: &str = "remove it, or keep Hadoop's ResourceManager for this cluster";
 
 /// Keys that may be set only to the value that describes what raddle does.
-const FIXED: [(&str, &str, &str); 13] = [
+const FIXED: [(&str, &str, &str); 12] = [
     ("hadoop.security.authorization", "false", "service-level authorization"),
     ("hadoop.rpc.protection", "authentication", "signed or encrypted RPC"),
     (
@@ -83,7 +83,7 @@ const OURS: [&str; 11] = [
 const FOR_OTHERS: [&str; 3] =
     ["yarn.resourcemanager.connect.", "yarn.resourcemanager.ha.rm-ids", "yarn.scheduler.fair."];
 
-pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings) {
+pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings, recovery: &Recovery) {
     for (key, only, feature) in FIXED {
         if let Some(value) = reader.string(key).filter(|value| !value.eq_ignore_ascii_case(only)) {
             reader.error(
@@ -98,7 +98,11 @@ pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings) {
         }
     }
     if settings.labels_enabled && !settings.nodes_report_labels {
-        let message = "raddle does not read or write Hadoop's label store; after each start, label the nodes with `yarn rmadmin`";
+        let when =
+            if recovery.keeps_state() { "after the first start" } else { "after each start" };
+        let message = format!(
+            "raddle does not read or write Hadoop's label store; {when}, label the nodes with `yarn rmadmin`"
+        );
         reader.warn("yarn.node-labels.enabled", message);
     }
 

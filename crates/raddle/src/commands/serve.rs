@@ -1,9 +1,6 @@
-use std::path::PathBuf;
-
-use anyhow::bail;
-use raddle_config::{RmAddresses, RmSettings};
-use raddle_server::Server;
-use raddle_store::Store;
+use anyhow::anyhow;
+use raddle_config::{Recovery, RmSettings};
+use raddle_server::{Server, find_own_member};
 use raddle_web::WebPort;
 use tracing::level_filters::LevelFilter;
 
@@ -23,26 +20,23 @@ pub struct Args {
     #[command(flatten)]
     conf: ConfArgs,
     /// Keep state in this folder, so that jobs run on through a restart
-    #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
+    #[arg(long, value_name = "DIR", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    state: Option<String>,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let stop = signals::stop_requested()?;
-    let source = args.conf.source();
+    let mut source = args.conf.source();
+    source.overrides.extend(args.state.map(|folder| (Recovery::FOLDER_KEY.into(), folder)));
     let mut settings = configure::read(&source.load()?, RmSettings::read)?;
     logging::start(LevelFilter::INFO);
-    let store = args.state.as_deref().map(Store::open).transpose()?;
+    find_own_member(&mut settings).await?;
     let web = WebPort::bind(&mut settings).await?;
-    let mut server = Server::start(settings, source, store).await?;
+    let mut server = Server::start(settings, source).await?;
     let _web = web.serve(server.handle(), None);
-    let RmAddresses { client, scheduler, tracker, admin, .. } = server.addresses();
-    tracing::info!(
-        "raddle is serving clients at {client}, AMs at {scheduler}, nodes at {tracker} and admins at {admin}"
-    );
     tokio::select! {
         () = stop => tracing::info!("stopping"),
-        () = server.crashed() => bail!(CRASHED),
+        cause = server.crashed() => return Err(cause.map_or(anyhow!(CRASHED), Into::into)),
     }
     server.flush().await;
     Ok(())

@@ -37,7 +37,7 @@ pub async fn run(Args { nodes, dir, overrides }: Args) -> anyhow::Result<()> {
     let _ = print::line(welcome(&cluster));
     let crashed = tokio::select! {
         () = stop => false,
-        () = cluster.server.crashed() => true,
+        _ = cluster.server.crashed() => true,
     };
     cluster.stop().await;
     if crashed {

@@ -1,6 +1,6 @@
 //! The protocol behind `yarn rmadmin`.
 
-use raddle_config::{HostFiles, Problem, Reader, RmSettings, Topology};
+use raddle_config::{HostFiles, Reader, RmSettings, Topology};
 use raddle_core::{Decommission, Identity, Label, NodeState, Settings};
 use raddle_wire::proto::NodeIdToLabels;
 use raddle_wire::proto::admin::*;
@@ -40,24 +40,11 @@ impl Service for Admins {
 impl Admins {
     /// Reads the files again. Any error in them refuses the whole refresh.
     async fn read_again<T: Send + 'static>(&self, settings: fn(&mut Reader<'_>) -> T) -> Answer<T> {
-        let source = self.0.source.clone();
-        let read = move || {
-            let configuration = source.load().map_err(|problem| vec![problem])?;
-            let mut reader = Reader::new(&configuration);
-            let settings = settings(&mut reader);
-            let (errors, warnings): (Vec<_>, Vec<_>) =
-                reader.finish().into_iter().partition(Problem::is_error);
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            if errors.is_empty() { Ok(settings) } else { Err(errors) }
-        };
-        match tokio::task::spawn_blocking(read).await {
-            Ok(Ok(settings)) => Ok(settings),
-            Ok(Err(errors)) => {
-                let errors: Vec<_> = errors.iter().map(Problem::to_string).collect();
-                Err(Exception::Yarn.with(format!("nothing was changed: {}", errors.join("\n"))))
-            }
-            Err(_) => Err(Exception::Retriable.with("the ResourceManager is stopping")),
-        }
+        let (settings, warnings) = crate::files::read_again(&self.0.source, settings)
+            .await
+            .map_err(|errors| Exception::Yarn.with(format!("nothing was changed: {errors}")))?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(settings)
     }
 
     async fn refresh_queues(

@@ -23,6 +23,10 @@ impl Service for Clients {
         Auth::UserName(|_, user, proxy| Caller::new(user, proxy))
     }
 
+    fn may_answer(&self) -> bool {
+        self.0.lease.holds()
+    }
+
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
         check_owner(&call)?;
         let caller = caller.identify(&self.0.settings).await?;

@@ -22,6 +22,10 @@ impl Service for Masters {
         Auth::Token(|masters, identifier| masters.0.keys.check_master(identifier))
     }
 
+    fn may_answer(&self) -> bool {
+        self.0.lease.holds()
+    }
+
     async fn call(&self, master: &Master, call: Call) -> Answer<Reply> {
         check_owner(&call)?;
         dispatch!(self, *master, call, {

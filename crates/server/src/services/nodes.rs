@@ -20,6 +20,10 @@ impl Service for Nodes {
         Auth::UserName(|_, _, _| Ok(()))
     }
 
+    fn may_answer(&self) -> bool {
+        self.0.lease.holds()
+    }
+
     async fn call(&self, (): &(), call: Call) -> Answer<Reply> {
         check_owner(&call)?;
         dispatch!(self, (), call, {

@@ -211,7 +211,7 @@ impl Records {
         is_sound.then(|| (key.into_owned(), data))
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!("{} in ZooKeeper", self.root)
     }
 

@@ -96,6 +96,10 @@ impl Call {
         self.is_strangers
     }
 
+    pub fn is_of(&self, protocol: Protocol) -> bool {
+        self.header.declaring_class_protocol_name == protocol.name()
+    }
+
     pub fn request<R: Request>(mut self) -> Result<R, RemoteError> {
         if parts::has_too_many(self.body.upcoming()) {
             return Err(Exception::RpcServer.with(format!(
