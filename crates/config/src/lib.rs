@@ -22,8 +22,8 @@ pub use node::NodeSettings;
 pub use problem::{Origin, Problem, Severity};
 pub use reader::Reader;
 pub use rm::{
-    Failover, HostFiles, Limits, Recovery, RmSettings, Topology, WebSettings, ZooKeeperAcl,
-    ZooKeeperLogin, ZooKeeperSettings,
+    AuditSettings, Failover, HostFiles, Limits, Recovery, RmSettings, Topology, WebSettings,
+    ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings,
 };
 pub use site::site_xml;
 pub use source::Source;

@@ -9,6 +9,7 @@ mod explain;
 mod handlers;
 pub mod health;
 mod keys;
+mod ledger;
 mod lifecycle;
 mod queues;
 mod refusal;
@@ -44,6 +45,7 @@ pub use handlers::master::{Allocation, Demand, Welcome};
 pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply};
 pub use handlers::returning::Origin;
 pub use keys::{HostKey, PartitionKey, QueueKey, UserKey};
+pub use ledger::LedgerEntry;
 pub use queues::Tally;
 pub use queues::access::{Access, Acl, Identity};
 pub use queues::report::{PartitionReport, QueueReport, QueueState};
@@ -93,6 +95,7 @@ pub struct Core {
     next_sweep: Time,
     next_container_sweep: Time,
     effects: VecDeque<Effect>,
+    ledger: ledger::Ledger,
 }
 
 /// Something for the world outside to do.
@@ -150,6 +153,7 @@ impl Core {
             next_sweep: now,
             next_container_sweep: now,
             effects: VecDeque::new(),
+            ledger: ledger::Ledger::default(),
             settings,
         }
     }

@@ -116,6 +116,9 @@ impl Core {
         app.work.containers.insert(id);
         app.usage.hold(app.usage.held + size, now);
         self.queues.charge(app.queue, self.cluster[node].partition, app.user, size);
+        app.usage.containers += 1;
+        self.queues[app.queue].tally.allocated += 1;
+        self.enter_container(id, &container, true);
         self.cluster.occupy(node, id, size);
         self.containers.insert(id, container);
     }
@@ -139,7 +142,9 @@ impl Core {
             }
             app.usage.hold(app.usage.held - container.size, now);
             self.queues.discharge(app.queue, partition, app.user, container.size);
+            self.queues[app.queue].tally.released += 1;
         }
+        self.enter_container(id, &container, false);
         self.on_usage_changed(id.app());
         Some(container)
     }
@@ -396,6 +401,7 @@ impl Core {
         let line = format!("{id} ended: {:?}, final status {:?}", app.state(), app.final_status());
         self.info(line);
 
+        self.enter_end(id, now);
         self.ended_apps.push_back(id);
         self.journal.touch(Entry::App(id));
         self.journal.touch(Entry::DropLaunch(id));

@@ -165,6 +165,8 @@ impl Tracker {
             node_status: Some(NodeStatus {
                 containers_statuses,
                 containers_utilization: Some(utilisation),
+                // Without it, `NodeInfo` fails the Java ResourceManager's whole list of nodes.
+                node_utilization: Some(utilisation),
                 ..self.status(response_id)
             }),
             last_known_container_token_master_key: keys.container.current(),

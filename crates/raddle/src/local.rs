@@ -68,6 +68,8 @@ impl LocalCluster {
             (RmSettings::read(reader), NodeSettings::read(reader))
         })?;
         let mut rm = RmSettings { owner: Some(rustix::process::geteuid().as_raw()), ..rm };
+        rm.audit.file.get_or_insert(dir.join("audit.log"));
+        rm.audit.summary_file.get_or_insert(dir.join("app-summary.log"));
         match (&rm.recovery, state) {
             (Recovery::ZooKeeper(_), _) => anyhow::bail!(
                 "a local cluster does not use ZooKeeper; for failover, run `raddle serve` twice"
@@ -78,7 +80,7 @@ impl LocalCluster {
         let lock = claim(&dir)?;
         let web = WebPort::bind(&mut rm).await?;
         let server = Server::start(rm, source).await?;
-        let web = web.serve(server.handle(), Some(raddle_config::login_name()));
+        let web = web.serve(server.handle());
         let node = NodeSettings { trackers: vec![server.addresses().tracker.clone()], ..node };
         let mut cluster = Self {
             dir,

@@ -1,5 +1,5 @@
-//! What raddle knows that Hadoop's reports have no room for. These are the `--json` shapes of
-//! `raddle nodes`, `queues` and `why`: fields may be added, never renamed or removed.
+//! What raddle knows that Hadoop's reports have no room for. These are the shapes of `/api/v1`
+//! and of `--json`: fields may be added, never renamed or removed.
 
 use std::collections::BTreeMap;
 
@@ -10,17 +10,19 @@ use raddle_core::{
 };
 use raddle_types::{AppId, ExtraResource, Resource, Time, text};
 use rustc_hash::FxHashSet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::reports;
 use crate::snapshot::{NodeRow, QueueRow, Queues};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Node {
     pub host: String,
     pub port: u16,
-    /// For everyone.
+    /// For everyone: `healthy`, `suspect`, `probation`, `no-masters` or `quarantined`.
     pub standing: String,
+    /// Points of evidence against its host.
     #[serde(default)]
     pub score: f32,
     /// Users whose own failures keep their AMs off the host, whatever its standing.
@@ -36,7 +38,7 @@ pub struct Node {
     pub health_report: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Queue {
     pub path: String,
     pub state: String,
@@ -46,7 +48,7 @@ pub struct Queue {
     pub partitions: Vec<QueueShare>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct QueueShare {
     pub label: String,
     /// Of the partition, from 0 to 1.
@@ -59,7 +61,7 @@ pub struct QueueShare {
     pub pending_containers: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Amounts {
     pub memory_mb: u64,
     pub vcores: u32,
@@ -67,14 +69,14 @@ pub struct Amounts {
     pub extra: BTreeMap<String, u64>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Why {
     Application(Application),
     Host(Host),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Application {
     pub id: String,
     pub name: String,
@@ -82,36 +84,43 @@ pub struct Application {
     pub queue: String,
     pub state: String,
     pub final_status: String,
+    /// A paragraph for each thing that it waits for.
     pub waiting: Vec<String>,
+    /// Why it ended. Empty while it runs.
     pub conclusion: String,
     pub attempts: Vec<Attempt>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Attempt {
     pub number: i32,
     pub host: Option<String>,
+    /// Why that host, if there is more to say than that it had room.
     pub placement: Option<String>,
     pub outcome: String,
     pub exit_status: Option<i32>,
+    /// The node's words, which end with the tail of the AM's stderr. Untrusted text.
     pub detail: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Host {
     pub host: String,
     pub standing: String,
     pub score: f32,
     /// What the standing means for placement, and anything that keeps it from following the score.
     pub meaning: String,
+    /// One entry for each application that failed here, the strongest first.
     pub evidence: Vec<Evidence>,
     pub common_error: Option<String>,
+    /// The users for whom it stands worse than for everyone.
     pub users: Vec<UserStanding>,
+    /// What happens if no more containers fail on it.
     pub next: String,
     pub nodes: Vec<Node>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Evidence {
     pub application: String,
     pub user: String,
@@ -131,7 +140,7 @@ pub struct Evidence {
     pub error: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct UserStanding {
     pub user: String,
     pub standing: String,

@@ -85,6 +85,15 @@ impl Engine {
         (Self { clock, inboxes: [a, b, c], progress }, [from_a, from_b, from_c])
     }
 
+    /// How many calls wait in each inbox.
+    pub fn waiting(&self) -> [usize; 3] {
+        self.inboxes.each_ref().map(|inbox| inbox.max_capacity() - inbox.capacity())
+    }
+
+    pub fn store_is_failing(&self) -> bool {
+        self.progress.borrow().trouble.is_some()
+    }
+
     /// Runs `job` on the core, and waits for no write.
     pub async fn run<T: Send + 'static>(
         &self,
@@ -177,6 +186,7 @@ pub async fn run(
     rm: Arc<Rm>,
 ) {
     let clock = rm.engine.clock;
+    core.open_ledger(rm.settings.audit.containers);
     let mut launches = JoinSet::new();
     let mut tick = std::pin::pin!(sleep_until(clock.at));
     loop {
@@ -214,6 +224,9 @@ pub async fn run(
 }
 
 fn carry_out(core: &mut Core, rm: &Arc<Rm>, launches: &mut JoinSet<()>) {
+    while let Some(entry) = core.poll_ledger() {
+        crate::audit::record(&rm.settings, entry);
+    }
     while let Some(effect) = core.poll_effect() {
         match effect {
             // A task each, so that launches hanging on a dead host delay no other.

@@ -113,6 +113,15 @@ impl Active {
         &self.0.settings
     }
 
+    /// The calls of nodes, AMs and clients that wait for the core.
+    pub fn waiting_calls(&self) -> [usize; 3] {
+        self.0.engine.waiting()
+    }
+
+    pub fn store_is_failing(&self) -> bool {
+        self.0.engine.store_is_failing()
+    }
+
     /// Checks a claimed name, and finds its groups and its rights.
     pub async fn identify(&self, user: &str) -> Result<(Identity, Clearance), Denial> {
         let identity = Caller::new(user, None)?.identify(&self.0.settings).await?.clone();

@@ -4,6 +4,7 @@
 
 mod access;
 pub mod api;
+mod audit;
 mod engine;
 mod failover;
 mod files;
@@ -12,8 +13,9 @@ mod journal;
 mod keys;
 mod launcher;
 mod limits;
+pub mod links;
 mod ports;
-mod reports;
+pub mod reports;
 mod requests;
 mod services;
 pub mod snapshot;
@@ -36,6 +38,7 @@ pub use crate::failover::{FailoverStatus, find_own_member};
 pub use crate::handle::{Active, Denial, DenialKind, Handle, app_for};
 use crate::keys::Keys;
 use crate::services::Admins;
+pub use crate::services::{Actor, Change};
 use crate::term::Term;
 use crate::topology::Racks;
 

@@ -1,7 +1,9 @@
 //! Errors, in the shape that Hadoop's REST clients read.
 
+use std::fmt::Display;
+
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use raddle_server::{Denial, DenialKind};
 use serde_json::json;
@@ -33,9 +35,34 @@ impl Error {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    /// For the messages of Hadoop's that scripts match, which come wrapped like this.
+    pub fn hadoop(status: StatusCode, message: impl Display) -> Self {
+        Self::new(status, format!("java.lang.Exception: {message}"))
+    }
+
+    pub fn invalid_choice(what: &str, given: &str, choices: &[&str]) -> Self {
+        let choices = choices.join(", ");
+        let message = format!("Invalid {what} {given} specified. It should be one of [{choices}]");
+        Self::hadoop(StatusCode::BAD_REQUEST, message)
+    }
+
+    /// Where Hadoop lets Java's own exception through.
+    pub fn illegal(message: String) -> Self {
+        Self { class: "java.lang.IllegalArgumentException", ..Self::bad(message) }
+    }
+
+    pub fn no_constant(kind: &str, given: &str, choices: &[&str]) -> Self {
+        Self::illegal(format!("No enum constant {kind}.{given}; use one of {}", choices.join(", ")))
+    }
+
     pub fn forbidden(message: impl Into<String>) -> Self {
         Self::new(StatusCode::FORBIDDEN, message)
     }
+}
+
+pub async fn unknown_route(uri: Uri) -> Error {
+    let message = format!("raddle does not serve {}; docs/rest.md lists what it does", uri.path());
+    Error::new(StatusCode::NOT_FOUND, message)
 }
 
 impl From<Denial> for Error {

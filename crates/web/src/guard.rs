@@ -13,6 +13,7 @@ use raddle_config::Address;
 use raddle_types::text;
 
 use crate::error::{Answer, Error};
+use crate::listen::Link;
 use crate::{Site, Web, viewer};
 
 /// In the `Via` header of all that the proxy sends.
@@ -67,6 +68,12 @@ fn check(site: &Site, request: &Request, is_proxied: bool) -> Answer<()> {
     if changes && is_from_page && !(is_proxied && is_own_page()) {
         return Err(Error::forbidden(
             "web pages may not change anything here; use the raddle or yarn command, or a script",
+        ));
+    }
+    if changes && request.extensions().get::<Link>().is_none_or(|link| link.is_stranger) {
+        return Err(Error::forbidden(
+            "this cluster runs commands as the OS user who started it, so it takes changes only from \
+             that user or root, on its own machine; start a cluster of your own with `raddle up`",
         ));
     }
     Ok(())

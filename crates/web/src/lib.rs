@@ -1,21 +1,30 @@
 //! The ResourceManager's web port: Hadoop's REST API and raddle's own, pages, metrics, and the
 //! proxy to applications' own pages.
 
+mod api;
+mod body;
 mod error;
 mod guard;
+mod json;
 mod listen;
+mod metrics;
 mod pages;
 mod params;
+mod proxy;
+mod rest;
 mod standby;
 mod status;
 mod viewer;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use axum::{Router, middleware};
-use raddle_config::{Address, RmSettings};
+use raddle_config::{Address, RmSettings, login_name};
 use raddle_server::Handle;
+use raddle_server::links::Links;
+use raddle_types::Time;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -34,7 +43,8 @@ struct Web {
 struct Site {
     settings: RmSettings,
     bound: SocketAddr,
-    /// The one user that `raddle up` serves.
+    started: Time,
+    /// The name of the user whose local cluster this is.
     owner: Option<String>,
 }
 
@@ -55,15 +65,18 @@ impl WebPort {
         Ok(Self(Some((socket, bound, settings.clone()))))
     }
 
-    /// With an `owner`, the name of the user who runs this process, nobody else but root may change
-    /// anything.
-    pub fn serve(self, handle: Handle, owner: Option<String>) -> WebServer {
+    pub fn serve(self, handle: Handle) -> WebServer {
         let mut server = WebServer { url: None, tasks: JoinSet::new() };
         if let Some((socket, bound, settings)) = self.0 {
-            let url = server.url.insert(format!("http://{}/", settings.addresses.web));
+            let url = server.url.insert(format!("http://{}/", Links::address(&settings)));
             tracing::info!("pages, REST and metrics are at {url}");
-            let web = Web { handle, site: Arc::new(Site { settings, bound, owner }) };
-            server.tasks.spawn(listen::serve(socket, router(web)));
+            let (uid, started) = (settings.owner, SystemTime::now().into());
+            let site = Site { settings, bound, started, owner: uid.map(|_| login_name()) };
+            server.tasks.spawn(listen::serve(
+                socket,
+                router(Web { handle, site: Arc::new(site) }),
+                uid,
+            ));
         }
         server
     }
@@ -85,6 +98,10 @@ impl WebServer {
 fn router(web: Web) -> Router {
     Router::new()
         .merge(status::router())
+        .merge(rest::router())
+        .merge(api::router())
+        .merge(metrics::router())
+        .merge(proxy::router())
         .merge(pages::router())
         .layer(middleware::from_fn_with_state(web.clone(), guard::guard))
         .with_state(web)

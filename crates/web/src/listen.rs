@@ -1,9 +1,9 @@
 //! Connections, and the limits that keep slow or greedy clients from using up the server.
 
+use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,15 +12,13 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Sleep, sleep};
 
-/// Web clients must leave file descriptors for nodes and AMs.
-const MAX_CONNECTIONS: usize = 1024;
-/// So that one machine cannot take them all.
-const MAX_FROM_ONE_ADDRESS: usize = 256;
+const MAX_CONNECTIONS: u64 = 1024;
 /// For a request's head to arrive, which also ends idle connections.
 const HEAD_PATIENCE: Duration = Duration::from_secs(20);
 /// For a client to take any more of a reply.
@@ -37,11 +35,12 @@ pub struct BindError {
     source: io::Error,
 }
 
-/// The two ends of the connection that a request came over.
+/// Where a request came from.
 #[derive(Clone, Copy)]
 pub struct Link {
-    pub peer: SocketAddr,
-    pub local: SocketAddr,
+    pub peer: IpAddr,
+    /// The cluster belongs to one OS user, and this is neither that user nor root.
+    pub is_stranger: bool,
 }
 
 pub async fn bind(host: &str, port: u16) -> Result<(TcpListener, SocketAddr), BindError> {
@@ -58,18 +57,21 @@ pub async fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
     Ok(addresses.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?)
 }
 
-pub async fn serve(socket: TcpListener, router: Router) {
-    let mut connections = JoinSet::new();
-    // Each connection holds a clone of its address's entry, which so counts them.
-    let mut open = std::collections::HashMap::<_, Arc<()>>::new();
+pub async fn serve(socket: TcpListener, router: Router, owner: Option<u32>) {
+    // The RPC ports leave a sixteenth of the open files, and a proxied request takes two.
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let room = (files / 48).clamp(32, MAX_CONNECTIONS) as usize;
+    let (mut connections, mut open) = (JoinSet::new(), Vec::<(IpAddr, AbortHandle)>::new());
     loop {
         tokio::select! {
-            accepted = socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+            accepted = socket.accept() => match accepted {
                 Ok((stream, peer)) => {
-                    let count = open.entry(peer.ip()).or_default().clone();
-                    if Arc::strong_count(&count) <= MAX_FROM_ONE_ADDRESS + 1 {
-                        connections.spawn(converse(stream, peer, router.clone(), count));
+                    open.retain(|(_, task)| !task.is_finished());
+                    if open.len() >= room {
+                        make_room(&mut open);
                     }
+                    let task = connections.spawn(converse(stream, peer, router.clone(), owner));
+                    open.push((peer.ip(), task));
                 }
                 Err(error) => {
                     tracing::warn!("cannot accept a web connection: {error}");
@@ -77,16 +79,31 @@ pub async fn serve(socket: TcpListener, router: Router) {
                     sleep(Duration::from_secs(1)).await;
                 }
             },
-            Some(_) = connections.join_next() => open.retain(|_, count| Arc::strong_count(count) > 1),
+            Some(_) = connections.join_next() => {}
         }
     }
 }
 
-async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, _count: Arc<()>) {
-    let (Ok(local), Ok(())) = (stream.local_addr(), stream.set_nodelay(true)) else { return };
+/// Closes the oldest connection of the address that holds the most, so nobody can lock others out.
+fn make_room(open: &mut Vec<(IpAddr, AbortHandle)>) {
+    let mut held = HashMap::<IpAddr, usize>::new();
+    open.iter().for_each(|(peer, _)| *held.entry(*peer).or_default() += 1);
+    let most = held.values().max();
+    if let Some(oldest) = open.iter().position(|(peer, _)| held.get(peer) == most) {
+        open.remove(oldest).1.abort();
+    }
+}
+
+async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, owner: Option<u32>) {
+    let _ = stream.set_nodelay(true);
+    let is_stranger = match owner {
+        Some(owner) => !raddle_wire::is_owners(&stream, owner, peer).await,
+        None => false,
+    };
     let routes = TowerToHyperService::new(router);
     let service = service_fn(move |mut request| {
-        request.extensions_mut().insert(Link { peer, local });
+        request.extensions_mut().insert(Link { peer: peer.ip().to_canonical(), is_stranger });
+        crate::rest::normalise(request.uri_mut());
         routes.call(request)
     });
     let mut http = http1::Builder::new();

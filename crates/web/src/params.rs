@@ -19,6 +19,15 @@ impl Params {
         let found = self.0.iter().find(|(key, _)| key == name);
         found.map(|(_, value)| &value[..]).filter(|value| !value.is_empty())
     }
+
+    /// Every value, whether the name is repeated or has a list with commas.
+    pub fn list<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let values = self.0.iter().filter(move |(key, _)| key == name);
+        values
+            .flat_map(|(_, value)| value.split(','))
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+    }
 }
 
 impl<S: Sync> FromRequestParts<S> for Params {

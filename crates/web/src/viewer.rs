@@ -1,14 +1,17 @@
 //! What a route may ask for: the active ResourceManager, and who is looking.
 
+use std::net::IpAddr;
+
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use raddle_core::Identity;
-use raddle_server::Active;
 use raddle_server::snapshot::Clearance;
+use raddle_server::{Active, Actor};
 
 use crate::error::Error;
+use crate::listen::Link;
 use crate::params::Params;
 use crate::{Web, standby};
 
@@ -24,7 +27,7 @@ impl FromRequestParts<Web> for Rm {
     async fn from_request_parts(parts: &mut Parts, web: &Web) -> Result<Self, Response> {
         match web.handle.active() {
             Some(active) => Ok(Self(active)),
-            None => Err(standby::redirect(&web.site, &parts.uri).await),
+            None => Err(standby::redirect(web, &parts.uri).await),
         }
     }
 }
@@ -34,6 +37,13 @@ impl FromRequestParts<Web> for Rm {
 pub struct Viewer {
     pub identity: Identity,
     pub clearance: Clearance,
+    peer: IpAddr,
+}
+
+impl Viewer {
+    pub fn actor(&self) -> Actor<'_> {
+        Actor { who: &self.identity, peer: self.peer }
+    }
 }
 
 impl FromRequestParts<Web> for Viewer {
@@ -41,7 +51,17 @@ impl FromRequestParts<Web> for Viewer {
 
     async fn from_request_parts(parts: &mut Parts, web: &Web) -> Result<Self, Response> {
         let Rm(rm) = Rm::from_request_parts(parts, web).await?;
-        let unnamed = || web.site.owner.clone().or(web.site.settings.web.anonymous_user.clone());
+        let Some(&Link { peer, is_stranger }) = parts.extensions.get() else {
+            return Err(StatusCode::INTERNAL_SERVER_ERROR.into_response());
+        };
+        let unnamed = || {
+            web.site.owner.clone().filter(|_| !is_stranger).or(web
+                .site
+                .settings
+                .web
+                .anonymous_user
+                .clone())
+        };
         let Some(name) =
             claimed(&parts.uri).or_else(|| remembered(&parts.headers)).or_else(unnamed)
         else {
@@ -49,7 +69,7 @@ impl FromRequestParts<Web> for Viewer {
             return Err(Error::new(StatusCode::UNAUTHORIZED, message).into_response());
         };
         match rm.identify(&name).await {
-            Ok((identity, clearance)) => Ok(Self { identity, clearance }),
+            Ok((identity, clearance)) => Ok(Self { identity, clearance, peer }),
             Err(denial) => Err(Error::from(denial).into_response()),
         }
     }

@@ -69,6 +69,18 @@ impl Credentials {
         self.tokens.push((token.service.clone().into(), token));
     }
 
+    /// Takes one token as `Token.write` leaves it.
+    pub fn add_written_token(&mut self, alias: &str, token: &[u8]) -> Result<(), Malformed> {
+        let token = Reader(token).token();
+        let token = token.ok_or_else(|| Malformed("a token is not in Hadoop's form".into()))?;
+        self.tokens.push((alias.into(), token));
+        Ok(())
+    }
+
+    pub fn add_secret(&mut self, alias: &str, secret: Vec<u8>) {
+        self.secrets.push((alias.into(), secret));
+    }
+
     pub fn token_of_kind(&self, kind: &str) -> Option<&Token> {
         self.tokens.iter().map(|(_, token)| token).find(|token| token.kind == kind)
     }
@@ -99,14 +111,17 @@ impl Reader<'_> {
     fn credentials(mut self) -> Option<Credentials> {
         let mut credentials = Credentials::default();
         for _ in 0..self.count()? {
-            let (alias, identifier, password) = (self.string()?, self.string()?, self.string()?);
-            let (kind, service) = (self.text()?, self.text()?);
-            credentials.tokens.push((alias, Token { identifier, password, kind, service }));
+            credentials.tokens.push((self.string()?, self.token()?));
         }
         for _ in 0..self.count()? {
             credentials.secrets.push((self.string()?, self.string()?));
         }
         Some(credentials)
+    }
+
+    fn token(&mut self) -> Option<Token> {
+        let (identifier, password) = (self.string()?, self.string()?);
+        Some(Token { identifier, password, kind: self.text()?, service: self.text()? })
     }
 
     fn count(&mut self) -> Option<usize> {

@@ -16,7 +16,7 @@ pub use methods::{Protocol, Request};
 pub use peer::is_owner;
 pub use prost::Message;
 pub use rpc::client::{CallError, Client, Login};
-pub use rpc::listener::{BindError, Guards, Listener, connection_room};
+pub use rpc::listener::{BindError, Guards, Listener, connection_room, is_owners};
 pub use rpc::server::{Auth, Call, Reply, Service};
 pub use token::{Identifier, SigningKey};
 

@@ -20,7 +20,7 @@ use raddle_core::{Acl, HostRules, Settings};
 pub use self::limits::Limits;
 pub use self::nodes::{HostFiles, Topology};
 pub use self::recovery::{Failover, Recovery};
-pub use self::web::WebSettings;
+pub use self::web::{AuditSettings, WebSettings};
 pub use self::zookeeper::{ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings};
 use crate::reader::split_list;
 use crate::{Address, Reader, RmAddresses};
@@ -49,6 +49,7 @@ pub struct RmSettings {
     /// Whom each proxy user may act for.
     pub proxy_users: BTreeMap<String, Acl>,
     pub web: WebSettings,
+    pub audit: AuditSettings,
     /// Hadoop's standalone proxy server, for tracking URLs.
     pub web_proxy: Option<Address>,
     /// The version that nodes are told, since they may demand a minimum.
@@ -87,6 +88,7 @@ impl RmSettings {
             static_groups: static_groups(reader),
             proxy_users: proxy_users(reader),
             web: WebSettings::read(reader),
+            audit: AuditSettings::read(reader),
             web_proxy: reader.address("yarn.web-proxy.address", 9099),
             hadoop_version: reader.string("raddle.hadoop-version").unwrap_or("3.4.2".into()),
             limits: Limits::read(reader),

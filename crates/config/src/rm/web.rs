@@ -1,5 +1,9 @@
-//! The web server's settings.
+//! The settings of the web server and the audit log.
 
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{key, positive_millis};
 use crate::{Address, Reader, RmAddresses};
 
 /// Java filters that ask for nothing more than raddle does by itself.
@@ -25,6 +29,8 @@ pub struct WebSettings {
     pub cluster_id: Option<String>,
     /// Where the logs of containers that have ended are served.
     pub log_server: Option<String>,
+    /// How long the proxy waits for an AM to say anything.
+    pub proxy_patience: Duration,
 }
 
 impl WebSettings {
@@ -49,6 +55,27 @@ impl WebSettings {
             peers: RmAddresses::read_all(reader).into_iter().map(|rm| rm.web).collect(),
             cluster_id: reader.string("yarn.resourcemanager.cluster-id"),
             log_server: reader.string("yarn.log.server.url"),
+            proxy_patience: positive_millis(reader, &key("proxy.connection.timeout"))
+                .unwrap_or(Duration::from_secs(60)),
+        }
+    }
+}
+
+/// Lines that have no file go to the daemon's log.
+#[derive(Clone, Debug)]
+pub struct AuditSettings {
+    pub file: Option<PathBuf>,
+    pub summary_file: Option<PathBuf>,
+    /// Whether every container gets its two lines, as in Hadoop.
+    pub containers: bool,
+}
+
+impl AuditSettings {
+    pub(super) fn read(reader: &mut Reader<'_>) -> Self {
+        Self {
+            file: reader.string("raddle.audit.file").map(PathBuf::from),
+            summary_file: reader.string("raddle.audit.summary-file").map(PathBuf::from),
+            containers: reader.bool("raddle.audit.containers", false),
         }
     }
 }

@@ -118,6 +118,8 @@ pub(crate) struct Session {
 #[derive(Default)]
 pub(crate) struct Usage {
     pub held: Resource,
+    /// How many it has had since the ResourceManager started.
+    pub containers: u64,
     /// When the totals were last stored.
     pub saved: Time,
     changed: Time,
@@ -127,7 +129,7 @@ pub(crate) struct Usage {
 
 impl Usage {
     pub fn resumed((mb_millis, vcore_millis): (u128, u128), saved: Time) -> Self {
-        Self { held: Resource::ZERO, saved, changed: saved, mb_millis, vcore_millis }
+        Self { held: Resource::ZERO, containers: 0, saved, changed: saved, mb_millis, vcore_millis }
     }
 
     /// Counts the time for which an adopted container ran unseen.

@@ -21,6 +21,16 @@ pub enum NodeState {
 }
 
 impl NodeState {
+    pub const ALL: [Self; 7] = [
+        Self::Running,
+        Self::Unhealthy,
+        Self::Decommissioning,
+        Self::Decommissioned,
+        Self::Lost,
+        Self::Rebooted,
+        Self::Shutdown,
+    ];
+
     /// Whether heartbeats are expected.
     pub fn is_active(self) -> bool {
         matches!(self, Self::Running | Self::Unhealthy | Self::Decommissioning)

@@ -96,10 +96,10 @@ impl Core {
         })
     }
 
-    /// Why a leaf would not take one more of this user's applications.
-    pub(crate) fn objection_of(&self, leaf: QueueKey, user: UserKey) -> Option<String> {
+    /// How many live applications a leaf takes, in all and from one user.
+    pub(crate) fn app_limits(&self, leaf: QueueKey) -> (usize, usize) {
         let (queue, all) = (&self.queues[leaf], self.settings.queues.max_apps);
-        let (settings, path) = (&queue.settings, &queue.settings.path);
+        let settings = &queue.settings;
         let best_part = self
             .cluster
             .partitions
@@ -115,6 +115,13 @@ impl Core {
         let most_each = settings
             .user_limit_factor
             .map_or(most, |factor| part_of(most, settings.user_share * factor));
+        (most, most_each)
+    }
+
+    /// Why a leaf would not take one more of this user's applications.
+    pub(crate) fn objection_of(&self, leaf: QueueKey, user: UserKey) -> Option<String> {
+        let (queue, (most, most_each)) = (&self.queues[leaf], self.app_limits(leaf));
+        let path = &queue.settings.path;
         let full = |count: usize, whose: &str, keys: &str| {
             let count = text::count(count, "application");
             format!(

@@ -44,6 +44,9 @@ pub struct Tally {
     pub finished: u64,
     pub failed: u64,
     pub killed: u64,
+    /// Containers.
+    pub allocated: u64,
+    pub released: u64,
 }
 
 /// One queue in one partition. A parent's use includes its children's.

@@ -30,6 +30,7 @@ pub struct QueueReport<'a> {
     pub running_apps: usize,
     /// Those with something pending.
     pub active_users: usize,
+    pub active_apps: usize,
 }
 
 #[derive(Debug, Default)]
@@ -45,6 +46,8 @@ pub struct PartitionReport {
     pub used: Resource,
     /// Its use as a part of its guarantee.
     pub served: f64,
+    /// And as a part of the partition.
+    pub used_part: f64,
     pub available: Resource,
     pub containers: usize,
     pub pending: Resource,
@@ -124,9 +127,12 @@ impl Core {
                 finished: sum(|tally| tally.finished),
                 failed: sum(|tally| tally.failed),
                 killed: sum(|tally| tally.killed),
+                allocated: sum(|tally| tally.allocated),
+                released: sum(|tally| tally.released),
             },
             pending_apps,
             running_apps: apps.len() - pending_apps,
+            active_apps: active.clone().count(),
             active_users: active.map(|app| app.user).collect::<BTreeSet<_>>().len(),
         }
     }
@@ -160,6 +166,7 @@ impl Core {
                 self.part_of(partition, book.used),
                 self.part_of(partition, book.guaranteed),
             ),
+            used_part: self.part_of(partition, book.used),
             available: book.guaranteed - book.used,
             containers: book.containers,
             label,

@@ -38,6 +38,7 @@ pub struct AppRow {
     pub is_live: bool,
     pub held: Resource,
     pub containers: usize,
+    pub containers_ever: u64,
     /// Empty unless it is live.
     pub holdings: Vec<Holding>,
     /// Megabyte-seconds and vcore-seconds.
@@ -175,6 +176,7 @@ impl Core {
             is_live,
             held: app.held(),
             containers: app.containers().len(),
+            containers_ever: app.usage.containers,
             holdings: if is_live { self.holdings(app) } else { Vec::new() },
             resource_seconds: app.resource_seconds(now),
             usage_parts: self.usage_parts(app),

@@ -32,6 +32,21 @@ impl Core {
         self.cluster.nodes().nth(number).map(|_| self.node_row(number.into(), now))
     }
 
+    pub fn find_node_row(&self, id: &NodeId, now: Time) -> Option<NodeRow> {
+        self.cluster.find(id).map(|key| self.node_row(key, now))
+    }
+
+    /// As Hadoop's REST API lists them: a labelled host stays under port 0 beside its nodes.
+    pub fn labelled_places(&self) -> Vec<(NodeId, Arc<str>)> {
+        let labels =
+            self.cluster.labels.iter().map(|(id, &key)| (id, &self.cluster.partitions[key]));
+        let hosts = labels.filter(|(id, to)| id.port == 0 && to.exists && !to.label.is_empty());
+        let mut places = self.labelled_nodes();
+        places.retain(|(id, _)| id.port != 0);
+        places.extend(hosts.map(|(id, partition)| (id.clone(), partition.label.clone())));
+        places
+    }
+
     pub fn host_rows(&self, name: &str, now: Time) -> Vec<NodeRow> {
         let host = self.cluster.hosts.find(name);
         let keys = self.cluster.keys().filter(|&key| Some(self.cluster[key].host) == host);

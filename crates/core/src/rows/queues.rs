@@ -23,6 +23,7 @@ pub struct QueueRow {
     pub admitted_apps: usize,
     /// Those with something pending.
     pub active_users: usize,
+    pub active_apps: usize,
     /// `None` for a parent.
     pub leaf: Option<LeafRow>,
 }
@@ -34,6 +35,8 @@ pub struct LeafRow {
     /// The most that one user may hold of the default partition.
     pub user_limit: Resource,
     pub users: Vec<UserRow>,
+    /// How many live applications it takes, in all and from one user.
+    pub app_limits: (usize, usize),
 }
 
 /// What a leaf's AMs hold in a partition, and may hold.
@@ -78,6 +81,7 @@ impl Core {
             running_apps: report.running_apps,
             admitted_apps: queue.admitted,
             active_users: report.active_users,
+            active_apps: report.active_apps,
             leaf: queue.is_leaf().then(|| self.leaf_row(key, &report.partitions)),
             partitions: report.partitions,
         }
@@ -107,6 +111,7 @@ impl Core {
         };
         LeafRow {
             masters: partitions.iter().map(masters).collect(),
+            app_limits: self.app_limits(key),
             user_limit: self.user_limit(key, DEFAULT_PARTITION),
             users: queue.apps.iter().filter(|(_, apps)| !apps.is_empty()).map(user).collect(),
         }

@@ -33,7 +33,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     find_own_member(&mut settings).await?;
     let web = WebPort::bind(&mut settings).await?;
     let mut server = Server::start(settings, source).await?;
-    let _web = web.serve(server.handle(), None);
+    let _web = web.serve(server.handle());
     tokio::select! {
         () = stop => tracing::info!("stopping"),
         cause = server.crashed() => return Err(cause.map_or(anyhow!(CRASHED), Into::into)),

@@ -8,6 +8,7 @@ use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Request, Service, disp
 
 use super::{Admins, Answer};
 use crate::access::{Caller, check_owner, groups_of, require_admin};
+use crate::audit::Event;
 use crate::engine::Inbox;
 
 impl Service for Admins {
@@ -19,8 +20,23 @@ impl Service for Admins {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
-        check_owner(&call)?;
         let caller = caller.identify(&self.0.settings).await?;
+        let (method, peer) = (call.method().to_owned(), call.peer());
+        let outcome = self.answer(caller, call).await;
+        // `rmadmin` polls the one, and the other is open to all.
+        let quiet = [CheckForDecommissioningNodesRequest::METHOD, GetGroupsForUserRequest::METHOD];
+        if !quiet.contains(&&method[..]) {
+            let failure = outcome.as_ref().err().map(|error| (&error.message[..], ""));
+            Event::new(&caller.user, Some(peer), (&method, "AdminService"), failure)
+                .log(&self.0.settings);
+        }
+        outcome
+    }
+}
+
+impl Admins {
+    async fn answer(&self, caller: &Identity, call: Call) -> Answer<Reply> {
+        check_owner(&call)?;
         if call.method() != GetGroupsForUserRequest::METHOD {
             require_admin(&self.0, caller, call.method()).await?;
         }
@@ -35,9 +51,7 @@ impl Service for Admins {
             ReplaceLabelsOnNodeRequest => label_nodes,
         })
     }
-}
 
-impl Admins {
     /// Reads the files again. Any error in them refuses the whole refresh.
     async fn read_again<T: Send + 'static>(&self, settings: fn(&mut Reader<'_>) -> T) -> Answer<T> {
         let (settings, warnings) = crate::files::read_again(&self.0.source, settings)

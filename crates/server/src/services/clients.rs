@@ -9,7 +9,7 @@ use raddle_wire::{
     Auth, Call, Exception, Message, Protocol, Reply, Request, Service, dispatch, required,
 };
 
-use super::{Answer, Clients};
+use super::{Answer, Clients, changes, lists};
 use crate::access::{Caller, check_owner};
 use crate::engine::Inbox;
 use crate::reports::{self, TIME_FORMAT};
@@ -41,25 +41,19 @@ impl Service for Clients {
             return Err(Exception::FeatureNotEnabled
                 .with("raddle does not support resource profiles; ask for memory and vcores"));
         }
+        if changes::is_change(call.method()) {
+            return self.call_change(caller, call).await;
+        } else if lists::is_list(call.method()) {
+            return self.call_list(caller, call).await;
+        }
         dispatch!(self, caller, call, {
             GetNewApplicationRequest => new_application,
-            SubmitApplicationRequest => submit,
-            KillApplicationRequest => kill,
-            FailApplicationAttemptRequest => fail_attempt,
-            UpdateApplicationPriorityRequest => set_priority,
-            UpdateApplicationTimeoutsRequest => set_lifetime,
-            MoveApplicationAcrossQueuesRequest => move_to_queue,
-            SignalContainerRequest => signal,
 
             GetApplicationReportRequest => application,
-            GetApplicationsRequest => applications,
             GetApplicationAttemptReportRequest => attempt,
             GetApplicationAttemptsRequest => attempts,
             GetContainerReportRequest => container,
             GetContainersRequest => containers,
-            GetClusterMetricsRequest => cluster_metrics,
-            GetClusterNodesRequest => nodes,
-            GetQueueInfoRequest => queue,
             GetQueueUserAclsInfoRequest => queue_acls,
             GetAllResourceTypeInfoRequest => resource_types,
             GetClusterNodeLabelsRequest => labels,
@@ -70,7 +64,6 @@ impl Service for Clients {
             ListQueuesRequest => list_queues,
             ListContainersRequest => list_containers,
             ExplainRequest => explain,
-            OverrideHostRequest => override_host,
         })
     }
 }
@@ -91,7 +84,7 @@ impl Clients {
         self.0.engine.commit(job).await
     }
 
-    async fn new_application(
+    pub(super) async fn new_application(
         &self,
         _: &Identity,
         _: GetNewApplicationRequest,
@@ -108,7 +101,7 @@ impl Clients {
             .await
     }
 
-    async fn submit(
+    pub(super) async fn submit(
         &self,
         caller: &Identity,
         request: SubmitApplicationRequest,
@@ -124,7 +117,7 @@ impl Clients {
         }
     }
 
-    async fn kill(
+    pub(super) async fn kill(
         &self,
         caller: &Identity,
         request: KillApplicationRequest,
@@ -141,7 +134,7 @@ impl Clients {
         Ok(KillApplicationResponse { is_kill_completed: Some(true) })
     }
 
-    async fn fail_attempt(
+    pub(super) async fn fail_attempt(
         &self,
         caller: &Identity,
         request: FailApplicationAttemptRequest,
@@ -151,7 +144,7 @@ impl Clients {
         Ok(FailApplicationAttemptResponse {})
     }
 
-    async fn set_priority(
+    pub(super) async fn set_priority(
         &self,
         caller: &Identity,
         request: UpdateApplicationPriorityRequest,
@@ -163,7 +156,7 @@ impl Clients {
         Ok(UpdateApplicationPriorityResponse { application_priority: Some(priority.into()) })
     }
 
-    async fn set_lifetime(
+    pub(super) async fn set_lifetime(
         &self,
         caller: &Identity,
         request: UpdateApplicationTimeoutsRequest,
@@ -188,7 +181,7 @@ impl Clients {
         Ok(UpdateApplicationTimeoutsResponse { application_timeouts })
     }
 
-    async fn move_to_queue(
+    pub(super) async fn move_to_queue(
         &self,
         caller: &Identity,
         request: MoveApplicationAcrossQueuesRequest,
@@ -202,7 +195,7 @@ impl Clients {
         Ok(MoveApplicationAcrossQueuesResponse {})
     }
 
-    async fn signal(
+    pub(super) async fn signal(
         &self,
         caller: &Identity,
         request: SignalContainerRequest,

@@ -9,6 +9,7 @@ use raddle_wire::{
 
 use super::{Answer, Masters};
 use crate::access::check_owner;
+use crate::audit::Event;
 use crate::engine::Inbox;
 use crate::keys::{Holder, Master};
 use crate::reports;
@@ -63,6 +64,10 @@ impl Masters {
             })
             .await?
             .value;
+        Event::new(&welcome.user, None, ("Register App Master", "ApplicationMasterService"), None)
+            .with("APPID", Some(attempt.app))
+            .with("APPATTEMPTID", Some(attempt))
+            .log(&self.0.settings);
         let holder = Holder {
             user: &welcome.user,
             log_aggregation: None,

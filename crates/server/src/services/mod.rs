@@ -1,7 +1,9 @@
 //! One service per port.
 
 mod admins;
+mod changes;
 mod clients;
+mod lists;
 mod masters;
 mod nodes;
 mod operators;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 
 use raddle_wire::RemoteError;
 
+pub use self::changes::{Actor, Change};
 use crate::Rm;
 
 type Answer<T> = Result<T, RemoteError>;

@@ -1,8 +1,8 @@
-//! The client protocol's calls that only read.
+//! The client protocol's calls that read one thing, which the core answers itself.
 
 use std::collections::BTreeMap;
 
-use raddle_core::{Access, App, AttemptState, Detail, Identity, Label, Refusal};
+use raddle_core::{Access, AttemptState, Identity, Label, Refusal};
 use raddle_types::{AttemptId, ContainerId};
 use raddle_wire::proto::*;
 use raddle_wire::required;
@@ -10,38 +10,6 @@ use raddle_wire::required;
 use super::{Answer, Clients};
 use crate::engine::Inbox;
 use crate::reports::{self, Reporter};
-
-fn matches(
-    filter: &GetApplicationsRequest,
-    Reporter { core, viewer, .. }: Reporter<'_>,
-    app: &App,
-) -> bool {
-    fn any_or_all<T>(choices: &[T], test: impl Fn(&T) -> bool) -> bool {
-        choices.is_empty() || choices.iter().any(test)
-    }
-    let within = |time: i64, from: Option<i64>, to: Option<i64>| {
-        (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&time)
-    };
-    let (submission, state) = (&app.submission, i32::from(reports::app_state(app.state())));
-    // As in Hadoop, a parent queue stands for the live applications below it.
-    let in_queue = |name: &String| match core.queue_named(name) {
-        Some(queue) if app.finished().is_none() => core.is_in(app, queue),
-        found => found.map_or(name, |queue| &core.queue_settings(queue).path) == &submission.queue,
-    };
-    any_or_all(&filter.application_types, |kind| kind.eq_ignore_ascii_case(&submission.kind))
-        && any_or_all(&filter.application_states, |&wanted| wanted == state)
-        && any_or_all(&filter.users, |user| **user == *submission.owner.user)
-        && any_or_all(&filter.queues, in_queue)
-        && any_or_all(&filter.application_tags, |tag| submission.tags.contains(tag))
-        && within(app.submitted.0, filter.start_begin, filter.start_end)
-        && within(app.finished().map_or(0, |at| at.0), filter.finish_begin, filter.finish_end)
-        && filter.name.as_ref().is_none_or(|name| *name == submission.name)
-        && match filter.scope() {
-            ApplicationsRequestScope::All => true,
-            ApplicationsRequestScope::Viewable => core.may(viewer, Access::View, app),
-            ApplicationsRequestScope::Own => viewer.user == submission.owner.user,
-        }
-}
 
 impl Clients {
     pub(super) async fn read<T: Send + 'static>(
@@ -53,12 +21,7 @@ impl Clients {
         self.0
             .engine
             .try_ask(Inbox::Clients, move |core, now| {
-                report(Reporter {
-                    core,
-                    now,
-                    viewer: &viewer,
-                    web_proxy: rm.settings.web_proxy.as_ref(),
-                })
+                report(Reporter { core, now, viewer: &viewer, settings: &rm.settings })
             })
             .await
     }
@@ -76,29 +39,13 @@ impl Clients {
                     .attempts
                     .last()
                     .filter(|a| app.is_unmanaged() && a.state == AttemptState::Launched);
-                Ok((reporter.app(app, Detail::Full), awaited.map(|attempt| attempt.id)))
+                Ok((reporter.app(app), awaited.map(|attempt| attempt.id)))
             })
             .await?;
         // This is how an unmanaged AM gets its token.
         let owned = awaited.filter(|_| report.user() == &*caller.user);
         report.am_rm_token = owned.map(|attempt| self.0.keys.master_token(attempt));
         Ok(GetApplicationReportResponse { application_report: Some(report) })
-    }
-
-    pub(super) async fn applications(
-        &self,
-        caller: &Identity,
-        filter: GetApplicationsRequest,
-    ) -> Answer<GetApplicationsResponse> {
-        let limit = filter.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(0));
-        self.read(caller, move |reporter| {
-            let apps =
-                reporter.core.apps().into_iter().filter(|app| matches(&filter, reporter, app));
-            let applications =
-                apps.take(limit).map(|app| reporter.app(app, Detail::Brief)).collect();
-            Ok(GetApplicationsResponse { applications })
-        })
-        .await
     }
 
     pub(super) async fn attempt(
@@ -163,54 +110,6 @@ impl Clients {
                     .map(|grant| reports::container(&grant, &app.submission.owner.user, extras))
                     .collect(),
             })
-        })
-        .await
-    }
-
-    pub(super) async fn cluster_metrics(
-        &self,
-        caller: &Identity,
-        _: GetClusterMetricsRequest,
-    ) -> Answer<GetClusterMetricsResponse> {
-        self.read(caller, |reporter| {
-            Ok(GetClusterMetricsResponse { cluster_metrics: Some(reporter.cluster()) })
-        })
-        .await
-    }
-
-    pub(super) async fn nodes(
-        &self,
-        caller: &Identity,
-        request: GetClusterNodesRequest,
-    ) -> Answer<GetClusterNodesResponse> {
-        let nodes: Vec<_> =
-            self.read(caller, |reporter| Ok(reporter.core.nodes().collect())).await?;
-        let states = request.node_states;
-        let reports = nodes.iter().map(|node| reports::node(node, self.0.extras()));
-        let wanted =
-            reports.filter(|node| states.is_empty() || states.contains(&node.node_state().into()));
-        Ok(GetClusterNodesResponse { node_reports: wanted.collect() })
-    }
-
-    pub(super) async fn queue(
-        &self,
-        caller: &Identity,
-        request: GetQueueInfoRequest,
-    ) -> Answer<GetQueueInfoResponse> {
-        let depth = match (request.include_child_queues(), request.recursive()) {
-            (false, _) => 0,
-            (true, false) => 1,
-            (true, true) => usize::MAX,
-        };
-        self.read(caller, move |reporter @ Reporter { core, viewer, .. }| {
-            let queue_info = core.queue_named(request.queue_name()).map(|key| {
-                let apps = core.live_apps().filter(|_| request.include_applications());
-                let shown =
-                    apps.filter(|app| core.is_in(app, key) && core.may(viewer, Access::View, app));
-                let applications = shown.map(|app| reporter.app(app, Detail::Brief)).collect();
-                QueueInfo { applications, ..reporter.queue(key, depth) }
-            });
-            Ok(GetQueueInfoResponse { queue_info })
         })
         .await
     }

@@ -4,6 +4,7 @@
 //! own changes. Callers that wait together share one build. The core copies rows in short slices
 //! and serves everyone else in between, so a table is not of one instant, though each row is.
 
+mod filter;
 mod table;
 mod totals;
 
@@ -16,6 +17,7 @@ use raddle_types::{AppId, Time};
 use raddle_wire::RemoteError;
 use tokio::sync::Semaphore;
 
+pub use self::filter::AppFilter;
 use self::table::{Build, Table};
 pub use self::totals::Totals;
 use crate::Rm;
@@ -29,11 +31,17 @@ pub struct Queues {
     /// Each parent just before its children, so the root is first.
     pub rows: Vec<QueueRow>,
     pub partitions: Vec<PartitionRow>,
+    /// Containers.
+    pub allocated_last_second: u64,
 }
 
 impl Queues {
     pub fn find(&self, path: &str) -> Option<&QueueRow> {
         self.rows.iter().find(|row| row.settings.path == path)
+    }
+
+    pub fn children<'a>(&'a self, parent: &'a QueueRow) -> impl Iterator<Item = &'a QueueRow> {
+        self.rows.iter().filter(|row| row.settings.parent_path() == Some(&parent.settings.path))
     }
 }
 
@@ -72,7 +80,7 @@ impl Rm {
 
     pub(crate) async fn clearance(&self, who: Identity) -> Result<Clearance, RemoteError> {
         let lists_all = self.settings.web.lists_all_apps;
-        self.engine.ask(Inbox::Clients, move |core, _| core.clearance(who, lists_all)).await
+        self.engine.run(Inbox::Clients, move |core, _| core.clearance(who, lists_all)).await
     }
 
     /// Runs long work on a thread of its own. All such work together gets half of the cores.
@@ -152,11 +160,12 @@ impl Build for QueuesBuild {
     type Rows = Queues;
 
     fn begin(core: &Core, _: Arc<Queues>) -> Self {
-        let queues = Queues { rows: Vec::new(), partitions: core.partition_rows() };
+        let queues = Queues { partitions: core.partition_rows(), ..Queues::default() };
         Self { left: core.queue_keys().into_iter(), queues }
     }
 
-    fn step(&mut self, core: &Core, _: Time) -> bool {
+    fn step(&mut self, core: &Core, now: Time) -> bool {
+        self.queues.allocated_last_second = core.allocated_last_second(now);
         self.left.next().map(|key| self.queues.rows.push(core.queue_row(key))).is_some()
     }
 

@@ -80,9 +80,11 @@ async fn build<B: Build>(
             }
             (build, more, started.elapsed())
         };
-        let (build, more, took) = engine.ask(Inbox::Clients, slice).await?;
+        let (build, more, took) = engine.run(Inbox::Clients, slice).await?;
         worked += took;
         if !more {
+            // Rows may show only what is stored, and this waits until it is.
+            engine.ask(Inbox::Clients, |_, _| ()).await?;
             return Ok((build.finish(), worked));
         }
         so_far = Some(build);

@@ -201,7 +201,8 @@ async fn attend<S: Service>(
     converse(&*service, Peer { address, is_stranger, max_frame }, reader, writer).await;
 }
 
-async fn is_owners(socket: &TcpStream, owner: u32, peer: SocketAddr) -> bool {
+/// [`is_owner`] for a connection just accepted.
+pub async fn is_owners(socket: &TcpStream, owner: u32, peer: SocketAddr) -> bool {
     let Ok(local) = socket.local_addr() else { return false };
     let answer = spawn_blocking(move || is_owner(owner, local, peer)).await;
     answer.unwrap_or(false) && socket.peer_addr().is_ok()

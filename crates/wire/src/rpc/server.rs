@@ -84,6 +84,7 @@ pub struct Call {
     header: RequestHeader,
     body: Frame,
     is_strangers: bool,
+    peer: std::net::IpAddr,
 }
 
 impl Call {
@@ -98,6 +99,10 @@ impl Call {
 
     pub fn is_of(&self, protocol: Protocol) -> bool {
         self.header.declaring_class_protocol_name == protocol.name()
+    }
+
+    pub fn peer(&self) -> std::net::IpAddr {
+        self.peer
     }
 
     pub fn request<R: Request>(mut self) -> Result<R, RemoteError> {
@@ -254,7 +259,7 @@ async fn serve_calls<S: Service>(
                 Ok(written) => unsent.advance(written),
             },
             frame = inbound.frame(reader, peer.max_frame), if has_room => {
-                match frame.and_then(|frame| read_call(frame, peer.is_stranger)) {
+                match frame.and_then(|frame| read_call(frame, &peer)) {
                     Ok(Some((id, call))) => {
                         in_flight.push(async move { (id, answer(service, caller, call).await) });
                     }
@@ -283,10 +288,11 @@ fn unreadable(error: io::Error) -> Hangup {
 }
 
 /// `None` for a ping.
-fn read_call(mut frame: Frame, is_strangers: bool) -> io::Result<Option<(i32, Call)>> {
+fn read_call(mut frame: Frame, peer: &Peer) -> io::Result<Option<(i32, Call)>> {
+    let (is_strangers, peer) = (peer.is_stranger, peer.address.ip());
     match frame.take::<RpcRequestHeader>()?.call_id {
         call_id::PING => Ok(None),
-        id => Ok(Some((id, Call { header: frame.take()?, body: frame, is_strangers }))),
+        id => Ok(Some((id, Call { header: frame.take()?, body: frame, is_strangers, peer }))),
     }
 }
 

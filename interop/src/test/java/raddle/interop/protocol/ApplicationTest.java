@@ -95,13 +95,13 @@ class ApplicationTest extends Comparison {
     }
 
     @Test
-    void trackingUrlIsTheMastersOwn() throws Exception {
+    void trackingUrlLeadsThroughTheProxy() throws Exception {
         compare(stage -> {
             App app = stage.submit();
             app.registered(1);
             String web = stage.cluster().conf().get(YarnConfiguration.RM_WEBAPP_ADDRESS);
-            stage.differs("tracking URL", app.report().getTrackingUrl().replace("localhost", "127.0.0.1"),
-                    "http://" + web + "/proxy/" + app.id() + "/", "http://am.test:1234/ui");
+            assertEquals("http://" + web + "/proxy/" + app.id() + "/",
+                    app.report().getTrackingUrl().replace("localhost", "127.0.0.1"));
         });
     }
 

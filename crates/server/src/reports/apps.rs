@@ -1,0 +1,163 @@
+//! Applications and their attempts.
+
+use raddle_config::RmSettings;
+use raddle_core::{Access, App, Attempt, AttemptState, Detail};
+use raddle_types::{ExtraResource, Resource, Time};
+use raddle_wire::proto::{
+    self, ApplicationAttemptReport, ApplicationReport, ApplicationTimeoutType,
+};
+
+use super::{
+    Reporter, app_state, attempt_state, final_status, large, log_status, moment, small, written,
+};
+use crate::links::{Links, NONE, Tracking};
+use crate::snapshot::{AppRow, AttemptRow};
+
+/// Where its AM takes RPC calls.
+fn contact(attempt: Option<&AttemptRow>) -> (String, i32) {
+    let registration = attempt.and_then(|attempt| attempt.registration.as_ref());
+    registration.map_or((NONE.into(), -1), |at| (at.host.clone(), at.rpc_port))
+}
+
+/// Builds reports from rows.
+pub struct AppReporter<'a> {
+    extras: &'a [ExtraResource],
+    links: Links,
+    now: Time,
+}
+
+impl<'a> AppReporter<'a> {
+    pub fn new(settings: &'a RmSettings, now: Time) -> Self {
+        Self { extras: &settings.core.extra_resources, links: Links::new(settings), now }
+    }
+
+    /// As in Hadoop, anyone may see that it exists and how it stands, but nothing of its AM.
+    pub fn app(&self, app: &AppRow, may_view: bool) -> ApplicationReport {
+        let attempt = app.attempt.as_ref().filter(|_| may_view);
+        let (host, port) = contact(attempt);
+        let tracking = match attempt {
+            Some(_) => self.links.tracking(app.id, app.unmanaged, attempt),
+            None => Tracking { url: NONE.into(), original: NONE.into() },
+        };
+        let label = |label: Option<&str>| match label.map(str::trim) {
+            None => "<Not set>".to_owned(),
+            Some("") => "<DEFAULT_PARTITION>".to_owned(),
+            Some(label) => label.to_owned(),
+        };
+        ApplicationReport {
+            application_id: Some(app.id.into()),
+            user: Some(app.user.to_string()),
+            queue: Some(app.queue.clone()),
+            name: Some(app.name.clone()),
+            host: Some(host),
+            rpc_port: Some(port),
+            yarn_application_state: Some(app_state(app.state).into()),
+            tracking_url: Some(tracking.url),
+            original_tracking_url: Some(tracking.original),
+            diagnostics: Some(if may_view { app.diagnostics.clone() } else { NONE.into() }),
+            submit_time: Some(app.submitted.0),
+            start_time: Some(app.submitted.0),
+            launch_time: moment(app.launched),
+            finish_time: moment(app.finished),
+            final_application_status: Some(final_status(app.final_status).into()),
+            app_resource_usage: Some(self.usage(app, attempt)),
+            current_application_attempt_id: Some(
+                attempt.map_or(app.id.attempt(-1), |a| a.id).into(),
+            ),
+            progress: Some(attempt.map_or(0.0, |_| app.progress)),
+            application_type: Some(app.kind.clone()),
+            am_rm_token: None,
+            application_tags: app.tags.clone(),
+            log_aggregation_status: attempt.map(|_| log_status(app.log_status).into()),
+            unmanaged_application: Some(app.unmanaged),
+            priority: Some(app.priority.into()),
+            app_node_label_expression: Some(label(app.label.as_deref())),
+            am_node_label_expression: app.master_label.as_deref().map(|name| label(Some(name))),
+            app_timeouts: vec![Self::lifetime(app, self.now)],
+            rm_cluster_id: None,
+        }
+    }
+
+    fn usage(
+        &self,
+        app: &AppRow,
+        attempt: Option<&AttemptRow>,
+    ) -> proto::ApplicationResourceUsageReport {
+        let (memory_seconds, vcore_seconds) = attempt.map_or((0, 0), |_| app.resource_seconds);
+        let entry = |key: &str, value| proto::StringLongMap { key: key.into(), value };
+        let (of_queue, of_cluster) = attempt.map_or((0.0, 0.0), |_| app.usage_parts);
+        // Hadoop has no figures for an attempt that is over, and says so with -1.
+        let is_live = attempt.is_some_and(|attempt| !attempt.state.is_over());
+        let count = |count: usize| if is_live { small(count) } else { Some(-1) };
+        let unknown =
+            proto::Resource { memory: Some(-1), virtual_cores: Some(-1), ..Default::default() };
+        let size = |size: Resource| {
+            Some(if is_live { proto::Resource::write(size, self.extras) } else { unknown.clone() })
+        };
+        proto::ApplicationResourceUsageReport {
+            num_used_containers: count(app.containers),
+            num_reserved_containers: count(0),
+            used_resources: size(app.held),
+            reserved_resources: size(Resource::ZERO),
+            needed_resources: size(app.held),
+            memory_seconds: Some(memory_seconds),
+            vcore_seconds: Some(vcore_seconds),
+            queue_usage_percentage: Some(100.0 * of_queue as f32),
+            cluster_usage_percentage: Some(100.0 * of_cluster as f32),
+            application_resource_usage_map: vec![
+                entry("memory-mb", memory_seconds),
+                entry("vcores", vcore_seconds),
+            ],
+        }
+    }
+
+    pub fn lifetime(app: &AppRow, now: Time) -> proto::AppTimeoutsMap {
+        let expiry = app.deadline.and_then(written);
+        let remaining = match app.deadline {
+            None => Some(-1),
+            Some(_) if app.finished.is_some() => Some(0),
+            Some(deadline) => large((deadline - now).as_secs()),
+        };
+        let kind = ApplicationTimeoutType::AppTimeoutLifetime.into();
+        proto::AppTimeoutsMap {
+            application_timeout_type: Some(kind),
+            application_timeout: Some(proto::ApplicationTimeout {
+                application_timeout_type: kind,
+                expire_time: Some(expiry.unwrap_or("UNLIMITED".into())),
+                remaining_time: remaining,
+            }),
+        }
+    }
+}
+
+impl Reporter<'_> {
+    pub fn app(&self, app: &App) -> ApplicationReport {
+        let row = self.core.app_row(app, Detail::Full, self.now);
+        let may_view = self.core.may(self.viewer, Access::View, app);
+        AppReporter::new(self.settings, self.now).app(&row, may_view)
+    }
+
+    pub fn attempt(&self, app: &App, attempt: &Attempt) -> ApplicationAttemptReport {
+        let row = self.core.attempt_row(attempt);
+        let (host, port) = contact(Some(&row));
+        let tracking = Links::new(self.settings).tracking(app.id(), app.is_unmanaged(), Some(&row));
+        let diagnostics = match attempt.state {
+            AttemptState::Finishing | AttemptState::Finished | AttemptState::Killed => {
+                app.conclusion().into()
+            }
+            _ => attempt.diagnostics(),
+        };
+        ApplicationAttemptReport {
+            application_attempt_id: Some(attempt.id.into()),
+            host: Some(host),
+            rpc_port: Some(port),
+            tracking_url: Some(tracking.url),
+            original_tracking_url: Some(tracking.original),
+            diagnostics: Some(diagnostics),
+            yarn_application_attempt_state: Some(attempt_state(attempt.state).into()),
+            am_container_id: attempt.master.as_ref().map(|master| master.container.into()),
+            start_time: Some(attempt.started.0),
+            finish_time: moment(attempt.ended),
+        }
+    }
+}

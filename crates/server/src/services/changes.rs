@@ -1,0 +1,190 @@
+//! The one path that clients' changes take, over RPC or REST, and which writes the audit log.
+
+use std::net::IpAddr;
+
+use raddle_core::{Access, Core, Identity};
+use raddle_types::{AppId, AttemptId, ContainerId};
+use raddle_wire::proto::operator::*;
+use raddle_wire::proto::*;
+use raddle_wire::{RemoteError, Request, required};
+
+use super::{Answer, Clients};
+use crate::audit::{Event, UNAUTHORIZED};
+use crate::engine::Inbox;
+use crate::{Active, Denial, DenialKind};
+
+/// Who makes a change, and from where.
+#[derive(Clone, Copy)]
+pub struct Actor<'a> {
+    pub who: &'a Identity,
+    pub peer: IpAddr,
+}
+
+/// What a change is about.
+#[derive(Clone, Default)]
+pub struct Subject {
+    app: Option<AppId>,
+    attempt: Option<AttemptId>,
+    container: Option<ContainerId>,
+    queue: Option<String>,
+    label: Option<String>,
+    host: Option<String>,
+}
+
+impl Subject {
+    fn app(id: Option<ApplicationId>) -> Self {
+        Self { app: required(id).ok(), ..Self::default() }
+    }
+
+    /// The right that `who` lacks, in Hadoop's words.
+    fn lacking(&self, core: &Core, who: &Identity) -> Option<&'static str> {
+        let queue = self.queue.as_deref().and_then(|name| core.queue_named(name));
+        if self.host.is_some() && !core.is_admin(who) {
+            Some("Not an admin")
+        } else if !core.may(who, Access::Modify, core.app(self.app?).ok()?) {
+            Some("User doesn't have permissions to MODIFY_APP")
+        } else {
+            (!core.may_submit(queue?, who)).then_some("User doesn't have permissions to SUBMIT_APP")
+        }
+    }
+}
+
+/// A request that changes something.
+pub trait Change: Request<Response: Send> + Send {
+    /// Its operation and its target in the audit log.
+    const NAMES: (&str, &str);
+
+    fn subject(&self) -> Subject;
+    fn apply(
+        self,
+        rm: &Active,
+        who: &Identity,
+    ) -> impl Future<Output = Answer<Self::Response>> + Send;
+}
+
+macro_rules! changes {
+    ($($request:ty => $handler:ident, $names:expr, |$it:ident| $subject:expr;)*) => {$(
+        impl Change for $request {
+            const NAMES: (&str, &str) = $names;
+
+            fn subject(&self) -> Subject {
+                let $it = self;
+                $subject
+            }
+
+            async fn apply(self, rm: &Active, who: &Identity) -> Answer<Self::Response> {
+                Clients(rm.0.clone()).$handler(who, self).await
+            }
+        }
+    )*
+        pub(super) fn is_change(method: &str) -> bool {
+            [$(<$request>::METHOD),*].contains(&method)
+        }
+
+        impl Clients {
+            pub(super) async fn call_change(
+                &self,
+                who: &Identity,
+                call: raddle_wire::Call,
+            ) -> Answer<raddle_wire::Reply> {
+                let actor = Actor { who, peer: call.peer() };
+                raddle_wire::dispatch!(self, actor, call, { $($request => audited),* })
+            }
+        }
+    };
+}
+
+const SERVICE: &str = "ClientRMService";
+
+changes! {
+    SubmitApplicationRequest => submit, ("Submit Application Request", SERVICE), |request| {
+        let context = request.application_submission_context.as_ref();
+        Subject {
+            queue: context.map(|context| context.queue().into()),
+            label: context.and_then(|context| context.node_label_expression.clone()),
+            ..Subject::app(context.and_then(|context| context.application_id))
+        }
+    };
+    KillApplicationRequest => kill, ("Kill Application Request", "RMAppImpl"),
+        |request| Subject::app(request.application_id);
+    FailApplicationAttemptRequest => fail_attempt, ("Fail Attempt Request", SERVICE), |request| {
+        let attempt: Option<AttemptId> = required(request.application_attempt_id).ok();
+        Subject { app: attempt.map(|id| id.app), attempt, ..Subject::default() }
+    };
+    UpdateApplicationPriorityRequest => set_priority, ("Update Application Priority", SERVICE),
+        |request| Subject::app(Some(request.application_id));
+    UpdateApplicationTimeoutsRequest => set_lifetime, ("Update Application Timeouts", SERVICE),
+        |request| Subject::app(Some(request.application_id));
+    MoveApplicationAcrossQueuesRequest => move_to_queue, ("Move Application Request", SERVICE),
+        |request| Subject {
+            queue: Some(request.target_queue.clone()),
+            ..Subject::app(Some(request.application_id))
+        };
+    SignalContainerRequest => signal, ("Signal Container Request", SERVICE), |request| {
+        let container = ContainerId::try_from(request.container_id).ok();
+        Subject { app: container.map(ContainerId::app), container, ..Subject::default() }
+    };
+    OverrideHostRequest => override_host, ("overrideHost", "AdminService"), |request| {
+        let action = request.action().as_str_name().to_lowercase();
+        Subject { host: Some(format!("{} {action}", request.host())), ..Subject::default() }
+    };
+}
+
+impl Clients {
+    async fn audited<C: Change>(&self, actor: Actor<'_>, change: C) -> Answer<C::Response> {
+        Active(self.0.clone()).attempt(actor, change).await.map_err(|(error, _)| error)
+    }
+}
+
+impl Active {
+    /// Obeys the ACLs. The owner rule of a local cluster is the caller's to check.
+    pub async fn change<C: Change>(
+        &self,
+        actor: Actor<'_>,
+        change: C,
+    ) -> Result<C::Response, Denial> {
+        self.attempt(actor, change).await.map_err(|(error, unauthorized)| match unauthorized {
+            true => DenialKind::Forbidden.because(error.message),
+            false => error.into(),
+        })
+    }
+
+    pub async fn new_application(
+        &self,
+        who: &Identity,
+    ) -> Result<GetNewApplicationResponse, Denial> {
+        Ok(Clients(self.0.clone()).new_application(who, GetNewApplicationRequest {}).await?)
+    }
+
+    /// An error comes with whether an ACL was the cause.
+    async fn attempt<C: Change>(
+        &self,
+        Actor { who, peer }: Actor<'_>,
+        change: C,
+    ) -> Result<C::Response, (RemoteError, bool)> {
+        let subject = change.subject();
+        let outcome = change.apply(self, who).await;
+        let mut lacking = None;
+        if outcome.is_err() {
+            let (subject, who) = (subject.clone(), who.clone());
+            let ask = self.0.engine.run(Inbox::Clients, move |core, _| subject.lacking(core, &who));
+            lacking = ask.await.ok().flatten();
+        }
+        let failure = outcome.as_ref().err().map(|error| match lacking {
+            Some(right) => (UNAUTHORIZED, right),
+            None => (&error.message[..], "UNKNOWN"),
+        });
+        // In Hadoop a kill is logged by the application, and its refusal by the service.
+        let (operation, target) = C::NAMES;
+        let target = if failure.is_some() && subject.app.is_some() { SERVICE } else { target };
+        Event::new(&who.user, Some(peer), (operation, target), failure)
+            .with("APPID", subject.app)
+            .with("APPATTEMPTID", subject.attempt)
+            .with("CONTAINERID", subject.container)
+            .with("QUEUENAME", subject.queue)
+            .with("NODELABEL", subject.label)
+            .with("HOST", subject.host)
+            .log(&self.0.settings);
+        outcome.map_err(|error| (error, lacking.is_some()))
+    }
+}

@@ -1,0 +1,222 @@
+//! Hadoop's `AppInfo`.
+
+use raddle_core::AppState;
+use raddle_server::links::{self, Links};
+use raddle_server::reports::{AppReporter, log_status};
+use raddle_server::snapshot::{AppRow, AskLine, Clearance};
+use raddle_server::{Active, api};
+use raddle_types::{Resource, Time};
+
+use super::{Sizes, percent};
+use crate::error::{Answer, Error};
+use crate::json::Object;
+use crate::params::Params;
+use crate::proxy::web_address;
+
+const OPTIONAL: [&str; 5] = [
+    "resourceRequests",
+    "timeouts",
+    "appNodeLabelExpression",
+    "amNodeLabelExpression",
+    "resourceInfo",
+];
+
+pub struct AppInfo {
+    rm: Active,
+    now: Time,
+    links: Links,
+    clearance: Clearance,
+    left_out: Vec<&'static str>,
+}
+
+impl AppInfo {
+    pub fn new(rm: &Active, clearance: Clearance, params: &Params) -> Answer<Self> {
+        let known = |name: &str| {
+            OPTIONAL
+                .into_iter()
+                .find(|field| field.eq_ignore_ascii_case(name))
+                .ok_or_else(|| Error::invalid_choice("deSelects string", name, &OPTIONAL))
+        };
+        let left_out = params.list("deSelects").map(known).collect::<Answer<_>>()?;
+        Ok(Self {
+            rm: rm.clone(),
+            now: rm.now(),
+            links: Links::new(rm.settings()),
+            clearance,
+            left_out,
+        })
+    }
+
+    fn wants(&self, field: &str) -> bool {
+        !self.left_out.contains(&field)
+    }
+
+    pub fn write(&self, out: &mut Object<'_>, app: &AppRow) {
+        let may_view = self.clearance.may_view(app);
+        let url = self.tracking_url(app, may_view);
+        let tracking = match (&url, app.finished) {
+            (None, _) => "UNASSIGNED",
+            (Some(_), None) => "ApplicationMaster",
+            (Some(_), Some(_)) => "History",
+        };
+        out.put("id", format_args!("{}", app.id))
+            .put("user", &app.user)
+            .put("name", &app.name)
+            .put("queue", &app.queue)
+            .put("state", api::app_state(app.state))
+            .put("finalStatus", api::final_status(app.final_status))
+            .put("progress", app.progress * 100.0)
+            .put("trackingUI", tracking)
+            .maybe("trackingUrl", url)
+            // Unlike Hadoop, which hides them only over RPC. They hold the end of the AM's stderr.
+            .put("diagnostics", if may_view { &app.diagnostics } else { "" })
+            .put("clusterId", self.rm.started().0)
+            .maybe("rmClusterId", self.rm.settings().web.cluster_id.as_ref().filter(|_| may_view))
+            .put("applicationType", &app.kind)
+            .put("applicationTags", app.tags.join(","))
+            .put("priority", app.priority);
+        self.write_run(out, Some(app).filter(|_| may_view));
+        write_usage(out, app, may_view);
+        if may_view {
+            if self.wants("resourceRequests") {
+                out.list("resourceRequests", &app.asks, |out, ask| self.write_ask(out, ask));
+            }
+            let status = log_status(app.log_status).as_str_name();
+            out.put("logAggregationStatus", status.trim_start_matches("LOG_"));
+        }
+        out.put("unmanagedApplication", app.unmanaged)
+            .maybe(
+                "appNodeLabelExpression",
+                app.label.as_ref().filter(|_| self.wants("appNodeLabelExpression")),
+            )
+            .maybe(
+                "amNodeLabelExpression",
+                app.master_label.as_ref().filter(|_| self.wants("amNodeLabelExpression")),
+            );
+        if app.is_live && self.wants("resourceInfo") {
+            out.object("resourceInfo", |out| self.write_holdings(out, app));
+        }
+        if self.wants("timeouts") {
+            write_timeouts(out, app, self.now);
+        }
+    }
+
+    /// Always HTTP, whatever the AM registered: dashboards make links of it.
+    fn tracking_url(&self, app: &AppRow, may_view: bool) -> Option<String> {
+        let attempt = app.attempt.as_ref().filter(|_| app.state != AppState::Accepted)?;
+        let url = self.links.tracking(app.id, app.unmanaged && may_view, Some(attempt)).url;
+        match app.unmanaged {
+            true => web_address(&url).map(|url| url.to_string()).or(self.links.proxied(app.id)),
+            false => Some(url),
+        }
+    }
+
+    /// With `None`, what is left for a viewer who may not view it.
+    fn write_run(&self, out: &mut Object<'_>, app: Option<&AppRow>) {
+        let moment = |time: fn(&AppRow) -> Option<Time>| app.and_then(time).unwrap_or_default().0;
+        let elapsed = app.map(|app| app.finished.unwrap_or(self.now) - app.submitted);
+        let attempt = app.and_then(|app| app.attempt.as_ref());
+        let master = attempt.and_then(|attempt| attempt.master.as_ref());
+        let registration = attempt.and_then(|attempt| attempt.registration.as_ref());
+        let rpc = registration.filter(|at| at.rpc_port != -1 && at.host != links::NONE);
+        out.put("startedTime", moment(|app| Some(app.submitted)))
+            .put("launchTime", moment(|app| app.launched))
+            .put("finishedTime", moment(|app| app.finished))
+            .put("elapsedTime", elapsed.unwrap_or_default().as_millis())
+            .maybe(
+                "amContainerLogs",
+                master.zip(app).map(|(am, app)| links::master_logs(am, &app.user)),
+            )
+            .maybe(
+                "amHostHttpAddress",
+                master.map(|am| format!("{}:{}", am.node.host, am.http_port)),
+            )
+            .maybe("amRPCAddress", rpc.map(|at| format!("{}:{}", at.host, at.rpc_port)))
+            .put("masterNodeId", master.map_or(String::new(), |am| am.node.to_string()));
+    }
+
+    fn write_ask(&self, out: &mut Object<'_>, ask: &AskLine) {
+        out.put("priority", ask.key.priority)
+            .put("allocationRequestId", ask.key.request_id)
+            .put("resourceName", ask.place());
+        Sizes::of(&self.rm).put(out, "capability", ask.size);
+        out.put("numContainers", ask.count)
+            .put("relaxLocality", ask.relax)
+            .put("nodeLabelExpression", &ask.label)
+            .object("executionTypeRequest", |out| {
+                out.put("executionType", "GUARANTEED").put("enforceExecutionType", false);
+            });
+    }
+
+    fn write_holdings(&self, out: &mut Object<'_>, app: &AppRow) {
+        out.list("resourceUsagesByPartition", &app.holdings, |out, held| {
+            out.put("partitionName", &held.label);
+            let sizes = [
+                ("used", held.used),
+                ("reserved", held.reserved),
+                ("pending", held.pending),
+                ("amUsed", held.master),
+                // Limits belong to queues; Hadoop writes zeros here.
+                ("amLimit", Resource::ZERO),
+                ("userAmLimit", Resource::ZERO),
+            ];
+            Sizes::of(&self.rm).put_all(out, &sizes);
+        });
+    }
+}
+
+fn write_usage(out: &mut Object<'_>, app: &AppRow, may_view: bool) {
+    let attempt = app.attempt.as_ref().filter(|_| may_view);
+    // Hadoop has no figures for an attempt that is over, and says so with -1.
+    let figure = |amount: u64| match attempt {
+        None => 0,
+        Some(attempt) if attempt.state.is_over() => -1,
+        Some(_) => i128::from(amount),
+    };
+    let reserved: Resource = app.holdings.iter().map(|held| held.reserved).sum();
+    let (of_queue, of_cluster) = attempt.map_or((0.0, 0.0), |_| app.usage_parts);
+    let (memory, vcores) = app.resource_seconds;
+    out.put("allocatedMB", figure(app.held.memory_mb))
+        .put("allocatedVCores", figure(app.held.vcores.into()))
+        .put("reservedMB", figure(reserved.memory_mb))
+        .put("reservedVCores", figure(reserved.vcores.into()))
+        .put("runningContainers", figure(app.containers as u64))
+        .put("memorySeconds", memory)
+        .put("vcoreSeconds", vcores)
+        .put("queueUsagePercentage", percent(of_queue))
+        .put("clusterUsagePercentage", percent(of_cluster))
+        .object("resourceSecondsMap", |out| {
+            // Jersey repeats the key, and makes strings of the numbers.
+            for (key, value) in [("memory-mb", memory), ("vcores", vcores)] {
+                if app.attempt.is_some() {
+                    out.object("entry", |out| {
+                        out.put("key", key).put("value", format_args!("{value}"));
+                    });
+                }
+            }
+        });
+    for never_preempted in [
+        "preemptedResourceMB",
+        "preemptedResourceVCores",
+        "numNonAMContainerPreempted",
+        "numAMContainerPreempted",
+        "preemptedMemorySeconds",
+        "preemptedVcoreSeconds",
+    ] {
+        out.put(never_preempted, 0);
+    }
+    out.empty("preemptedResourceSecondsMap");
+}
+
+pub fn write_timeouts(out: &mut Object<'_>, app: &AppRow, now: Time) {
+    out.object("timeouts", |out| {
+        out.list("timeout", [app], |out, app| write_lifetime(out, app, now));
+    });
+}
+
+pub fn write_lifetime(out: &mut Object<'_>, app: &AppRow, now: Time) {
+    let lifetime = AppReporter::lifetime(app, now).application_timeout.unwrap_or_default();
+    out.put("type", "LIFETIME")
+        .put("expiryTime", lifetime.expire_time())
+        .put("remainingTimeInSeconds", lifetime.remaining_time());
+}

@@ -1,0 +1,158 @@
+//! Hadoop's ResourceManager REST API, in JSON.
+
+mod app_info;
+mod apps;
+mod attempts;
+mod changes;
+mod cluster;
+mod labels;
+mod nodes;
+mod scheduler;
+mod submit;
+
+use axum::Router;
+use axum::extract::{FromRequestParts, RawPathParams, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri, header};
+use axum::middleware::{Next, from_fn};
+use axum::routing::{MethodRouter, any, get, post, put};
+use raddle_server::Active;
+use raddle_server::snapshot::AppRow;
+use raddle_types::{AppId, ExtraResource, Resource};
+
+use crate::Web;
+use crate::error::{Answer, Error, unknown_route};
+use crate::json::Object;
+
+pub fn router() -> Router<Web> {
+    let attempt = "/apps/{app}/appattempts/{attempt}";
+    let routes: [(&str, MethodRouter<Web>); _] = [
+        ("", get(cluster::info)),
+        ("/info", get(cluster::info)),
+        ("/userinfo", get(cluster::user)),
+        ("/metrics", get(cluster::metrics)),
+        ("/scheduler", get(scheduler::tree)),
+        ("/nodes", get(nodes::list)),
+        ("/nodes/{node}", get(nodes::one)),
+        ("/appstatistics", get(apps::statistics)),
+        ("/apps", get(apps::list).post(submit::submit)),
+        ("/apps/new-application", post(submit::new_application)),
+        ("/apps/{app}", get(apps::one)),
+        ("/apps/{app}/appattempts", get(attempts::list)),
+        (attempt, get(attempts::one)),
+        (&format!("{attempt}/containers"), get(attempts::containers)),
+        (&format!("{attempt}/containers/{{container}}"), get(attempts::container)),
+        ("/apps/{app}/state", get(changes::state).put(changes::set_state)),
+        ("/apps/{app}/queue", get(changes::queue).put(changes::set_queue)),
+        ("/apps/{app}/priority", get(changes::priority).put(changes::set_priority)),
+        ("/apps/{app}/timeouts", get(changes::timeouts)),
+        ("/apps/{app}/timeouts/{kind}", get(changes::timeout)),
+        ("/apps/{app}/timeout", put(changes::set_timeout)),
+        ("/get-node-labels", get(labels::labels)),
+        ("/get-rm-node-labels", get(labels::partitions)),
+        ("/get-node-to-labels", get(labels::by_node)),
+        ("/label-mappings", get(labels::by_label)),
+        ("/nodes/{node}/get-labels", get(labels::of_node)),
+    ];
+    let add = |router: Router<Web>, (path, methods)| {
+        router.route(&format!("/ws/v1/cluster{path}"), methods)
+    };
+    (routes.into_iter().fold(Router::new(), add))
+        .route("/ws/{*path}", any(unknown_route))
+        .route_layer(from_fn(only_json))
+}
+
+/// Jersey overlooks a slash at the end.
+pub fn normalise(uri: &mut Uri) {
+    if uri.path().starts_with("/ws/") && uri.path().ends_with('/') {
+        let query = uri.query().map_or(String::new(), |query| format!("?{query}"));
+        *uri = format!("{}{query}", uri.path().trim_end_matches('/')).parse().unwrap_or_default();
+    }
+}
+
+async fn only_json(request: Request, next: Next) -> Answer {
+    let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    if accept.is_some_and(|kinds| {
+        kinds.contains("xml") && !kinds.contains(['*']) && !kinds.contains("json")
+    }) {
+        let message = "raddle answers only in JSON; send Accept: application/json";
+        return Err(Error::new(StatusCode::NOT_ACCEPTABLE, message));
+    }
+    Ok(next.run(request).await)
+}
+
+/// The application that the path names.
+struct Named(AppId);
+
+impl FromRequestParts<Web> for Named {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, web: &Web) -> Answer<Self> {
+        let path = RawPathParams::from_request_parts(parts, web).await;
+        let path = path.map_err(|rejection| Error::bad(rejection.body_text()))?;
+        let id = path.iter().next().map_or("", |(_, id)| id).parse();
+        id.map(Self).map_err(|error| Error::bad(format!("Invalid ApplicationId: {error}")))
+    }
+}
+
+impl Named {
+    async fn row(&self, rm: &Active) -> Answer<AppRow> {
+        rm.app(self.0).await.map_err(|denial| self.missing(denial))
+    }
+
+    fn missing(&self, denial: raddle_server::Denial) -> Error {
+        match denial.kind {
+            raddle_server::DenialKind::Missing => {
+                Error::hadoop(StatusCode::NOT_FOUND, format!("app with id: {} not found", self.0))
+            }
+            _ => denial.into(),
+        }
+    }
+}
+
+fn percent(part: f64) -> f32 {
+    part as f32 * 100.0
+}
+
+/// Writes Hadoop's `ResourceInfo`.
+#[derive(Clone, Copy)]
+struct Sizes<'a>(&'a [ExtraResource]);
+
+impl<'a> Sizes<'a> {
+    fn of(rm: &'a Active) -> Self {
+        Self(&rm.settings().core.extra_resources)
+    }
+
+    /// Each resource's name, unit and amount.
+    fn amounts(self, size: Resource) -> impl Iterator<Item = (&'a str, &'a str, u64)> {
+        let extras = self.0.iter().map(|extra| (&extra.name[..], &extra.unit[..]));
+        let kinds = [("memory-mb", "Mi"), ("vcores", "")].into_iter().chain(extras);
+        kinds.zip(size.amounts()).map(|((name, unit), amount)| (name, unit, signed(amount)))
+    }
+
+    fn put(self, out: &mut Object<'_>, key: &'static str, size: Resource) {
+        out.object(key, |out| {
+            out.put("memory", signed(size.memory_mb)).put("vCores", size.vcores);
+            out.object("resourceInformations", |out| {
+                out.list("resourceInformation", self.amounts(size), |out, (name, unit, amount)| {
+                    out.empty("attributes")
+                        .put("maximumAllocation", i64::MAX)
+                        .put("minimumAllocation", 0)
+                        .put("name", name)
+                        .put("resourceType", "COUNTABLE")
+                        .put("units", unit)
+                        .put("value", amount);
+                });
+            });
+        });
+    }
+
+    fn put_all(self, out: &mut Object<'_>, sizes: &[(&'static str, Resource)]) {
+        sizes.iter().for_each(|&(key, size)| self.put(out, key, size));
+    }
+}
+
+/// No more than a Java `long` holds.
+fn signed(amount: u64) -> u64 {
+    amount.min(i64::MAX as u64)
+}

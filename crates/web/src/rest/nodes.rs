@@ -1,0 +1,104 @@
+//! Nodes.
+
+use axum::extract::Path;
+use axum::http::StatusCode;
+use raddle_core::{NodeState, Utilization};
+use raddle_server::reports::http_address;
+use raddle_server::snapshot::NodeRow;
+use raddle_types::{NodeId, Resource};
+
+use super::Sizes;
+use crate::error::{Answer, Error};
+use crate::json::{Object, long_list, reply};
+use crate::params::Params;
+use crate::viewer::{Rm, Viewer};
+
+pub async fn list(Rm(rm): Rm, _: Viewer, params: Params) -> Answer {
+    // No node is ever NEW here, but it may be asked for.
+    let names: Vec<_> = NodeState::ALL.map(NodeState::name).into_iter().chain(["NEW"]).collect();
+    let state = |name: &str| {
+        let found = names.iter().copied().find(|state| state.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| Error::no_constant("NodeState", name, &names))
+    };
+    let wanted: Vec<_> = params.list("states").map(state).collect::<Answer<_>>()?;
+    let (nodes, active) = (rm.nodes().await?, rm.clone());
+    let is_wanted =
+        |&at: &usize| wanted.is_empty() || wanted.contains(&nodes[at].report.state.name());
+    let chosen = (0..nodes.len()).filter(is_wanted).collect();
+    Ok(long_list(rm, ["nodes", "node"], chosen, move |out, at| {
+        write(out, Sizes::of(&active), &nodes[at])
+    }))
+}
+
+pub fn node_id(text: &str) -> Option<NodeId> {
+    let (host, port) = text.rsplit_once(':')?;
+    Some(NodeId::new(host, port.parse().ok()?))
+}
+
+pub async fn one(Rm(rm): Rm, _: Viewer, Path(text): Path<String>) -> Answer {
+    let id = node_id(&text)
+        .ok_or_else(|| Error::illegal(format!("Invalid NodeId [{text}]. Expected host:port")))?;
+    let node = rm.read(move |core, now| core.find_node_row(&id, now)).await?;
+    let node = node.ok_or_else(|| {
+        Error::hadoop(StatusCode::NOT_FOUND, format!("nodeId, {text}, is not found"))
+    })?;
+    Ok(reply(|out| {
+        out.object("node", |out| write(out, Sizes::of(&rm), &node));
+    }))
+}
+
+fn write(
+    out: &mut Object<'_>,
+    sizes: Sizes<'_>,
+    NodeRow { report: node, version, machine, .. }: &NodeRow,
+) {
+    // Hadoop's scheduler knows only these, and the others have no use or room to show.
+    let is_scheduled = matches!(node.state, NodeState::Running | NodeState::Decommissioning);
+    let free =
+        if node.state == NodeState::Running { node.capacity - node.used } else { Resource::ZERO };
+    let idle = Utilization { physical_mb: 0, virtual_mb: 0, cores: 0.0 };
+    let (whole, containers) =
+        (node.vitals.node_use.unwrap_or(idle), node.vitals.containers_use.unwrap_or(idle));
+    let machine = machine.unwrap_or(node.capacity);
+    let percent =
+        |used: f32, of: u64| if is_scheduled && of > 0 { used * 100.0 / of as f32 } else { 0.0 };
+    let address = node.state.is_active().then(|| http_address(&node.id, node.http_port));
+    out.put("rack", &node.rack)
+        .put("state", node.state.name())
+        .put("id", format_args!("{}", node.id))
+        .put("nodeHostName", &node.id.host)
+        .put("nodeHTTPAddress", address.unwrap_or_default())
+        .put("lastHealthUpdate", node.vitals.checked.0)
+        .put("version", version)
+        .put("healthReport", &node.vitals.report)
+        .put("numContainers", node.containers)
+        .put("usedMemoryMB", node.used.memory_mb)
+        .put("availMemoryMB", free.memory_mb)
+        .put("usedVirtualCores", node.used.vcores)
+        .put("availableVirtualCores", free.vcores)
+        .put("memUtilization", percent(whole.physical_mb as f32, machine.memory_mb))
+        .put("cpuUtilization", percent(whole.cores, machine.vcores.into()));
+    for opportunistic in [
+        "numRunningOpportContainers",
+        "usedMemoryOpportGB",
+        "usedVirtualCoresOpport",
+        "numQueuedContainers",
+    ] {
+        out.put(opportunistic, 0);
+    }
+    out.maybe("nodeLabels", Some([&node.label]).filter(|_| !node.label.is_empty()))
+        .empty("allocationTags")
+        .object("resourceUtilization", |out| {
+            out.put("nodePhysicalMemoryMB", whole.physical_mb)
+                .put("nodeVirtualMemoryMB", whole.virtual_mb)
+                .put("nodeCPUUsage", whole.cores)
+                .put("aggregatedContainersPhysicalMemoryMB", containers.physical_mb)
+                .put("aggregatedContainersVirtualMemoryMB", containers.virtual_mb)
+                .put("containersCPUUsage", containers.cores);
+        });
+    if is_scheduled {
+        sizes.put_all(out, &[("usedResource", node.used), ("availableResource", free)]);
+    }
+    out.empty("nodeAttributesInfo");
+    sizes.put(out, "totalResource", node.capacity);
+}

@@ -1,0 +1,294 @@
+//! The queue tree, as Hadoop's Capacity Scheduler describes its own.
+
+use raddle_core::{Acl, Ceiling, Guarantee, Ordering, PartitionReport};
+use raddle_server::api;
+use raddle_server::snapshot::{LeafRow, QueueRow, Queues, UserRow};
+use raddle_types::Resource;
+
+use super::{Sizes, percent};
+use crate::error::Answer;
+use crate::json::{Object, reply};
+use crate::viewer::{Rm, Viewer};
+
+pub async fn tree(Rm(rm): Rm, _: Viewer) -> Answer {
+    let (queues, active) = (rm.queues().await?, rm.clone());
+    let write = move || {
+        let largest = active.settings().core.sizes.maximum;
+        let tree = Tree { queues: &queues, sizes: Sizes::of(&active), largest };
+        reply(|out| {
+            out.object("scheduler", |out| {
+                out.object("schedulerInfo", |out| {
+                    queues.rows.iter().take(1).for_each(|root| tree.root(out, root))
+                });
+            });
+        })
+    };
+    Ok(rm.offload(write).await)
+}
+
+struct Tree<'a> {
+    queues: &'a Queues,
+    sizes: Sizes<'a>,
+    largest: Resource,
+}
+
+/// The default partition, and those where it has a share or containers, each with its place in
+/// the row.
+fn shares(queue: &QueueRow) -> impl Iterator<Item = (usize, &PartitionReport)> {
+    queue.partitions.iter().enumerate().filter(|(_, share)| {
+        share.label.is_empty() || share.containers > 0 || share.absolute_parts.0 > 0.0
+    })
+}
+
+/// No more than a Java `int` holds.
+fn small(count: usize) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
+}
+
+impl Tree<'_> {
+    fn root(&self, out: &mut Object<'_>, root: &QueueRow) {
+        out.put("type", "capacityScheduler");
+        root.partitions.iter().take(1).for_each(|share| {
+            write_parts(out, share);
+            self.vector(out, root, share);
+        });
+        self.common(out, root);
+    }
+
+    fn common(&self, out: &mut Object<'_>, queue: &QueueRow) {
+        let settings = &queue.settings;
+        let mode = match settings.share("").guarantee {
+            Guarantee::Part(_) => "percentage",
+            Guarantee::Weight(_) => "weight",
+            Guarantee::Absolute(_) => "absolute",
+        };
+        let ordering = match (settings.ordering, &queue.leaf) {
+            (Ordering::Fifo, Some(_)) => "fifo",
+            (Ordering::Fifo, None) => "utilization",
+            (Ordering::Fair, _) => "fair",
+            (Ordering::Priority, _) => "priority-utilization",
+        };
+        let acls = [
+            ("ADMINISTER_QUEUE", acl_text(&settings.admins)),
+            ("APPLICATION_MAX_PRIORITY", "*".into()),
+            ("SUBMIT_APP", acl_text(&settings.submitters)),
+        ];
+        out.put("queueName", settings.name())
+            .put("queuePath", &settings.path)
+            .put("maxParallelApps", small(settings.max_parallel_apps))
+            .put("isAbsoluteResource", mode == "absolute")
+            .object("capacities", |out| {
+                out.list("queueCapacitiesByPartition", shares(queue), |out, (_, share)| {
+                    self.capacities(out, queue, share);
+                });
+            });
+        self.sizes.put(out, "maximumAllocation", settings.max_container.min_each(self.largest));
+        out.object("queueAcls", |out| {
+            out.list("queueAcl", acls, |out, (access, acl)| {
+                out.put("accessType", access).put("accessControlList", acl);
+            });
+        });
+        out.put("queuePriority", settings.priority)
+            .put("orderingPolicyInfo", ordering)
+            .put("mode", mode)
+            .put("queueType", if queue.leaf.is_some() { "leaf" } else { "parent" })
+            .put("creationMethod", "static")
+            .put("autoCreationEligibility", "off")
+            .maybe("defaultNodeLabelExpression", settings.default_label.as_ref())
+            .empty("autoQueueTemplateProperties")
+            .empty("autoQueueParentTemplateProperties")
+            .empty("autoQueueLeafTemplateProperties");
+        if queue.leaf.is_none() {
+            let mut children: Vec<_> = self.queues.children(queue).collect();
+            children.sort_by_key(|child| child.leaf.is_none());
+            out.object("queues", |out| {
+                out.list("queue", children, |out, child| self.queue(out, child));
+            });
+        }
+    }
+
+    fn queue(&self, out: &mut Object<'_>, queue: &QueueRow) {
+        let Some(share) = queue.partitions.first() else { return };
+        let labels: Vec<_> = match &queue.settings.labels {
+            Some(labels) => labels.iter().map(String::as_str).collect(),
+            None => vec!["*"],
+        };
+        out.maybe("type", queue.leaf.as_ref().map(|_| "capacitySchedulerLeafQueueInfo"));
+        write_parts(out, share);
+        write_absolute_parts(out, share);
+        out.put("numApplications", queue.pending_apps + queue.running_apps)
+            .put("state", api::queue_state(queue.state))
+            .put("hideReservationQueues", false)
+            .maybe("nodeLabels", Some(&labels).filter(|labels| !labels.is_empty()))
+            .put("allocatedContainers", share.containers)
+            .put("reservedContainers", share.reserved_containers)
+            .put("pendingContainers", share.pending_containers)
+            .put("autoCreateChildQueueEnabled", false)
+            .empty("leafQueueTemplate")
+            .object("resources", |out| {
+                out.list("resourceUsagesByPartition", shares(queue), |out, (at, share)| {
+                    out.put("partitionName", &share.label);
+                    let sizes = [
+                        ("used", share.used),
+                        ("reserved", share.reserved),
+                        ("pending", share.pending),
+                    ];
+                    self.sizes.put_all(out, &sizes);
+                    if let Some(masters) = queue.leaf.as_ref().and_then(|leaf| leaf.masters.get(at))
+                    {
+                        let sizes = [
+                            ("amUsed", masters.held),
+                            ("amLimit", masters.limit),
+                            ("userAmLimit", masters.user_limit),
+                        ];
+                        self.sizes.put_all(out, &sizes);
+                    }
+                });
+            });
+        let sizes = [
+            ("resourcesUsed", share.used),
+            ("minEffectiveCapacity", share.guaranteed),
+            ("maxEffectiveCapacity", share.ceiling),
+        ];
+        self.sizes.put_all(out, &sizes);
+        self.common(out, queue);
+        queue.leaf.iter().for_each(|leaf| self.leaf(out, queue, leaf));
+    }
+
+    fn leaf(&self, out: &mut Object<'_>, queue: &QueueRow, leaf: &LeafRow) {
+        let settings = &queue.settings;
+        let seconds =
+            |span: Option<std::time::Duration>| span.map_or(-1, |span| i128::from(span.as_secs()));
+        let waiting = (queue.pending_apps + queue.running_apps).saturating_sub(queue.admitted_apps);
+        out.put("numActiveApplications", queue.admitted_apps)
+            .put("numPendingApplications", waiting)
+            .put(
+                "numContainers",
+                queue.partitions.iter().map(|share| share.containers).sum::<usize>(),
+            )
+            .put("maxApplications", small(leaf.app_limits.0))
+            .put("maxApplicationsPerUser", small(leaf.app_limits.1.min(leaf.app_limits.0)))
+            .put("userLimit", percent(settings.user_share))
+            .put("userLimitFactor", settings.user_limit_factor.unwrap_or(-1.0) as f32)
+            .put("configuredMaxAMResourceLimit", settings.master_share as f32)
+            .put("preemptionDisabled", true)
+            .put("intraQueuePreemptionDisabled", true)
+            .put("defaultPriority", settings.default_app_priority)
+            .put("isAutoCreatedLeafQueue", false)
+            .put("maxApplicationLifetime", seconds(settings.max_lifetime))
+            .put("defaultApplicationLifetime", seconds(settings.default_lifetime))
+            .object("users", |out| {
+                out.list("user", &leaf.users, |out, user| self.user(out, queue, leaf, user));
+            });
+        if let Some(masters) = leaf.masters.first() {
+            let sizes = [
+                ("AMResourceLimit", masters.limit),
+                ("usedAMResource", masters.held),
+                ("userAMResourceLimit", masters.user_limit),
+            ];
+            self.sizes.put_all(out, &sizes);
+        }
+    }
+
+    fn user(&self, out: &mut Object<'_>, queue: &QueueRow, leaf: &LeafRow, user: &UserRow) {
+        let sizes = [
+            ("resourcesUsed", user.held.iter().map(|held| held.0).sum()),
+            ("AMResourceUsed", user.held.iter().map(|held| held.1).sum()),
+            ("userResourceLimit", leaf.user_limit),
+        ];
+        let books = queue.partitions.iter().zip(&leaf.masters).zip(&user.held);
+        let books =
+            books.filter(|((share, _), held)| share.label.is_empty() || held.0 != Resource::ZERO);
+        self.sizes.put_all(out.put("username", &user.name), &sizes);
+        out.put("numPendingApplications", user.waiting_apps)
+            .put("numActiveApplications", user.admitted_apps)
+            .put("userWeight", 1.0)
+            .put("isActive", user.has_asks)
+            .object("resources", |out| {
+                out.list("resourceUsagesByPartition", books, |out, ((share, masters), held)| {
+                    // Hadoop keeps only three of these for a user.
+                    let sizes = [
+                        ("used", held.0),
+                        ("reserved", Resource::ZERO),
+                        ("pending", Resource::ZERO),
+                        ("amUsed", held.1),
+                        ("amLimit", masters.user_limit),
+                        ("userAmLimit", Resource::ZERO),
+                    ];
+                    self.sizes.put_all(out.put("partitionName", &share.label), &sizes);
+                });
+            });
+    }
+
+    fn capacities(&self, out: &mut Object<'_>, queue: &QueueRow, share: &PartitionReport) {
+        let configured = queue.settings.share(&share.label);
+        let least = if let Guarantee::Absolute(size) = configured.guarantee {
+            size
+        } else {
+            Resource::ZERO
+        };
+        let most =
+            if let Ceiling::Absolute(size) = configured.ceiling { size } else { Resource::ZERO };
+        self.vector(out.put("partitionName", &share.label), queue, share);
+        write_parts(out, share);
+        write_absolute_parts(out, share);
+        out.put(
+            "maxAMLimitPercentage",
+            queue.leaf.as_ref().map_or(0.0, |_| percent(share.master_share)),
+        );
+        let sizes = [
+            ("configuredMinResource", least),
+            ("configuredMaxResource", most),
+            ("effectiveMinResource", share.guaranteed),
+            ("effectiveMaxResource", share.ceiling),
+        ];
+        self.sizes.put_all(out, &sizes);
+    }
+
+    /// The guarantee as it was written, for each resource.
+    fn vector(&self, out: &mut Object<'_>, queue: &QueueRow, share: &PartitionReport) {
+        let guarantee = match queue.settings.parent_path() {
+            Some(_) => queue.settings.share(&share.label).guarantee,
+            None => Guarantee::Part(1.0),
+        };
+        let size = if let Guarantee::Absolute(size) = guarantee { size } else { Resource::ZERO };
+        let entry = |(name, _, amount)| match guarantee {
+            Guarantee::Part(part) => (name, format!("{:?}%", (part * 100.0) as f32)),
+            Guarantee::Weight(weight) => (name, format!("{weight:?}w")),
+            Guarantee::Absolute(_) => (name, format!("{amount}.0")),
+        };
+        let entries: Vec<_> = self.sizes.amounts(size).map(entry).collect();
+        let written: Vec<_> =
+            entries.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        out.object("queueCapacityVectorInfo", |out| {
+            out.put("configuredCapacityVector", format!("[{}]", written.join(",")));
+            out.list("capacityVectorEntries", entries, |out, (name, value)| {
+                out.put("resourceName", name).put("resourceValue", value);
+            });
+        });
+    }
+}
+
+/// Of its parent.
+fn write_parts(out: &mut Object<'_>, share: &PartitionReport) {
+    let (guaranteed, most) = share.relative_parts;
+    out.put("capacity", share.weight.map_or(percent(guaranteed), |_| 0.0))
+        .put("usedCapacity", percent(share.served))
+        .put("maxCapacity", if most > 0.0 { percent(most.min(1.0)) } else { 100.0 })
+        .put("weight", share.weight.unwrap_or(-1.0) as f32)
+        .put("normalizedWeight", share.weight.map_or(0.0, |_| guaranteed as f32));
+}
+
+/// Of the partition.
+fn write_absolute_parts(out: &mut Object<'_>, share: &PartitionReport) {
+    out.put("absoluteCapacity", percent(share.absolute_parts.0))
+        .put("absoluteMaxCapacity", percent(share.absolute_parts.1))
+        .put("absoluteUsedCapacity", percent(share.used_part.min(1.0)));
+}
+
+fn acl_text(Acl { users, groups }: &Acl) -> String {
+    match users.iter().chain(groups).any(|name| name == "*") {
+        true => "*".into(),
+        false => format!("{} {}", users.join(","), groups.join(",")),
+    }
+}
