@@ -22,3 +22,24 @@ macro_rules! target {
         }
     };
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn every_target_has_seeds_and_passes_them() {
+        let targets = [configuration, credentials, history, rpc, sasl];
+        let names = ["configuration", "credentials", "history", "rpc", "sasl"];
+        for (check, name) in targets.into_iter().zip(names) {
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name);
+            let seeds = folder.read_dir().unwrap().map(|seed| fs::read(seed.unwrap().path()));
+            let seeds: Vec<_> = seeds.map(Result::unwrap).collect();
+            assert!(!seeds.is_empty(), "{name}");
+            seeds.iter().for_each(|seed| check(seed));
+        }
+    }
+}
