@@ -1,7 +1,9 @@
-//! Runs the core over recorded histories.
+//! Runs the core under simulated faults, and over recorded histories.
 
+mod faults;
 mod history;
 mod replay;
 
+pub use faults::{Broken, Tally, simulate};
 pub use history::{History, ReadError, Row};
 pub use replay::{HostReport, Report, WitnessReport, replay};

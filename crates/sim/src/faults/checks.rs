@@ -1,0 +1,268 @@
+//! The promises, and the ledger of what the ResourceManager has told the world.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use raddle_core::health::{Adjustment, Standing};
+use raddle_core::{App, AppState, Core, Detail, Grant, NodeState, Orders};
+use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
+
+use super::nodes::{CAPACITY, Process};
+use super::rm::{Call, Reply, Setting};
+use super::{Caller, Checked, LONGEST_DELAY, World};
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        if !$condition {
+            return Err(format!($($message)*));
+        }
+    };
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    ids: BTreeSet<AppId>,
+    accepted: BTreeSet<AppId>,
+    /// As told to a client or an AM.
+    ends: BTreeMap<AppId, AppState>,
+    /// Those that some run has held as ended, told or not, and so may have pruned.
+    ended: BTreeSet<AppId>,
+    launches: BTreeMap<AttemptId, ContainerId>,
+    starts: BTreeMap<AttemptId, Time>,
+    /// Each with the run that granted it, and when it was first sent.
+    grants: BTreeMap<ContainerId, (i64, Time)>,
+    /// For each thing that admins set: the last value acknowledged, and those tried since.
+    settings: BTreeMap<String, Vec<Setting>>,
+    acknowledged: BTreeSet<String>,
+    /// Until when a node was out of the cluster, or may have seemed so.
+    disturbed: BTreeMap<usize, Time>,
+    /// The run that each node last registered with.
+    enrolled: BTreeMap<usize, i64>,
+}
+
+impl Ledger {
+    /// Its late messages can confuse things for a while yet.
+    pub fn disturb(&mut self, node: usize, now: Time) {
+        self.disturbed.insert(node, now + LONGEST_DELAY * 2);
+    }
+
+    pub fn granted_by(&self, id: ContainerId) -> i64 {
+        self.grants.get(&id).map_or(0, |&(rm, _)| rm)
+    }
+
+    fn is_calm_since(&self, node: usize, since: Time) -> bool {
+        self.disturbed.get(&node).is_none_or(|&until| until < since)
+    }
+}
+
+impl Setting {
+    fn subject(&self) -> String {
+        match self {
+            Self::Label(node, _) => format!("the label of {node}"),
+            Self::Override(node, _) => format!("the override of {node}"),
+            Self::Keys(_) => "the keys".into(),
+        }
+    }
+
+    fn holds_in(&self, core: &Core, now: Time) -> bool {
+        match self {
+            Self::Label(node, on) => core.labelled_nodes().iter().any(|(id, _)| id == node) == *on,
+            Self::Override(node, standing) => {
+                let adjustment = core.host_health(&node.host, now).ok().and_then(|host| host.adjustment);
+                adjustment.filter(|by| matches!(by, Adjustment::Admin(_))) == standing.map(Adjustment::Admin)
+            }
+            Self::Keys(keys) => core.keys() == Some(&keys.to_be_bytes()),
+        }
+    }
+}
+
+fn is_live(app: &App, attempt: AttemptId) -> bool {
+    app.attempts.last().is_some_and(|last| last.id == attempt && !last.state.is_over())
+}
+
+impl World {
+    /// Returns false for a call that the ResourceManager cannot be expected to handle.
+    pub(super) fn before_call(&mut self, caller: Caller, call: &Call) -> bool {
+        let Some(core) = self.rm.core() else { return false };
+        match (caller, call) {
+            // Once an application is pruned, nothing tells its late submission from a new one.
+            (_, Call::Submit(submission)) => return !self.may_be_pruned(submission.id),
+            (_, Call::Set(setting)) => {
+                self.ledger.settings.entry(setting.subject()).or_default().push(setting.clone());
+            }
+            (Caller::Node(node), Call::Enrol(_)) => {
+                let rm = core.started().0;
+                if self.ledger.enrolled.insert(node, rm) == Some(rm) {
+                    self.ledger.disturb(node, self.now);
+                }
+            }
+            _ => {}
+        }
+        true
+    }
+
+    fn may_be_pruned(&self, id: AppId) -> bool {
+        self.ledger.ended.contains(&id) && self.ledger.ended.len() > self.rm.settings.max_finished_apps
+    }
+
+    pub(super) fn record_promise(&mut self, call: &Call, reply: &Reply) -> Checked {
+        match (call, reply) {
+            (Call::Submit(submission), Reply::Done) => drop(self.ledger.accepted.insert(submission.id)),
+            (Call::Set(setting), Reply::Done) => {
+                self.ledger.acknowledged.insert(setting.subject());
+                let values = self.ledger.settings.entry(setting.subject()).or_default();
+                values.drain(..values.iter().position(|value| value == setting).unwrap_or(0));
+            }
+            (Call::Report(_), Reply::State(AppState::Accepted | AppState::Running)) => {}
+            (Call::Report(id), &Reply::State(state)) => return self.record_end(*id, state),
+            (&Call::Kill(id) | &Call::Finish(AttemptId { app: id, .. }), Reply::Done) => {
+                if let Some(app) = self.rm.core().and_then(|core| core.app(id).ok()) {
+                    require!(app.finished().is_some(), "{id} was said to be over, and is not");
+                    return self.record_end(id, app.state());
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn record_end(&mut self, id: AppId, state: AppState) -> Checked {
+        let first = *self.ledger.ends.entry(id).or_insert(state);
+        require!(first == state, "{id} was {first:?}, and is now {state:?}");
+        Ok(())
+    }
+
+    pub(super) fn check_ids(&mut self, reply: &Reply) -> Checked {
+        match reply {
+            Reply::Id(id) => require!(self.ledger.ids.insert(*id), "{id} was issued twice"),
+            Reply::Allocated(allocation) => {
+                let rm = self.rm.identifier().unwrap_or(0);
+                for Grant { id, .. } in &allocation.granted {
+                    let (first, _) = *self.ledger.grants.entry(*id).or_insert((rm, self.now));
+                    require!(first == rm, "{id} was granted by two runs");
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn record_launch(&mut self, Grant { id, .. }: &Grant) -> Checked {
+        let first = *self.ledger.launches.entry(id.attempt).or_insert(*id);
+        require!(first == *id, "{} has two AMs, {first} and {id}", id.attempt);
+        let (rm, now) = (self.rm.identifier().unwrap_or(0), self.now);
+        self.ledger.grants.entry(*id).or_insert((rm, now));
+        Ok(())
+    }
+
+    /// Only if node and ResourceManager both lost their memory is there no telling.
+    pub(super) fn check_first_start(&mut self, Grant { id, .. }: &Grant, node: usize) -> Checked {
+        let earlier = self.ledger.starts.insert(id.attempt, self.now);
+        require!(earlier.is_none_or(|at| !self.ledger.is_calm_since(node, at)), "the AM in {id} ran twice");
+        Ok(())
+    }
+
+    /// Whether nothing has happened that could justify ending a container, or losing its exit.
+    fn is_wanted(&self, core: &Core, node: usize, id: ContainerId) -> bool {
+        let Some(master) = self.masters.get(&id.attempt) else { return false };
+        let is_master = self.ledger.launches.get(&id.attempt) == Some(&id);
+        (is_master || master.tasks.contains_key(&id))
+            && core.app(id.app()).is_ok_and(|app| is_live(app, id.attempt))
+            && self.ledger.grants.get(&id).is_some_and(|&(_, at)| self.ledger.is_calm_since(node, at))
+    }
+
+    pub(super) fn check_orders(&mut self, node: usize, orders: &Orders) -> Checked {
+        self.note_disturbances();
+        let Some(core) = self.rm.core() else { return Ok(()) };
+        if let Some(id) = orders.kill.iter().find(|&&id| self.is_wanted(core, node, id)) {
+            return Err(format!("{id} is killed, though its AM wants it"));
+        }
+        if let Some(id) = orders.forget.iter().find(|&&id| self.is_wanted(core, node, id)) {
+            return Err(format!("the exit of {id} is dropped before its AM has heard of it"));
+        }
+        for id in &orders.clean_up {
+            let launch = format!("launch/{id}");
+            let is_stored = self.rm.disk.contains_key(&format!("app/{id}")) && self.rm.disk.contains_key(&launch);
+            require!(!(is_stored && core.unsaved(Some(*id)).is_some()), "{id} is cleaned up while a restart would revive it");
+        }
+        Ok(())
+    }
+
+    fn note_disturbances(&mut self) {
+        let Some(core) = self.rm.core() else { return };
+        let serving: Vec<_> = core.nodes().filter(|node| node.state == NodeState::Running).collect();
+        for (index, node) in self.nodes.iter().enumerate() {
+            if !serving.iter().any(|report| report.id == node.id) {
+                self.ledger.disturb(index, self.now);
+            }
+        }
+    }
+
+    pub(super) fn check_step(&mut self) -> Checked {
+        self.note_disturbances();
+        let Some(core) = self.rm.core() else { return Ok(()) };
+        let ended = core.apps().into_iter().filter(|app| app.finished().is_some());
+        self.ledger.ended.extend(ended.map(App::id));
+        for report in core.nodes() {
+            let node = self.node_named(&report.id);
+            let is_off_the_books = |Process { grant, exit, .. }: &&Process| {
+                exit.is_none() && core.container(grant.id).is_err() && self.is_wanted(core, node, grant.id)
+            };
+            let unbooked = self.nodes[node].processes.values().filter(is_off_the_books);
+            let used = report.used + unbooked.map(|process| process.grant.size).sum::<Resource>();
+            require!(used.memory_mb <= CAPACITY.memory_mb, "{} is double-booked", report.id);
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_recovered(&mut self, core: &Core) -> Checked {
+        core.audit()?;
+        for &id in self.ledger.accepted.iter().filter(|&&id| !self.may_be_pruned(id)) {
+            require!(core.app(id).is_ok(), "{id} was accepted, and is lost");
+        }
+        for app in core.apps() {
+            let (id, state) = (app.id(), app.state());
+            let told = self.ledger.ends.get(&id).unwrap_or(&state);
+            require!(*told == state, "{id} was {told:?}, and is recovered as {state:?}");
+            let is_intact = app.finished().is_some() || *app.submission.launch == *id.to_string().as_bytes();
+            require!(is_intact, "{id} has lost its launch context");
+            for (&attempt, &container) in self.ledger.launches.range(id.attempt(0)..id.attempt(i32::MAX)) {
+                let master = app.attempt(attempt).and_then(|attempt| attempt.master.as_ref());
+                require!(master.is_some_and(|master| master.container == container), "{attempt} was launched, and is lost");
+            }
+        }
+        for subject in &self.ledger.acknowledged {
+            let values = &self.ledger.settings[subject];
+            let holds = values.iter().any(|value| value.holds_in(core, self.now));
+            require!(holds, "{subject} is none of {values:?}");
+        }
+        Ok(())
+    }
+
+    /// Something that is not yet over.
+    pub(super) fn unfinished(&self) -> Option<String> {
+        let Some(core) = self.rm.core() else { return Some("no ResourceManager runs".into()) };
+        let why = |app: &App| core.diagnostics(app, Detail::Full, self.rm.clock(self.now));
+        let app = core.live_apps().next().map(|app| format!("{} never ends: {}", app.id(), why(app)));
+        let client = self.jobs.iter().find(|job| job.end.is_none());
+        let node = self.nodes.iter().find(|node| !node.apps.is_empty());
+        let running = core.nodes().filter(|node| node.state == NodeState::Running).count();
+        app.or(client.map(|job| format!("the client of {:?} still waits", job.id)))
+            .or(node.map(|node| format!("{} never cleans up {:?}", node.id, node.apps)))
+            .or((running < self.nodes.len()).then(|| "a node never comes back".into()))
+    }
+
+    pub(super) fn check_healed(&mut self) -> Checked {
+        let last = self.jobs.last().and_then(|job| job.end).flatten();
+        require!(last == Some(AppState::Finished), "a sound job on a healed cluster is {last:?}");
+        let stored = |kind| self.rm.disk.keys().filter(|key| key.starts_with(kind)).count();
+        require!(stored("launch/") == 0, "a launch context outlives its application");
+        require!(stored("app/") <= self.rm.settings.max_finished_apps, "the store is not pruned");
+        let (now, core) = (self.rm.clock(self.now), self.rm.core().ok_or("no ResourceManager runs")?);
+        require!(core.nodes().all(|node| node.used == Resource::ZERO), "room is still booked");
+        let is_doubted = |host: &str| core.host_health(host, now).is_ok_and(|host| host.standing > Standing::Healthy);
+        if self.nodes.iter().any(|node| is_doubted(&node.id.host)) {
+            self.count("host in bad standing", ());
+        }
+        Ok(())
+    }
+}
