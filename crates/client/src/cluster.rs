@@ -22,7 +22,7 @@ const KIND: &str = "raddle";
 
 pub struct Cluster {
     pub(crate) schedulers: Vec<Address>,
-    client: Route,
+    pub(crate) client: Route,
     operator: Route,
 }
 

@@ -12,7 +12,7 @@ use raddle_types::{AppId, text};
 use raddle_wire::{CallError, Malformed};
 
 pub use crate::cluster::{Cluster, ManagedJob};
-pub use crate::master::Master;
+pub use crate::master::{Master, RESTART_WAIT};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

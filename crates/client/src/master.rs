@@ -7,13 +7,17 @@ use raddle_wire::proto::{
     AllocateRequest, AllocateResponse, AmrmTokenIdentifier, FinalApplicationStatus,
     FinishApplicationMasterRequest, RegisterApplicationMasterRequest, Token,
 };
-use raddle_wire::{CallError, Credentials, Identifier, Login, Malformed, Protocol};
+use raddle_wire::{
+    CallError, Credentials, Exception, Identifier, Login, Malformed, Protocol, Request,
+};
 use tokio::time::sleep;
 
 use crate::Error;
 use crate::route::Route;
 
 const PAUSE: Duration = Duration::from_millis(100);
+/// As long as Hadoop's clients and nodes wait by default.
+pub const RESTART_WAIT: Duration = Duration::from_secs(900);
 
 pub struct Master {
     client: Route,
@@ -21,15 +25,47 @@ pub struct Master {
 }
 
 impl Master {
-    pub(crate) async fn register(schedulers: &[Address], token: Token) -> Result<Self, Error> {
+    pub(crate) async fn register(
+        schedulers: &[Address],
+        token: Token,
+        restart_wait: Duration,
+    ) -> Result<Self, Error> {
         let mut client = Route::new(schedulers, Protocol::Master, &Login::Token(token));
+        client.restart_wait = restart_wait;
+        let mut master = Self { client, response_id: 0 };
+        master.introduce().await?;
+        Ok(master)
+    }
+
+    async fn introduce(&mut self) -> Result<(), Error> {
         let request = RegisterApplicationMasterRequest {
             host: Some("N/A".into()),
             rpc_port: Some(-1),
             ..RegisterApplicationMasterRequest::default()
         };
-        client.call(&request).await?;
-        Ok(Self { client, response_id: 0 })
+        self.response_id = 0;
+        match self.client.call(&request).await {
+            // The reply to an earlier try was lost.
+            Err(CallError::Refused(refusal)) if refusal.message.contains("already registered") => {
+                Ok(())
+            }
+            result => Ok(result.map(drop)?),
+        }
+    }
+
+    /// `None` if the ResourceManager had restarted, and the AM has now registered again.
+    async fn call<R: Request>(&mut self, request: &R) -> Result<Option<R::Response>, Error> {
+        let result = match self.client.call(request).await {
+            // Safe, because a repeated call only gets the same reply again.
+            Err(CallError::NoAnswer { .. }) => self.client.call(request).await,
+            first => first,
+        };
+        match result {
+            Err(CallError::Refused(refusal)) if refusal.is(Exception::MasterNotRegistered) => {
+                self.introduce().await.map(|()| None)
+            }
+            result => Ok(Some(result?)),
+        }
     }
 
     /// For a process that the ResourceManager started as an AM.
@@ -41,25 +77,24 @@ impl Master {
         Self::register(
             std::slice::from_ref(scheduler),
             token.ok_or_else(|| Malformed("it holds no AMRM token".into()))?,
+            RESTART_WAIT,
         )
         .await
     }
 
+    /// `None` if the ResourceManager has restarted, and so must be told all asks, releases and
+    /// blacklisted hosts again.
     pub(crate) async fn allocate(
         &mut self,
         mut request: AllocateRequest,
-    ) -> Result<AllocateResponse, Error> {
+    ) -> Result<Option<AllocateResponse>, Error> {
         request.response_id = Some(self.response_id);
-        let mut response = match self.client.call(&request).await {
-            // Safe, because a repeated response id only gets the same reply again.
-            Err(CallError::NoAnswer { .. }) => self.client.call(&request).await,
-            first => first,
-        }?;
+        let Some(mut response) = self.call(&request).await? else { return Ok(None) };
         self.response_id = response.response_id();
         if let Some(renewed) = response.am_rm_token.take() {
             self.client.set_login(&Login::Token(renewed));
         }
-        Ok(response)
+        Ok(Some(response))
     }
 
     pub async fn unregister(
@@ -72,7 +107,7 @@ impl Master {
             tracking_url: None,
             final_application_status: Some(status.into()),
         };
-        while !self.client.call(&request).await?.is_unregistered() {
+        while !self.call(&request).await?.is_some_and(|reply| reply.is_unregistered()) {
             sleep(PAUSE).await;
         }
         Ok(())

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use raddle_config::Address;
+use raddle_types::text;
 use raddle_wire::{CallError, Client, Exception, Login, Protocol, Request};
 use tokio::time::{Instant, sleep};
 
@@ -10,38 +11,52 @@ use tokio::time::{Instant, sleep};
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// Twice what a failover takes with ZooKeeper's usual session timeout.
 const PATIENCE: Duration = Duration::from_secs(25);
+const WORTH_A_WORD: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// One client for each ResourceManager; the first is the one in use.
-pub(crate) struct Route(Vec<Client>);
+pub(crate) struct Route {
+    clients: Vec<Client>,
+    /// How long a ResourceManager may take to restart.
+    pub restart_wait: Duration,
+}
 
 impl Route {
     pub(crate) fn new(addresses: &[Address], protocol: Protocol, login: &Login) -> Self {
         let client = |Address { host, port }: &Address| {
             Client::new(host, *port, protocol, login.clone()).with_timeout(TIMEOUT)
         };
-        Self(addresses.iter().map(client).collect())
+        Self { clients: addresses.iter().map(client).collect(), restart_wait: Duration::ZERO }
     }
 
     pub(crate) fn set_login(&mut self, login: &Login) {
-        self.0.iter_mut().for_each(|client| client.set_login(login.clone()));
+        self.clients.iter_mut().for_each(|client| client.set_login(login.clone()));
     }
 
-    /// A lone ResourceManager gets one try. Several are tried in turn for as long as a failover may take: every call
-    /// that this crate makes may be repeated.
+    /// Tries each in turn for as long as a failover or a restart may take: every call that this
+    /// crate makes may be repeated.
     pub(crate) async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, CallError> {
-        let give_up = Instant::now() + PATIENCE;
-        let mut tries = 0;
+        let failover = if self.clients.len() > 1 { PATIENCE } else { Duration::ZERO };
+        let (started, patience) = (Instant::now(), failover.max(self.restart_wait));
+        let (mut tries, mut has_warned) = (0, false);
         loop {
-            let error = match self.0[0].call(request).await {
-                Err(error) if self.0.len() > 1 && another_may_answer(&error) => error,
+            let error = match self.clients[0].call(request).await {
+                Err(error) if another_may_answer(&error) => error,
                 outcome => return outcome,
             };
-            self.0.rotate_left(1);
+            self.clients.rotate_left(1);
             tries += 1;
-            if tries % self.0.len() == 0 {
-                if Instant::now() >= give_up {
+            if tries % self.clients.len() == 0 {
+                if started.elapsed() >= patience {
                     return Err(error);
+                }
+                if !has_warned && started.elapsed() >= WORTH_A_WORD {
+                    has_warned = true;
+                    let (patience, error) = (text::span(patience), error.to_string());
+                    tracing::warn!(
+                        "waiting for the ResourceManager, {patience} at most: {}",
+                        text::printable(&error)
+                    );
                 }
                 sleep(PAUSE).await;
             }
@@ -52,6 +67,8 @@ impl Route {
 fn another_may_answer(error: &CallError) -> bool {
     match error {
         CallError::Unreachable { .. } | CallError::NoAnswer { .. } => true,
-        CallError::Refused(refusal) => refusal.is(Exception::Standby),
+        CallError::Refused(refusal) => {
+            refusal.is(Exception::Standby) || refusal.is(Exception::Retriable)
+        }
     }
 }

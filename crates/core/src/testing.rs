@@ -12,8 +12,11 @@ use crate::health::Standing;
 use crate::*;
 
 pub const GB: u64 = 1024;
+pub const MAX_VALUE: usize = 100_000;
 pub const SECOND: Duration = Duration::from_secs(1);
 pub const MINUTE: Duration = Duration::from_secs(60);
+
+const START: Time = Time(1_000_000);
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
@@ -89,7 +92,12 @@ pub struct World {
     pub nodes: BTreeMap<String, FakeNode>,
     pub log: Vec<String>,
     pub stopped_masters: Vec<ContainerId>,
+    pub launched: Vec<ContainerId>,
+    pub disk: BTreeMap<String, Vec<u8>>,
+    pub disk_is_full: bool,
     response_ids: BTreeMap<AttemptId, i32>,
+    /// What nodes learn from containers' tokens.
+    origins: BTreeMap<ContainerId, Origin>,
 }
 
 impl World {
@@ -99,10 +107,25 @@ impl World {
     }
 
     pub fn with(settings: Settings, nodes: usize) -> Self {
-        let now = Time(1_000_000);
+        Self::around(Core::new(settings, HostRules::default(), START), nodes)
+    }
+
+    /// With a store that takes each change at once.
+    pub fn durable(settings: Settings, nodes: usize) -> Self {
+        Self::around(
+            Core::recover(settings, HostRules::default(), &[], MAX_VALUE, START).unwrap(),
+            nodes,
+        )
+    }
+
+    fn around(core: Core, nodes: usize) -> Self {
         let mut world = Self {
-            core: Core::new(settings, HostRules::default(), now),
-            now,
+            core,
+            now: START,
+            launched: Vec::new(),
+            disk: BTreeMap::new(),
+            disk_is_full: false,
+            origins: BTreeMap::new(),
             nodes: BTreeMap::new(),
             log: Vec::new(),
             stopped_masters: Vec::new(),
@@ -112,6 +135,43 @@ impl World {
             world.join(&format!("n{number}"), "/r", 4).unwrap();
         }
         world
+    }
+
+    /// Every node is silent until it comes back.
+    pub fn restart_with(&mut self, settings: Settings) {
+        self.settle();
+        let (rules, records) = (self.core.host_rules.clone(), Vec::from_iter(self.disk.clone()));
+        self.core = Core::recover(settings, rules, &records, MAX_VALUE, self.now).unwrap();
+        (self.log, self.response_ids) = Default::default();
+        self.nodes.values_mut().for_each(|node| node.silent = true);
+        self.settle();
+    }
+
+    pub fn restart(&mut self) {
+        self.restart_with(self.core.settings.clone());
+    }
+
+    pub fn come_back(&mut self, host: &str) {
+        assert!(matches!(self.beat(host), HeartbeatReply::RegisterAgain(_)));
+        self.join(host, "/r", 4).unwrap();
+        self.beat(host);
+    }
+
+    pub fn all_come_back(&mut self) {
+        Vec::from_iter(self.nodes.keys().cloned()).iter().for_each(|host| self.come_back(host));
+    }
+
+    fn store(&mut self) {
+        while let Some((_, changes)) = self.core.take_changes(self.now) {
+            if self.disk_is_full {
+                return self.core.on_store_failed("the disk is full".into(), self.now);
+            }
+            for (key, value) in changes {
+                self.disk.remove(&key);
+                self.disk.extend(value.map(|value| (key, value)));
+            }
+            self.core.on_stored();
+        }
     }
 
     /// Registers a node, with whatever it is running.
@@ -125,7 +185,7 @@ impl World {
             rack: rack.into(),
             capacity: Resource { extra: [node.gpus, 0, 0, 0], ..Resource::new(gb * GB, 8) },
             vitals: node.vitals.clone(),
-            containers: node.news(),
+            containers: node.news(&self.origins),
             apps: node.containers.keys().map(|id| id.app()).collect(),
             logs: Vec::new(),
         };
@@ -140,8 +200,10 @@ impl World {
 
     pub fn settle(&mut self) {
         while self.core.schedule(self.now) {}
+        self.store();
         while let Some(effect) = self.core.poll_effect() {
             match effect {
+                Effect::Launch(launch) => self.launched.push(launch.grant.id),
                 Effect::Info(line) | Effect::Warning(line) => self.log.push(line),
                 Effect::StopMaster { container, .. } => self.stopped_masters.push(container),
                 _ => {}
@@ -157,7 +219,7 @@ impl World {
             id: id(host),
             response_id: node.response_id,
             vitals: node.vitals.clone(),
-            containers: node.news(),
+            containers: node.news(&self.origins),
             logs: Vec::new(),
         };
         let reply = self.core.on_heartbeat(beat, self.now);
@@ -329,6 +391,9 @@ impl World {
             self.now,
         )?;
         *response_id = reply.response_id;
+        for &Grant { id, size, ask, created, .. } in &reply.granted {
+            self.origins.insert(id, Origin { size, ask, created: Some(created) });
+        }
         self.settle();
         Ok(reply)
     }
@@ -402,10 +467,10 @@ impl World {
 }
 
 impl FakeNode {
-    fn news(&self) -> Vec<ContainerNews> {
-        self.containers
-            .iter()
-            .map(|(&id, exit)| ContainerNews { id, exit: exit.clone(), origin: None })
+    fn news(&self, origins: &BTreeMap<ContainerId, Origin>) -> Vec<ContainerNews> {
+        let origin = |id| origins.get(&id).copied().map(Box::new);
+        (self.containers.iter())
+            .map(|(&id, exit)| ContainerNews { id, exit: exit.clone(), origin: origin(id) })
             .collect()
     }
 }

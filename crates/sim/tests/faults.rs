@@ -4,13 +4,15 @@ use raddle_sim::{Tally, simulate};
 fn every_promise_holds_through_every_kind_of_fault() {
     let mut all = Tally::new();
     for seed in 0..300 {
-        let tally = simulate(seed).unwrap_or_else(|broken| panic!("{}\n{broken}", broken.log.join("\n")));
+        let tally =
+            simulate(seed).unwrap_or_else(|broken| panic!("{}\n{broken}", broken.log.join("\n")));
         all.extend(tally);
     }
     let written = ["epoch", "keys", "labels", "labelled", "user", "host", "launch", "app"];
     let writes = (written.map(|kind| format!("writing {kind}")).into_iter())
         .chain(["labelled", "host", "launch", "app"].map(|kind| format!("deleting {kind}")));
-    let crashes = writes.flat_map(|write| ["before", "after"].map(|when| format!("crash {when} {write}")));
+    let crashes =
+        writes.flat_map(|write| ["before", "after"].map(|when| format!("crash {when} {write}")));
     let others = [
         "AM crashed",
         "AM registered again",
@@ -28,7 +30,8 @@ fn every_promise_holds_through_every_kind_of_fault() {
         "node sick",
         "node unhealthy",
     ];
-    let missed: Vec<_> = crashes.chain(others.map(String::from)).filter(|what| !all.contains_key(what)).collect();
+    let missed: Vec<_> =
+        crashes.chain(others.map(String::from)).filter(|what| !all.contains_key(what)).collect();
     assert_eq!(missed, [""; 0], "these never happened, so nothing is known of them");
 }
 

@@ -29,6 +29,8 @@ const IDLE: Duration = Duration::from_millis(500);
 const STALL: Duration = Duration::from_secs(2);
 /// A stream that has been silent this long after the end belongs to a lost node.
 const LAST_OUTPUT: Duration = Duration::from_secs(2);
+/// After a restart, a task that no node has reported for this long is taken to be lost.
+const NODES_ARE_BACK: Duration = Duration::from_secs(60);
 
 pub struct Job {
     pub name: String,
@@ -39,6 +41,8 @@ pub struct Job {
     pub size: Resource,
     pub queue: String,
     pub label: Option<String>,
+    /// How long the ResourceManager may be away once the job is submitted.
+    pub restart_wait: Duration,
 }
 
 pub enum Event<'a> {
@@ -82,12 +86,16 @@ pub async fn run(
     };
     let id = cluster.submit(context).await?;
     on_event(Event::Submitted(id));
-    let error = tokio::select! {
-        result = drive(cluster, id, job, &mut collector, &mut on_event) => match result {
-            Ok(failures) => return Ok(Outcome::Ended(failures)),
-            Err(error) => error,
-        },
-        () = interrupt => {
+    cluster.client.restart_wait = job.restart_wait;
+    let result = tokio::select! {
+        result = drive(cluster, id, job, &mut collector, &mut on_event) => Some(result),
+        () = interrupt => None,
+    };
+    cluster.client.restart_wait = Duration::ZERO;
+    let error = match result {
+        Some(Ok(failures)) => return Ok(Outcome::Ended(failures)),
+        Some(Err(error)) => error,
+        None => {
             cluster.kill(id, "raddle run was interrupted").await?;
             return Ok(Outcome::Interrupted);
         }
@@ -115,7 +123,7 @@ async fn drive(
     let token =
         report.am_rm_token.take().ok_or_else(|| Error::Ended(report.diagnostics().into()))?;
     let mut run = Run {
-        master: Master::register(&cluster.schedulers, token).await?,
+        master: Master::register(&cluster.schedulers, token, job.restart_wait).await?,
         cluster,
         id,
         job,
@@ -125,6 +133,7 @@ async fn drive(
         asked: None,
         blacklist: BTreeSet::new(),
         release: Vec::new(),
+        roll_call: None,
         node_tokens: BTreeMap::new(),
         launches: JoinSet::new(),
         failures: Vec::new(),
@@ -145,6 +154,8 @@ struct Run<'a> {
     asked: Option<u32>,
     blacklist: BTreeSet<Arc<str>>,
     release: Vec<ContainerId>,
+    /// When to look for tasks that were lost while the ResourceManager was away.
+    roll_call: Option<Instant>,
     node_tokens: BTreeMap<NodeId, Token>,
     launches: JoinSet<Result<(), (ContainerId, String)>>,
     failures: Vec<Failure>,
@@ -193,8 +204,16 @@ impl Run<'_> {
 
     /// Returns whether anything happened.
     async fn heartbeat(&mut self) -> Result<bool, Error> {
+        if self.roll_call.take_if(|at| *at <= Instant::now()).is_some() {
+            self.release_unreported().await?;
+        }
         let request = self.next_request();
-        let response = self.master.allocate(request).await?;
+        let Some(response) = self.master.allocate(request).await? else {
+            (self.asked, self.blacklist) = Default::default();
+            self.roll_call = Some(Instant::now() + NODES_ARE_BACK);
+            return Ok(true);
+        };
+        self.release.clear();
         for NmToken { node_id, token } in response.nm_tokens {
             self.node_tokens.insert(required(node_id)?, token.unwrap_or_default());
         }
@@ -219,6 +238,17 @@ impl Run<'_> {
         Ok(eventful)
     }
 
+    /// The ResourceManager then reports them as ended, and they are tried again.
+    async fn release_unreported(&mut self) -> Result<(), Error> {
+        let request =
+            GetContainersRequest { application_attempt_id: Some(self.id.attempt(1).into()) };
+        let known = self.cluster.call(&request).await?.containers.into_iter();
+        let known: BTreeSet<ContainerId> =
+            known.map(|report| required(report.container_id)).collect::<Result<_, _>>()?;
+        self.release.extend(self.tasks.containers().filter(|id| !known.contains(id)));
+        Ok(())
+    }
+
     fn next_request(&mut self) -> AllocateRequest {
         let waiting = self.tasks.waiting();
         let ask = (self.asked.replace(waiting) != Some(waiting)).then(|| ResourceRequest {
@@ -231,7 +261,7 @@ impl Run<'_> {
         let before = std::mem::replace(&mut self.blacklist, self.tasks.unwanted_hosts());
         AllocateRequest {
             ask: ask.into_iter().collect(),
-            release: self.release.drain(..).map(Into::into).collect(),
+            release: self.release.iter().map(|&id| id.into()).collect(),
             blacklist_request: Some(ResourceBlacklistRequest {
                 blacklist_additions: self
                     .blacklist

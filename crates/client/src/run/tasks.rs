@@ -57,6 +57,10 @@ impl Tasks {
         self.running.len() as u32
     }
 
+    pub fn containers(&self) -> impl Iterator<Item = ContainerId> {
+        self.running.keys().copied()
+    }
+
     pub fn has_retries(&self) -> bool {
         !self.retries.is_empty()
     }

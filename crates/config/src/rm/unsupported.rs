@@ -80,8 +80,12 @@ const OURS: [&str; 11] = [
 ];
 
 /// Keys among ours that are other programs' business.
-const FOR_OTHERS: [&str; 3] =
-    ["yarn.resourcemanager.connect.", "yarn.resourcemanager.ha.rm-ids", "yarn.scheduler.fair."];
+const FOR_OTHERS: [&str; 4] = [
+    "raddle.run.restart-wait",
+    "yarn.resourcemanager.connect.",
+    "yarn.resourcemanager.ha.rm-ids",
+    "yarn.scheduler.fair.",
+];
 
 pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings, recovery: &Recovery) {
     for (key, only, feature) in FIXED {

@@ -9,6 +9,7 @@ mod nodes;
 mod properties;
 mod queues;
 mod reservations;
+mod restarts;
 mod standings;
 mod stays;
 

@@ -2,12 +2,13 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
-use raddle_client::Cluster;
 use raddle_client::run::{self, Event, Job, Outcome, Output, Stream};
+use raddle_client::{Cluster, RESTART_WAIT};
+use raddle_config::Reader;
 use raddle_types::{ExitStatus, Resource, text};
 use rustix::fs::{FileType, fstat};
 use tokio::sync::Notify;
@@ -16,6 +17,8 @@ use tracing::level_filters::LevelFilter;
 use crate::configure::{self, ConfArgs};
 use crate::local::LocalCluster;
 use crate::{logging, print, signals};
+
+pub const RESTART_WAIT_KEY: &str = "raddle.run.restart-wait";
 
 /// What shells report for Ctrl-C.
 const INTERRUPTED: u8 = 130;
@@ -80,10 +83,15 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         command[0] = std::path::absolute(&command[0])?.into();
     }
     let label = label.filter(|label| !label.is_empty());
-    let job = Job { name, command, tasks, retries, size: Resource::new(memory, 1), queue, label };
+    let (size, restart_wait) = (Resource::new(memory, 1), Duration::ZERO);
+    let mut job = Job { name, command, tasks, retries, size, queue, label, restart_wait };
 
     let source = conf.client_source();
     if let Some(mut cluster) = configure::connect(&source)? {
+        let wait =
+            |reader: &mut Reader<'_>| reader.duration(RESTART_WAIT_KEY, Duration::from_secs(1));
+        job.restart_wait = configure::read(&source.load()?, wait)?.unwrap_or(RESTART_WAIT);
+        logging::start(LevelFilter::WARN);
         return follow(&mut cluster, &job, stop).await;
     }
     logging::start(LevelFilter::ERROR);

@@ -38,9 +38,18 @@ pub fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a str> {
 impl Up {
     pub fn new(arguments: &[&str]) -> Self {
         let sandbox = Sandbox::new();
-        let mut process = sandbox.start(&[&["up"], &FREE_PORTS[..], arguments].concat());
+        Self::from(sandbox.start(&[&["up"], &FREE_PORTS[..], arguments].concat()), sandbox)
+    }
+
+    pub fn from(mut process: Process, sandbox: Sandbox) -> Self {
         process.wait_to_say("raddle is up");
         Self { process, sandbox }
+    }
+
+    /// In the same folder, on other ports.
+    pub fn start_again(&mut self, arguments: &[&str]) {
+        self.process = self.start(&[&["up"], &FREE_PORTS[..], arguments].concat());
+        self.process.wait_to_say("raddle is up");
     }
 
     pub fn addresses(&self) -> RmAddresses {

@@ -7,6 +7,7 @@ mod hosts;
 mod masters;
 mod queues;
 mod reports;
+mod restarts;
 mod run;
 mod sandbox;
 mod stopping;

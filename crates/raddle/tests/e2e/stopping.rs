@@ -50,8 +50,7 @@ fn a_killed_up_takes_its_containers_along_and_can_start_again() {
     wait_until_gone(&pids);
     run.wait().fails_with(1, &["has gone", "was abandoned"]);
 
-    let mut again = up.start(&[&["up"], &crate::sandbox::FREE_PORTS[..]].concat());
-    again.wait_to_say("raddle is up");
+    up.start_again(&[]);
     up.raddle(&["run", "true"]).success();
 }
 

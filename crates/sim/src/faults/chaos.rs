@@ -58,7 +58,8 @@ impl World {
             self.add_job(job);
         }
         // A fault that lasts is more often mended than begun.
-        let (begins, index) = (self.rng.random_bool(0.4), self.rng.random_range(0..self.nodes.len()));
+        let (begins, index) =
+            (self.rng.random_bool(0.4), self.rng.random_range(0..self.nodes.len()));
         let node = &mut self.nodes[index];
         let id = node.id.clone();
         let what = match fault {
@@ -140,7 +141,8 @@ impl World {
             self.step()?;
         }
         for node in &mut self.nodes {
-            (node.is_on, node.is_cut_off, node.is_sick, node.is_unhealthy) = (true, false, false, false);
+            (node.is_on, node.is_cut_off, node.is_sick, node.is_unhealthy) =
+                (true, false, false, false);
         }
         Ok(())
     }

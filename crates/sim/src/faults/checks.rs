@@ -67,8 +67,10 @@ impl Setting {
         match self {
             Self::Label(node, on) => core.labelled_nodes().iter().any(|(id, _)| id == node) == *on,
             Self::Override(node, standing) => {
-                let adjustment = core.host_health(&node.host, now).ok().and_then(|host| host.adjustment);
-                adjustment.filter(|by| matches!(by, Adjustment::Admin(_))) == standing.map(Adjustment::Admin)
+                let adjustment =
+                    core.host_health(&node.host, now).ok().and_then(|host| host.adjustment);
+                adjustment.filter(|by| matches!(by, Adjustment::Admin(_)))
+                    == standing.map(Adjustment::Admin)
             }
             Self::Keys(keys) => core.keys() == Some(&keys.to_be_bytes()),
         }
@@ -101,12 +103,15 @@ impl World {
     }
 
     fn may_be_pruned(&self, id: AppId) -> bool {
-        self.ledger.ended.contains(&id) && self.ledger.ended.len() > self.rm.settings.max_finished_apps
+        self.ledger.ended.contains(&id)
+            && self.ledger.ended.len() > self.rm.settings.max_finished_apps
     }
 
     pub(super) fn record_promise(&mut self, call: &Call, reply: &Reply) -> Checked {
         match (call, reply) {
-            (Call::Submit(submission), Reply::Done) => drop(self.ledger.accepted.insert(submission.id)),
+            (Call::Submit(submission), Reply::Done) => {
+                drop(self.ledger.accepted.insert(submission.id))
+            }
             (Call::Set(setting), Reply::Done) => {
                 self.ledger.acknowledged.insert(setting.subject());
                 let values = self.ledger.settings.entry(setting.subject()).or_default();
@@ -157,7 +162,10 @@ impl World {
     /// Only if node and ResourceManager both lost their memory is there no telling.
     pub(super) fn check_first_start(&mut self, Grant { id, .. }: &Grant, node: usize) -> Checked {
         let earlier = self.ledger.starts.insert(id.attempt, self.now);
-        require!(earlier.is_none_or(|at| !self.ledger.is_calm_since(node, at)), "the AM in {id} ran twice");
+        require!(
+            earlier.is_none_or(|at| !self.ledger.is_calm_since(node, at)),
+            "the AM in {id} ran twice"
+        );
         Ok(())
     }
 
@@ -167,7 +175,11 @@ impl World {
         let is_master = self.ledger.launches.get(&id.attempt) == Some(&id);
         (is_master || master.tasks.contains_key(&id))
             && core.app(id.app()).is_ok_and(|app| is_live(app, id.attempt))
-            && self.ledger.grants.get(&id).is_some_and(|&(_, at)| self.ledger.is_calm_since(node, at))
+            && self
+                .ledger
+                .grants
+                .get(&id)
+                .is_some_and(|&(_, at)| self.ledger.is_calm_since(node, at))
     }
 
     pub(super) fn check_orders(&mut self, node: usize, orders: &Orders) -> Checked {
@@ -181,15 +193,20 @@ impl World {
         }
         for id in &orders.clean_up {
             let launch = format!("launch/{id}");
-            let is_stored = self.rm.disk.contains_key(&format!("app/{id}")) && self.rm.disk.contains_key(&launch);
-            require!(!(is_stored && core.unsaved(Some(*id)).is_some()), "{id} is cleaned up while a restart would revive it");
+            let is_stored = self.rm.disk.contains_key(&format!("app/{id}"))
+                && self.rm.disk.contains_key(&launch);
+            require!(
+                !(is_stored && core.unsaved(Some(*id)).is_some()),
+                "{id} is cleaned up while a restart would revive it"
+            );
         }
         Ok(())
     }
 
     fn note_disturbances(&mut self) {
         let Some(core) = self.rm.core() else { return };
-        let serving: Vec<_> = core.nodes().filter(|node| node.state == NodeState::Running).collect();
+        let serving: Vec<_> =
+            core.nodes().filter(|node| node.state == NodeState::Running).collect();
         for (index, node) in self.nodes.iter().enumerate() {
             if !serving.iter().any(|report| report.id == node.id) {
                 self.ledger.disturb(index, self.now);
@@ -205,7 +222,9 @@ impl World {
         for report in core.nodes() {
             let node = self.node_named(&report.id);
             let is_off_the_books = |Process { grant, exit, .. }: &&Process| {
-                exit.is_none() && core.container(grant.id).is_err() && self.is_wanted(core, node, grant.id)
+                exit.is_none()
+                    && core.container(grant.id).is_err()
+                    && self.is_wanted(core, node, grant.id)
             };
             let unbooked = self.nodes[node].processes.values().filter(is_off_the_books);
             let used = report.used + unbooked.map(|process| process.grant.size).sum::<Resource>();
@@ -223,11 +242,17 @@ impl World {
             let (id, state) = (app.id(), app.state());
             let told = self.ledger.ends.get(&id).unwrap_or(&state);
             require!(*told == state, "{id} was {told:?}, and is recovered as {state:?}");
-            let is_intact = app.finished().is_some() || *app.submission.launch == *id.to_string().as_bytes();
+            let is_intact =
+                app.finished().is_some() || *app.submission.launch == *id.to_string().as_bytes();
             require!(is_intact, "{id} has lost its launch context");
-            for (&attempt, &container) in self.ledger.launches.range(id.attempt(0)..id.attempt(i32::MAX)) {
+            for (&attempt, &container) in
+                self.ledger.launches.range(id.attempt(0)..id.attempt(i32::MAX))
+            {
                 let master = app.attempt(attempt).and_then(|attempt| attempt.master.as_ref());
-                require!(master.is_some_and(|master| master.container == container), "{attempt} was launched, and is lost");
+                require!(
+                    master.is_some_and(|master| master.container == container),
+                    "{attempt} was launched, and is lost"
+                );
             }
         }
         for subject in &self.ledger.acknowledged {
@@ -242,7 +267,8 @@ impl World {
     pub(super) fn unfinished(&self) -> Option<String> {
         let Some(core) = self.rm.core() else { return Some("no ResourceManager runs".into()) };
         let why = |app: &App| core.diagnostics(app, Detail::Full, self.rm.clock(self.now));
-        let app = core.live_apps().next().map(|app| format!("{} never ends: {}", app.id(), why(app)));
+        let app =
+            core.live_apps().next().map(|app| format!("{} never ends: {}", app.id(), why(app)));
         let client = self.jobs.iter().find(|job| job.end.is_none());
         let node = self.nodes.iter().find(|node| !node.apps.is_empty());
         let running = core.nodes().filter(|node| node.state == NodeState::Running).count();
@@ -257,9 +283,12 @@ impl World {
         let stored = |kind| self.rm.disk.keys().filter(|key| key.starts_with(kind)).count();
         require!(stored("launch/") == 0, "a launch context outlives its application");
         require!(stored("app/") <= self.rm.settings.max_finished_apps, "the store is not pruned");
-        let (now, core) = (self.rm.clock(self.now), self.rm.core().ok_or("no ResourceManager runs")?);
+        let (now, core) =
+            (self.rm.clock(self.now), self.rm.core().ok_or("no ResourceManager runs")?);
         require!(core.nodes().all(|node| node.used == Resource::ZERO), "room is still booked");
-        let is_doubted = |host: &str| core.host_health(host, now).is_ok_and(|host| host.standing > Standing::Healthy);
+        let is_doubted = |host: &str| {
+            core.host_health(host, now).is_ok_and(|host| host.standing > Standing::Healthy)
+        };
         if self.nodes.iter().any(|node| is_doubted(&node.id.host)) {
             self.count("host in bad standing", ());
         }

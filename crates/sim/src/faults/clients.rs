@@ -55,7 +55,9 @@ impl Job {
             is_managed: rng.random_bool(0.8),
             keeps_containers: rng.random_bool(0.3),
             attempts: rng.random_range(1..=4),
-            kill_at: rng.random_bool(0.15).then(|| now + Duration::from_secs(rng.random_range(0..40))),
+            kill_at: rng
+                .random_bool(0.15)
+                .then(|| now + Duration::from_secs(rng.random_range(0..40))),
             ..Self::sound()
         }
     }

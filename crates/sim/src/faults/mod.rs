@@ -139,7 +139,9 @@ impl World {
                 self.step()?;
             }
             match self.unfinished() {
-                Some(what) if self.now > deadline => return Err(format!("all is healed, but {what}")),
+                Some(what) if self.now > deadline => {
+                    return Err(format!("all is healed, but {what}"));
+                }
                 Some(_) => {}
                 None => return Ok(()),
             }

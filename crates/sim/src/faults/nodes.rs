@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use raddle_core::{
-    ContainerNews, Enrolment, Grant, Heartbeat, HeartbeatReply, Launch, LaunchFault, Orders, Origin, Vitals,
+    ContainerNews, Enrolment, Grant, Heartbeat, HeartbeatReply, Launch, LaunchFault, Orders,
+    Origin, Vitals,
 };
 use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource, Time};
 use rand::Rng;
@@ -76,7 +77,8 @@ impl Node {
             return false;
         }
         let exit = self.is_sick.then_some(ExitStatus(1));
-        self.processes.insert(grant.id, Process { grant: grant.clone(), fate, exit, reported: false });
+        self.processes
+            .insert(grant.id, Process { grant: grant.clone(), fate, exit, reported: false });
         self.apps.insert(grant.id.app());
         true
     }
@@ -85,7 +87,11 @@ impl Node {
         let news = |Process { grant, exit, .. }: &Process| ContainerNews {
             id: grant.id,
             exit: exit.map(|status| (status, String::new())),
-            origin: Some(Box::new(Origin { size: grant.size, ask: grant.ask, created: Some(grant.created) })),
+            origin: Some(Box::new(Origin {
+                size: grant.size,
+                ask: grant.ask,
+                created: Some(grant.created),
+            })),
         };
         let (id, all) = (self.id.clone(), self.processes.values());
         let vitals = Vitals { unhealthy: self.is_unhealthy, ..Vitals::default() };

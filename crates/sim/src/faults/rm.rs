@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use raddle_core::health::Override;
 use raddle_core::{
-    Allocation, AppState, Batch, Change, Core, Demand, Effect, Enrolment, FinalStatus, Grant, Heartbeat,
-    HeartbeatReply, HostRules, Label, LaunchFault, Refusal, Registration, Settings, Submission,
+    Allocation, AppState, Batch, Change, Core, Demand, Effect, Enrolment, FinalStatus, Grant,
+    Heartbeat, HeartbeatReply, HostRules, Label, LaunchFault, Refusal, Registration, Settings,
+    Submission,
 };
 use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Time};
 use rand::Rng;
@@ -145,12 +146,18 @@ fn serve(core: &mut Core, call: Call, now: Time) -> Result<Reply, Refusal> {
         }
         Call::Beat(beat) => return Ok(Reply::Beat(core.on_heartbeat(beat, now))),
         Call::Register(id) => {
-            return Ok(Reply::Registered(core.on_register(id, Registration::default(), now)?.inherited));
+            return Ok(Reply::Registered(
+                core.on_register(id, Registration::default(), now)?.inherited,
+            ));
         }
-        Call::Allocate(id, demand) => return core.on_allocate(id, demand, now).map(Reply::Allocated),
+        Call::Allocate(id, demand) => {
+            return core.on_allocate(id, demand, now).map(Reply::Allocated);
+        }
         Call::NewId => return Ok(Reply::Id(core.on_new_app_id())),
         Call::Report(id) => return Ok(Reply::State(core.app(id)?.state())),
-        Call::Finish(id) => core.on_unregister(id, FinalStatus::Succeeded, "", String::new(), now)?,
+        Call::Finish(id) => {
+            core.on_unregister(id, FinalStatus::Succeeded, "", String::new(), now)?
+        }
         Call::Submit(submission) => core.on_submit(submission, now)?,
         Call::Kill(id) => core.on_kill(id, "killed".into(), now)?,
         Call::Set(Setting::Label(node, on)) => {
@@ -174,7 +181,8 @@ impl World {
     }
 
     pub(super) fn start_rm(&mut self) -> Checked {
-        self.rm.skew = if self.rng.random_bool(0.1) { self.rng.random_range(-20_000..20_000) } else { 0 };
+        self.rm.skew =
+            if self.rng.random_bool(0.1) { self.rng.random_range(-20_000..20_000) } else { 0 };
         let (now, records) = (self.rm.clock(self.now), Vec::from_iter(self.rm.disk.clone()));
         let (settings, rules) = (self.rm.settings.clone(), self.rm.host_rules.clone());
         let mut core = Core::recover(settings, rules, &records, 1 << 20, now)
@@ -194,7 +202,13 @@ impl World {
 
     /// If so, any part of the batch has reached the disk.
     fn crashes_writing(&mut self, changes: &[Change]) -> bool {
-        if !self.rng.random_bool(self.weather.crash_per_write) {
+        // Rare kinds of write need their share of crashes too.
+        let is_rare = |change: &Change| {
+            let kind = kind_of(change);
+            kind.contains("label") || ["writing keys", "deleting app"].contains(&&kind[..])
+        };
+        let boost = if changes.iter().any(is_rare) { 5.0 } else { 1.0 };
+        if !self.rng.random_bool(self.weather.crash_per_write * boost) {
             return false;
         }
         let (written, lost) = changes.split_at(self.rng.random_range(0..=changes.len()));
@@ -209,14 +223,17 @@ impl World {
 
     pub(super) fn feed_rm(&mut self, identifier: i64, input: Input) -> Checked {
         let now = self.rm.clock(self.now);
-        let Some(run) = self.rm.run.as_mut().filter(|run| run.core.started().0 == identifier) else {
+        let Some(run) = self.rm.run.as_mut().filter(|run| run.core.started().0 == identifier)
+        else {
             return Ok(());
         };
         match input {
             Input::Call(ticket, call) => self.take_call(ticket, *call)?,
             Input::Launched(container, result) => run.core.on_launch_result(container, result, now),
             Input::Written(batch, changes) => self.finish_write(batch, &changes)?,
-            Input::Tick => self.after(Duration::from_secs(1), Event::ForRm(identifier, Input::Tick)),
+            Input::Tick => {
+                self.after(Duration::from_secs(1), Event::ForRm(identifier, Input::Tick))
+            }
         }
         self.run_core()
     }
@@ -237,8 +254,11 @@ impl World {
         }
         let Some(Run { core, .. }) = &mut self.rm.run else { return Ok(()) };
         let reply = serve(core, call.clone(), now).unwrap_or_else(Reply::Refused);
-        let (batch, is_failing) = (reveals(&call).and_then(|app| core.unsaved(app)), core.store_trouble().is_some());
-        if let (Caller::Node(node), Reply::Beat(HeartbeatReply::Orders { orders, .. })) = (ticket.caller, &reply) {
+        let (batch, is_failing) =
+            (reveals(&call).and_then(|app| core.unsaved(app)), core.store_trouble().is_some());
+        if let (Caller::Node(node), Reply::Beat(HeartbeatReply::Orders { orders, .. })) =
+            (ticket.caller, &reply)
+        {
             self.check_orders(node, orders)?;
         }
         let held = Held { batch, ticket, call, reply };
@@ -259,7 +279,11 @@ impl World {
         let written = if fails { self.rng.random_range(0..=changes.len()) } else { changes.len() };
         self.rm.write(&changes[..written]);
         let Some(Run { core, held }) = &mut self.rm.run else { return Ok(()) };
-        if fails { core.on_store_failed("the disk is full".into(), now) } else { core.on_stored() }
+        if fails {
+            core.on_store_failed("the disk is full".into(), now)
+        } else {
+            core.on_stored()
+        }
         let due: Vec<_> = held.extract_if(.., |held| fails || held.batch <= Some(batch)).collect();
         due.into_iter().try_for_each(|held| self.release(held, !fails))
     }
@@ -289,7 +313,9 @@ impl World {
                     let delay = self.up_to(Duration::from_millis(500));
                     self.after(delay, Event::Launch(identifier, launch));
                 }
-                Effect::Info(line) | Effect::Warning(line) => self.log.push(format!("{} {line}", self.now.0)),
+                Effect::Info(line) | Effect::Warning(line) => {
+                    self.log.push(format!("{} {line}", self.now.0))
+                }
                 // Stopping an AM directly is best effort. Here its node always has to be told.
                 _ => {}
             }
