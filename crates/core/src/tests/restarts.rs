@@ -165,13 +165,14 @@ fn an_am_that_went_with_its_node_is_retried_at_once_for_free() {
 
 #[test]
 fn kept_containers_that_turn_up_late_are_handed_to_the_new_am() {
-    let mut world = durable(2);
+    let mut world = durable(3);
     let (app, _) = running(&mut world, 0, |submission| submission.keep_containers = true);
     let kept = world.ask(app, on_host("n2", false));
     world.start_all(&kept);
     world.restart();
     world.node("n1").containers.clear();
     world.come_back("n1");
+    world.come_back("n3");
     world.advance(10 * SECOND);
     assert_eq!(world.register(app).inherited, []);
     world.come_back("n2");

@@ -2,8 +2,10 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 
+use flate2::read::GzDecoder;
 use raddle_client::{Cluster, ManagedJob};
 use rustix::process::{Resource, Rlimit, Signal, prlimit};
 
@@ -93,7 +95,8 @@ fn a_full_disk_refuses_new_work_until_there_is_room() {
     let mut up =
         Up::from(Process::start(shell.env("XDG_STATE_HOME", sandbox.path("state"))), sandbox);
     let limit = |up: &Up, current| {
-        prlimit(Some(up.process.id()), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
+        prlimit(Some(up.process.pid()), Resource::Fsize, Rlimit { current, maximum: None })
+            .unwrap();
     };
     let submit = |up: &Up, padding: usize| {
         let command = vec![OsString::from("true"), "x".repeat(padding).into()];
@@ -136,4 +139,35 @@ fn a_store_that_is_in_use_damaged_or_newer_is_refused_untouched() {
         serve(&up).fails_with(1, &[cause, "It was left untouched"]);
         assert!(fs::read(up.path(STORE)).unwrap() == bytes);
     }
+}
+
+/// Never replace this file. A new format gets a new one beside it.
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let sandbox = Sandbox::new();
+    let mut store = Vec::new();
+    GzDecoder::new(&include_bytes!("fixtures/format-1.store.gz")[..])
+        .read_to_end(&mut store)
+        .unwrap();
+    fs::create_dir_all(sandbox.path("state/raddle/state")).unwrap();
+    fs::write(sandbox.path(STORE), store).unwrap();
+    let arguments = [&["up", "-Dyarn.node-labels.enabled=true"], &FREE_PORTS[..]].concat();
+    let up = Up::from(sandbox.start(&arguments), sandbox);
+
+    let apps = up.json(&["apps"]);
+    let named = |name: &str| {
+        let app = apps.as_array().unwrap().iter().find(|app| app["name"] == name).unwrap();
+        up.json(&["why", app["id"].as_str().unwrap()])
+    };
+    let failed = named("fails");
+    assert_eq!((&failed["state"], &failed["user"]), (&"FAILED".into(), &"ada".into()));
+    assert_eq!(failed["attempts"].as_array().unwrap().last().unwrap()["exit_status"], 3);
+    assert_eq!(named("waits")["state"], "ACCEPTED");
+    assert_eq!(named("raddle run true")["final_status"], "SUCCEEDED");
+
+    assert_eq!(up.standing("127.0.0.2"), "quarantined");
+    let sick = up.json(&["why", "127.0.0.1"]);
+    assert_ne!(sick["standing"], "healthy");
+    assert!(column(&sick["evidence"], "user").contains(&"etl"), "{sick:#}");
+    assert_eq!(column(&up.json(&["nodes"]), "label"), ["", "", "gpu"]);
 }

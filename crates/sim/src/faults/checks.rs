@@ -110,7 +110,7 @@ impl World {
     pub(super) fn record_promise(&mut self, call: &Call, reply: &Reply) -> Checked {
         match (call, reply) {
             (Call::Submit(submission), Reply::Done) => {
-                drop(self.ledger.accepted.insert(submission.id))
+                self.ledger.accepted.insert(submission.id);
             }
             (Call::Set(setting), Reply::Done) => {
                 self.ledger.acknowledged.insert(setting.subject());

@@ -93,7 +93,7 @@ impl Rm {
             avoidance_wait: Duration::from_secs(20),
             most_attempts: 4,
             labels_enabled: true,
-            max_finished_apps: if rng.random_bool(0.25) { 3 } else { 1000 },
+            max_finished_apps: if rng.random_bool(0.4) { 2 } else { 1000 },
             ..Settings::default()
         };
         settings.queues.queues.iter_mut().for_each(|queue| queue.master_share = 0.3);
