@@ -25,21 +25,25 @@ pub fn history(input: &[u8]) {
 }
 
 /// The input is `yarn-site.xml`, then after a form feed the file `other`, for it to include or to
-/// name as a list of hosts. A first part without `<` is `key=value` lines, which reach the typed
-/// settings far more often. What is accepted must start a core.
+/// name as a list of hosts. A first part without `<` is `key=value` lines instead, and goes on to
+/// the typed settings, which are too slow to read for every input. Those accepted must start a core.
 pub fn configuration(input: &[u8]) {
     thread_local!(static FOLDER: TempDir = TempDir::new().unwrap());
     let folder = FOLDER.with(|folder| folder.path().to_owned());
     let mut parts = input.splitn(2, |&byte| byte == 0x0C);
     let (site, other) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    let is_markup = site.contains(&b'<');
     let lines = String::from_utf8_lossy(site);
     let site = match site_xml(lines.lines().filter_map(|line| line.split_once('='))) {
-        Ok(xml) if !site.contains(&b'<') => xml.into_bytes(),
+        Ok(xml) if !is_markup => xml.into_bytes(),
         _ => site.into(),
     };
     fs::write(folder.join("yarn-site.xml"), site).unwrap();
     fs::write(folder.join("other"), other).unwrap();
     let Ok(configuration) = Configuration::load(&folder) else { return };
+    if is_markup {
+        return configuration.entries().for_each(|(key, _)| drop(configuration.get(key)));
+    }
     let configuration = configuration.with_overrides([("folder", folder.to_string_lossy())]);
     let mut reader = Reader::new(&configuration);
     let (settings, _) = (RmSettings::read(&mut reader), NodeSettings::read(&mut reader));

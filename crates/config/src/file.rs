@@ -73,12 +73,8 @@ impl<'a> XmlFile<'a> {
             let message = format!("elements nest over {MAX_DEPTH} deep; close the open tags");
             return Err(self.problem_at(at, message));
         }
-        if let (Some(first), Some(last)) = (self.text.find("<!ENTITY"), self.text.rfind("<!ENTITY"))
-        {
-            let end = self.text[last..].find("]>").map_or(self.text.len(), |at| last + at);
-            if (end - first).saturating_mul(self.text.matches('&').count()) > MAX_ENTITY_WORK {
-                return Err(self.problem_at(first, BOMB));
-            }
+        if let Some(at) = too_much_expansion(&self.text) {
+            return Err(self.problem_at(at, BOMB));
         }
         let options = ParsingOptions {
             allow_dtd: true,
@@ -152,9 +148,18 @@ fn too_deep(text: &str) -> Option<usize> {
     while let Some(found) = text[at..].find('<') {
         at += found;
         let rest = &text[at..];
-        let opaque = [("<!--", "-->"), ("<![CDATA[", "]]>"), ("<?", "?>"), ("<!", "!")];
-        if let Some((_, close)) = opaque.iter().find(|(open, _)| rest.starts_with(open)) {
-            at += rest.find(close)?;
+        if rest.starts_with("<!ENTITY") || rest.starts_with("<!DOCTYPE") {
+            let (end, literals) = declaration(rest)?;
+            // An entity's text is markup too, but nothing left open in it reaches beyond it.
+            if literals.into_iter().any(|literal| too_deep(literal).is_some()) {
+                return Some(at);
+            }
+            at += end;
+            continue;
+        }
+        let opaque = [("<!--", "-->"), ("<![CDATA[", "]]>"), ("<?", "?>"), ("<!", ">")];
+        if let Some((open, close)) = opaque.iter().find(|(open, _)| rest.starts_with(open)) {
+            at += open.len() + rest[open.len()..].find(close)?;
             continue;
         }
         let mut quote = None;
@@ -177,6 +182,31 @@ fn too_deep(text: &str) -> Option<usize> {
         at += end;
     }
     None
+}
+
+/// The declaration at which the entities, times the references, pass the limit.
+fn too_much_expansion(text: &str) -> Option<usize> {
+    let most = MAX_ENTITY_WORK.checked_div(text.matches('&').count())?;
+    let mut declared = 0;
+    text.match_indices("<!ENTITY").map(|(at, _)| at).find(|&at| {
+        declared += declaration(&text[at..]).map_or(text.len() - at, |(end, _)| end);
+        declared > most
+    })
+}
+
+/// Where a declaration ends or its inner ones begin, and the quoted texts before that.
+fn declaration(text: &str) -> Option<(usize, Vec<&str>)> {
+    let (mut at, mut literals) = (0, Vec::new());
+    loop {
+        at += text[at..].find(['"', '\'', '>', '['])?;
+        let (mark, rest) = text[at..].split_at(1);
+        if matches!(mark, ">" | "[") {
+            return Some((at, literals));
+        }
+        let (literal, _) = rest.split_once(mark)?;
+        literals.push(literal);
+        at += literal.len() + 2;
+    }
 }
 
 /// All the text inside an element, across comments and CDATA sections.

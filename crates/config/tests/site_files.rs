@@ -141,11 +141,28 @@ fn entities_work_but_bombs_and_external_ones_do_not() {
         .collect();
     let nested = with(&format!("<!ENTITY e0 'ha'>{laughs}"), "&e9;");
     let wide = with(&format!("<!ENTITY e '{}'>", "a".repeat(50_000)), &"&e;".repeat(50_000));
-    for bomb in [nested, wide] {
+    let disguised = with(&format!("<!ENTITY e ']>{}'>", "a".repeat(9000)), &"&e;".repeat(9000));
+    for bomb in [nested, wide, disguised] {
         assert!(bomb.unwrap_err().contains("expand too far"));
     }
     let external = with("<!ENTITY e SYSTEM 'other.txt'>", "&e;").unwrap_err();
     assert!(external.contains("external entities are not read"), "{external}");
+}
+
+#[test]
+fn nesting_is_refused_however_it_is_hidden() {
+    let deep = "<a>".repeat(50_000) + &"</a>".repeat(50_000);
+    for file in [
+        format!("<!DOCTYPE c [<!ENTITY x '<!--'>]>{deep}"),
+        format!("<!DOCTYPE c SYSTEM '<?'>{deep}"),
+        format!("<!DOCTYPE c [<!ATTLIST c '>]>{deep}"),
+        format!("<!--> <![CDATA[ -->{deep}"),
+        format!("<!DOCTYPE c [<!ENTITY x '{}'>]><c>&x;</c>", &deep[..3000]),
+        deep,
+    ] {
+        let error = yarn_site(file.clone()).unwrap_err();
+        assert!(error.contains("nest over 64 deep"), "{}: {error}", &file[..40]);
+    }
 }
 
 #[test]
