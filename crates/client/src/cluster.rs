@@ -115,7 +115,7 @@ impl Cluster {
         self.wait_until(id, |_| false).await
     }
 
-    pub(crate) async fn kill(&mut self, id: AppId, why: &str) -> Result<(), Error> {
+    pub async fn kill(&mut self, id: AppId, why: &str) -> Result<(), Error> {
         let request = KillApplicationRequest {
             application_id: Some(id.into()),
             diagnostics: Some(why.into()),
@@ -127,7 +127,7 @@ impl Cluster {
     }
 }
 
-pub(crate) fn has_ended(report: &ApplicationReport) -> bool {
+pub fn has_ended(report: &ApplicationReport) -> bool {
     use YarnApplicationState::{Failed, Finished, Killed};
     matches!(report.yarn_application_state(), Finished | Failed | Killed)
 }

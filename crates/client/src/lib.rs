@@ -11,7 +11,7 @@ use std::io;
 use raddle_types::{AppId, text};
 use raddle_wire::{CallError, Malformed};
 
-pub use crate::cluster::{Cluster, ManagedJob};
+pub use crate::cluster::{Cluster, ManagedJob, has_ended};
 pub use crate::master::{Master, RESTART_WAIT};
 
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use raddle_types::Resource;
 
-use crate::{Address, Reader, RmAddresses};
+use crate::{Address, LogReaders, Reader, RmAddresses};
 
 const PREFIX: &str = "yarn.nodemanager.";
 const INHERITED_BY_DEFAULT: &str = "JAVA_HOME,HADOOP_COMMON_HOME,HADOOP_HDFS_HOME,\
@@ -23,6 +23,11 @@ pub struct NodeSettings {
     pub trackers: Vec<Address>,
     /// 0 picks a free port.
     pub port: u16,
+    /// Serves containers' logs. 0 picks a free port.
+    pub http_port: u16,
+    pub log_readers: LogReaders,
+    /// If set, only this OS user and root may read logs. No key sets it.
+    pub owner: Option<u32>,
     pub capacity: Resource,
     /// The partition that the node reports for itself.
     pub label: Option<String>,
@@ -62,6 +67,9 @@ impl NodeSettings {
         let settings = Self {
             trackers: RmAddresses::read_all(reader).into_iter().map(|rm| rm.tracker).collect(),
             port: reader.address(&key("address"), 0).map_or(0, |address| address.port),
+            http_port: reader.address(&key("webapp.address"), 0).map_or(0, |address| address.port),
+            log_readers: LogReaders::read(reader),
+            owner: None,
             capacity: capacity(reader),
             label: label(reader),
             inherited_env: reader

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use raddle_types::{ContainerId, ExitStatus, Resource};
 use raddle_wire::Credentials;
-use raddle_wire::proto::{ContainerLaunchContext, LocalResourceVisibility};
+use raddle_wire::proto::{ApplicationAccessType, ContainerLaunchContext, LocalResourceVisibility};
 use rustix::process::Signal;
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
@@ -16,6 +16,7 @@ use crate::cache::Entry;
 use crate::confine::Confined;
 use crate::diagnostics::{Outcome, PRELAUNCH_ERR, unusable_folder};
 use crate::folders::create_private;
+use crate::logs::Audience;
 use crate::memory::{Meter, recent_scan};
 use crate::process::{Launch, Tree};
 use crate::script::{Environment, inherited, launch_script};
@@ -113,6 +114,7 @@ impl Container {
         let (script_path, tokens_path) = (work_dir.join(SCRIPT), work_dir.join(TOKENS));
         let fixed = self.fixed_variables(node, &work_dir, &log_dir);
         let script = launch_script(&self.context, &node.settings.admin_env, &fixed, &log_dir);
+        let audience = self.audience();
         // Hadoop's login fails on a token file of no bytes.
         let tokens = self.context.tokens.filter(|tokens| !tokens.is_empty());
         let tokens = tokens.unwrap_or_else(|| Credentials::default().encode());
@@ -132,10 +134,10 @@ impl Container {
             work.file(SCRIPT.as_ref(), 0o700)?.write_all(script.as_bytes())
         };
         write_files().map_err(unusable)?;
-        let open_log = |name: &str| {
-            let file = create_private(&log_dir).and_then(|()| File::create(log_dir.join(name)));
-            file.map_err(|error| unusable_folder(&node.folders.all_logs(), &error))
-        };
+        let no_logs = |error| unusable_folder(&node.folders.all_logs(), &error);
+        create_private(&log_dir).map_err(no_logs)?;
+        audience.record(&node.folders, self.id.app()).map_err(no_logs)?;
+        let open_log = |name: &str| File::create(log_dir.join(name)).map_err(no_logs);
         let launch = Launch {
             script: &script_path,
             work_dir: &work_dir,
@@ -147,12 +149,18 @@ impl Container {
         Tree::spawn(launch).map_err(|error| format!("cannot run /bin/bash: {error}"))
     }
 
+    fn audience(&self) -> Audience {
+        let mut acls = self.context.application_acls.iter();
+        let view = acls.rfind(|acl| acl.access_type() == ApplicationAccessType::AppaccessViewApp);
+        Audience { owner: self.user.clone(), viewers: view.map_or(" ", |view| view.acl()).into() }
+    }
+
     fn fixed_variables(&self, node: &Shared, work_dir: &Path, log_dir: &Path) -> Environment {
         [
             ("CONTAINER_ID", self.id.to_string().into()),
             ("NM_HOST", node.id.host.to_string().into()),
             ("NM_PORT", node.id.port.to_string().into()),
-            ("NM_HTTP_PORT", crate::tracker::NO_HTTP_PORT.to_string().into()),
+            ("NM_HTTP_PORT", node.settings.http_port.to_string().into()),
             ("LOCAL_DIRS", node.folders.app(self.id.app()).into()),
             ("LOCAL_USER_DIRS", node.folders.local().into()),
             ("LOG_DIRS", log_dir.into()),

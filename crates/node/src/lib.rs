@@ -3,6 +3,7 @@
 //! It speaks only Hadoop's own protocols, so it works under the Java ResourceManager too.
 //! `tracker` talks to the RM and `service` to AMs; both act on the books in `state`. Each
 //! container is one task in `container`, which localises, launches, watches and cleans up.
+//! `http` serves their logs.
 
 mod auth;
 mod cache;
@@ -10,6 +11,8 @@ mod confine;
 mod container;
 mod diagnostics;
 mod folders;
+mod http;
+mod logs;
 mod memory;
 mod process;
 mod script;
@@ -18,6 +21,7 @@ mod state;
 mod tracker;
 mod unpack;
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +29,7 @@ use std::time::Duration;
 use raddle_config::NodeSettings;
 use raddle_types::{NodeId, text};
 use raddle_wire::{BindError, Listener};
+use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -43,6 +48,11 @@ pub enum StartError {
         false => "give the node a host name or address of this machine, such as 127.0.0.1",
     })]
     Bind(#[from] BindError),
+    #[error(
+        "cannot serve logs on {0}: {1}; give yarn.nodemanager.webapp.address another port (0 picks \
+         one)"
+    )]
+    BindWeb(SocketAddr, #[source] std::io::Error),
     #[error("{0} cannot name a node; give one address that others can reach, such as 127.0.0.1")]
     Wildcard(String),
     #[error("cannot use the folder {}: {}; give the node a folder it can write", .0.display(), .1)]
@@ -94,12 +104,17 @@ impl Node {
             return Err(StartError::Wildcard(host.into()));
         }
         let id = NodeId::new(host, listener.address().port());
+        let wanted = SocketAddr::new(listener.address().ip(), settings.http_port);
+        let bind =
+            async { TcpListener::bind(wanted).await.and_then(|web| Ok((web.local_addr()?, web))) };
+        let (bound, web) = bind.await.map_err(|error| StartError::BindWeb(wanted, error))?;
+        let settings = NodeSettings { http_port: bound.port(), ..settings };
         let dir = dir.to_owned();
         let folders = blocking(move || Folders::open(&dir)).await?;
         let shared = Arc::new(Shared::new(id.clone(), settings, folders));
         let (publish, phase) = watch::channel(Phase::Joining);
         let stop = CancellationToken::new();
-        tokio::spawn(run(shared, listener, publish, stop.clone()));
+        tokio::spawn(run(shared, listener, web, publish, stop.clone()));
         Ok(Self { id, phase, stop })
     }
 
@@ -140,6 +155,7 @@ impl Drop for Node {
 async fn run(
     shared: Arc<Shared>,
     listener: Listener,
+    web: TcpListener,
     phase: watch::Sender<Phase>,
     stop: CancellationToken,
 ) {
@@ -155,6 +171,7 @@ async fn run(
         () = stop.cancelled() => Ended::Stopped,
         reason = tracker.run(|| drop(phase.send_replace(Phase::Registered))) => reason,
         () = serve => Ended::Stopped,
+        () = http::serve(web, shared.clone()) => Ended::Stopped,
     };
     // Containers end first, so that an AM's next attempt never overlaps the one that ran here.
     shared.shut_down().await;

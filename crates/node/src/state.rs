@@ -200,6 +200,10 @@ impl Shared {
         self.with_record(id, |record| record.status(id))
     }
 
+    pub(crate) fn is_running(&self, app: AppId) -> bool {
+        lock(&self.books).apps.get(&app).is_some_and(|tasks| !tasks.is_closed())
+    }
+
     pub(crate) fn ended_recently(&self, id: ContainerId) -> bool {
         lock(&self.books).forgotten.iter().rev().any(|(_, forgotten)| *forgotten == id)
     }

@@ -17,8 +17,6 @@ use crate::diagnostics::Outcome;
 use crate::state::Shared;
 use crate::{Ended, lock};
 
-/// The node has no web server.
-pub(crate) const NO_HTTP_PORT: i32 = 0;
 /// The Hadoop release whose NodeManager this stands in for. An RM may demand a minimum.
 const HADOOP_VERSION: &str = "3.4.2";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
@@ -87,7 +85,7 @@ impl Tracker {
         let label = |name: &String| NodeLabel { name: Some(name.clone()), is_exclusive: None };
         let request = RegisterNodeManagerRequest {
             node_id: Some((&node.id).into()),
-            http_port: Some(NO_HTTP_PORT),
+            http_port: Some(node.settings.http_port.into()),
             resource: Some(node.settings.capacity.into()),
             nm_version: Some(HADOOP_VERSION.into()),
             container_statuses,

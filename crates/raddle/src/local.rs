@@ -77,6 +77,8 @@ impl LocalCluster {
             (Recovery::Off, Some(folder)) => rm.recovery = Recovery::Folder(folder.into()),
             _ => {}
         }
+        let log_readers = node.log_readers.assuming(raddle_config::login_name());
+        let node = NodeSettings { owner: rm.owner, log_readers, ..node };
         let lock = claim(&dir)?;
         let web = WebPort::bind(&mut rm).await?;
         let server = Server::start(rm, source).await?;

@@ -45,6 +45,8 @@ enum Command {
     Nodes(nodes::Args),
     Queues(queues::Args),
     Why(why::Args),
+    Logs(logs::Args),
+    Kill(kill::Args),
     Host(host::Args),
     Replay(replay::Args),
     /// Print a shell's completion script
@@ -61,6 +63,8 @@ async fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(args) => return check::run(args),
         Command::Run(args) => return run::run(args).await,
         Command::Master(args) => return master::run(args).await,
+        Command::Kill(args) => return kill::run(args).await,
+        Command::Logs(args) => logs::run(args).await?,
         Command::Up(args) => up::run(args).await?,
         Command::Demo(args) => demo::run(args).await?,
         Command::Serve(args) => serve::run(args).await?,

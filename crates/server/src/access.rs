@@ -1,8 +1,5 @@
 //! Who a caller is, and whether they are an admin. Names are claims: there is no Kerberos.
 
-use std::ffi::CString;
-
-use nix::unistd::{Group, User, getgrouplist};
 use raddle_config::RmSettings;
 use raddle_core::Identity;
 use raddle_types::text;
@@ -121,11 +118,6 @@ pub async fn groups_of(settings: &RmSettings, user: &str) -> Vec<String> {
         return Vec::new();
     }
     let user = user.to_owned();
-    let look_up = move || {
-        let account = User::from_name(&user).ok()??;
-        let ids = getgrouplist(&CString::new(user).ok()?, account.gid).ok()?;
-        Some(ids.into_iter().filter_map(|id| Some(Group::from_gid(id).ok()??.name)).collect())
-    };
     // The name service may be a directory server.
-    tokio::task::spawn_blocking(look_up).await.ok().flatten().unwrap_or_default()
+    tokio::task::spawn_blocking(move || raddle_config::os_groups(&user)).await.unwrap_or_default()
 }

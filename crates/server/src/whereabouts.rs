@@ -19,7 +19,7 @@ pub struct Whereabouts {
     pub nodes: Vec<Site>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Container {
     pub id: String,
     pub is_master: bool,
@@ -29,7 +29,7 @@ pub struct Container {
     pub exit_status: Option<i32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Site {
     pub host: String,
     /// `None` once the node has left the cluster.

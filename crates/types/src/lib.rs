@@ -2,6 +2,7 @@
 
 mod exit;
 mod ids;
+pub mod logs;
 mod resource;
 pub mod text;
 mod time;

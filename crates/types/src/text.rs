@@ -35,6 +35,15 @@ pub fn memory(mb: u64) -> String {
     }
 }
 
+/// "12 B", "1.5 KB", "40 MB".
+pub fn bytes(bytes: u64) -> String {
+    match bytes {
+        0..1024 => format!("{bytes} B"),
+        1024..0x10_0000 => format!("{:.1} KB", bytes as f64 / 1024.0),
+        _ => memory(bytes >> 20),
+    }
+}
+
 /// "250 ms", "12 s", "5 min", "3 h", rounded down.
 pub fn span(span: Duration) -> String {
     match span.as_secs() {

@@ -133,7 +133,7 @@ fn key_interval(reader: &mut Reader<'_>, kind: &str, expiry: Duration) -> Durati
 }
 
 /// `ada=ops,etl;bo=;`
-fn static_groups(reader: &mut Reader<'_>) -> BTreeMap<String, Vec<String>> {
+pub(crate) fn static_groups(reader: &mut Reader<'_>) -> BTreeMap<String, Vec<String>> {
     let parse = |text: &str| {
         let entries = text.split(';').map(str::trim).filter(|entry| !entry.is_empty());
         let entry = |entry: &str| {

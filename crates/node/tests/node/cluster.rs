@@ -41,11 +41,13 @@ pub fn is_running(pid: i32) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
-/// Each override is a key after `yarn.nodemanager.`, and its value.
+/// A key that does not start with `yarn.` or `hadoop.` is one under `yarn.nodemanager.`.
 pub fn settings(rm_port: u16, overrides: &[(&str, &str)]) -> NodeSettings {
     let tracker = ("yarn.resourcemanager.resource-tracker.address", format!("{HOST}:{rm_port}"));
-    let overrides =
-        overrides.iter().map(|(key, value)| (format!("yarn.nodemanager.{key}"), *value));
+    let overrides = overrides.iter().map(|&(key, value)| match key.split_once('.') {
+        Some(("yarn" | "hadoop", _)) => (key.to_owned(), value),
+        _ => (format!("yarn.nodemanager.{key}"), value),
+    });
     let configuration =
         Configuration::default().with_overrides([tracker]).with_overrides(overrides);
     let mut reader = Reader::new(&configuration);

@@ -4,6 +4,7 @@ mod cluster;
 mod launch;
 mod lifecycle;
 mod localise;
+mod logs;
 mod processes;
 mod rm;
 mod tokens;

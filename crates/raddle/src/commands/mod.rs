@@ -4,6 +4,8 @@ pub mod apps;
 pub mod check;
 pub mod demo;
 pub mod host;
+pub mod kill;
+pub mod logs;
 pub mod master;
 pub mod node;
 pub mod nodes;

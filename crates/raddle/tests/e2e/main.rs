@@ -4,6 +4,7 @@ mod cluster;
 mod configuration;
 mod guards;
 mod hosts;
+mod logs;
 mod masters;
 mod queues;
 mod reports;

@@ -1,0 +1,190 @@
+//! The node's web port: containers' logs, at the addresses of Hadoop's NodeManager.
+
+mod page;
+mod rest;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{FromRequestParts, Query, Request, State};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use raddle_types::{AppId, ContainerId, ParseIdError, text};
+use raddle_wire::is_owner;
+use serde::Deserialize;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+use crate::blocking;
+use crate::logs::{Audience, LogFolder};
+use crate::state::Shared;
+
+/// Beyond these, callers wait in the listen queue, and containers keep their file descriptors.
+const MAX_CONNECTIONS: usize = 256;
+/// Also closes idle connections.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; base-uri 'none'; form-action 'none'; \
+         frame-ancestors 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+type Node = State<Arc<Shared>>;
+
+/// Serves until the future is dropped, which also closes every connection.
+pub(crate) async fn serve(listener: TcpListener, node: Arc<Shared>) {
+    let owner = node.settings.owner;
+    let router = (Router::new().merge(page::routes()).merge(rest::routes()))
+        .fallback(async || missing("the built-in node serves only containers' logs".into()))
+        .layer(middleware::from_fn_with_state(node.clone(), guard))
+        .with_state(node);
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((socket, _)) => drop(connections.spawn(converse(socket, router.clone(), owner))),
+                // Usually the open-file limit, which an immediate retry would only spin on.
+                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+            },
+            Some(_) = connections.join_next() => {}
+        }
+    }
+}
+
+async fn converse(socket: TcpStream, router: Router, owner: Option<u32>) -> Option<()> {
+    let (local, peer) = (socket.local_addr().ok()?, socket.peer_addr().ok()?);
+    let is_welcome = match owner {
+        Some(owner) => blocking(move || is_owner(owner, local, peer)).await,
+        None => true,
+    };
+    // The answer holds only for a connection that is still open.
+    socket.peer_addr().ok()?;
+    let why = "only the user who started this cluster may read its logs";
+    let refuse = async move || Refusal(StatusCode::FORBIDDEN, why.into());
+    let router = if is_welcome { router } else { Router::new().fallback(refuse) };
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).keep_alive(is_welcome);
+    http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)).await.ok()
+}
+
+async fn guard(State(node): Node, request: Request, next: Next) -> Response {
+    let host = request.headers().get(header::HOST).map(HeaderValue::as_bytes);
+    let mut response = match host.and_then(|host| Authority::try_from(host).ok()) {
+        Some(asked) if is_own_name(asked.host(), &node.id.host) => next.run(request).await,
+        _ => {
+            let why =
+                format!("this node answers only to the name {}, or its address", node.id.host);
+            Refusal(StatusCode::FORBIDDEN, why).into_response()
+        }
+    };
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Any other name may be one that a foreign site has pointed at this machine (DNS rebinding).
+fn is_own_name(asked: &str, own: &str) -> bool {
+    [own, "localhost"].iter().any(|name| name.eq_ignore_ascii_case(asked))
+        || asked.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+}
+
+/// Sent as plain text.
+struct Refusal(StatusCode, String);
+
+fn missing(why: String) -> Refusal {
+    Refusal(StatusCode::NOT_FOUND, why)
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, format!("{}\n", text::printable(&self.1))).into_response()
+    }
+}
+
+impl From<ParseIdError> for Refusal {
+    fn from(error: ParseIdError) -> Self {
+        Self(StatusCode::BAD_REQUEST, error.to_string())
+    }
+}
+
+/// Someone who asks for logs. The name is a claim, as everywhere without Kerberos.
+struct Visitor {
+    node: Arc<Shared>,
+    claimed: Option<String>,
+}
+
+impl FromRequestParts<Arc<Shared>> for Visitor {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, node: &Arc<Shared>) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct Claim {
+            #[serde(rename = "user.name")]
+            name: Option<String>,
+        }
+        let Query(Claim { name }) = Query::try_from_uri(&parts.uri)
+            .map_err(|error| Refusal(error.status(), error.body_text()))?;
+        Ok(Self { node: node.clone(), claimed: name.filter(|name| !name.is_empty()) })
+    }
+}
+
+impl Visitor {
+    /// Runs `read` on the application's log folder, if the visitor may view it.
+    async fn in_app<T: Send + 'static>(
+        &self,
+        app: AppId,
+        read: impl FnOnce(LogFolder, Audience) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (node, claimed) = (self.node.clone(), self.claimed.clone());
+        blocking(move || {
+            let folder = LogFolder::of(&node.folders, app).map_err(|_| {
+                missing(format!(
+                    "{} has no logs of {app}: none of its containers started here, or it ended \
+                     over {} ago (yarn.nodemanager.log.retain-seconds)",
+                    node.id.host,
+                    text::span(node.settings.log_retention)
+                ))
+            })?;
+            let (audience, readers) = (folder.audience(), &node.settings.log_readers);
+            let user = claimed.as_ref().unwrap_or(&readers.anonymous);
+            if !readers.admit(user, &audience.owner, &audience.viewers) {
+                let why = format!(
+                    "{} may not read the logs of {app}: that takes its owner, an admin, or a place \
+                     in its view ACL; say who you are with ?user.name=",
+                    text::head(user, 100)
+                );
+                return Err(Refusal(StatusCode::FORBIDDEN, why));
+            }
+            read(folder, audience)
+        })
+        .await
+    }
+
+    async fn in_container<T: Send + 'static>(
+        &self,
+        id: ContainerId,
+        read: impl FnOnce(LogFolder) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let none = move |_| missing(format!("{id} has no logs here: its command has not started"));
+        self.in_app(id.app(), move |app, _| read(app.container(id).map_err(none)?)).await
+    }
+}
+
+fn no_such_file(id: ContainerId, name: &str) -> Refusal {
+    missing(format!("{id} has no log file {:?}", text::head(name, 300)))
+}
