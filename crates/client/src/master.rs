@@ -22,6 +22,7 @@ pub const RESTART_WAIT: Duration = Duration::from_secs(900);
 pub struct Master {
     client: Route,
     response_id: i32,
+    tracking_url: Option<String>,
 }
 
 impl Master {
@@ -29,10 +30,11 @@ impl Master {
         schedulers: &[Address],
         token: Token,
         restart_wait: Duration,
+        tracking_url: Option<String>,
     ) -> Result<Self, Error> {
         let mut client = Route::new(schedulers, Protocol::Master, &Login::Token(token));
         client.restart_wait = restart_wait;
-        let mut master = Self { client, response_id: 0 };
+        let mut master = Self { client, response_id: 0, tracking_url };
         master.introduce().await?;
         Ok(master)
     }
@@ -41,6 +43,7 @@ impl Master {
         let request = RegisterApplicationMasterRequest {
             host: Some("N/A".into()),
             rpc_port: Some(-1),
+            tracking_url: self.tracking_url.clone(),
             ..RegisterApplicationMasterRequest::default()
         };
         self.response_id = 0;
@@ -69,7 +72,10 @@ impl Master {
     }
 
     /// For a process that the ResourceManager started as an AM.
-    pub async fn register_from_container(scheduler: &Address) -> Result<Self, Error> {
+    pub async fn register_from_container(
+        scheduler: &Address,
+        tracking_url: Option<String>,
+    ) -> Result<Self, Error> {
         let file = std::env::var_os("HADOOP_TOKEN_FILE_LOCATION").unwrap_or_default();
         let bytes =
             std::fs::read(file).map_err(Error::io("cannot read the container's token file"))?;
@@ -78,6 +84,7 @@ impl Master {
             std::slice::from_ref(scheduler),
             token.ok_or_else(|| Malformed("it holds no AMRM token".into()))?,
             RESTART_WAIT,
+            tracking_url,
         )
         .await
     }

@@ -140,6 +140,19 @@ pub struct Evidence {
     pub error: String,
 }
 
+impl Evidence {
+    /// How the application did on other hosts, in words.
+    pub fn elsewhere(&self) -> String {
+        match (self.successes_elsewhere, self.failures_elsewhere, self.excused_elsewhere) {
+            (0, 0, _) => "no result yet".into(),
+            (good, bad, 0) => format!("{good} succeeded, {bad} failed"),
+            (good, bad, excused) => {
+                format!("{good} succeeded, {bad} failed ({excused} on doubtful hosts)")
+            }
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct UserStanding {
     pub user: String,

@@ -37,6 +37,7 @@ use crate::viewer::{Rm, Viewer};
 struct Web {
     handle: Handle,
     site: Arc<Site>,
+    usage: Arc<pages::Usage>,
 }
 
 /// What is fixed once the port is open.
@@ -70,11 +71,13 @@ impl WebPort {
         if let Some((socket, bound, settings)) = self.0 {
             let url = server.url.insert(format!("http://{}/", Links::address(&settings)));
             tracing::info!("pages, REST and metrics are at {url}");
+            let usage = Arc::<pages::Usage>::default();
+            server.tasks.spawn(usage.clone().record(handle.clone()));
             let (uid, started) = (settings.owner, SystemTime::now().into());
             let site = Site { settings, bound, started, owner: uid.map(|_| login_name()) };
             server.tasks.spawn(listen::serve(
                 socket,
-                router(Web { handle, site: Arc::new(site) }),
+                router(Web { handle, usage, site: Arc::new(site) }),
                 uid,
             ));
         }

@@ -123,7 +123,7 @@ async fn drive(
     let token =
         report.am_rm_token.take().ok_or_else(|| Error::Ended(report.diagnostics().into()))?;
     let mut run = Run {
-        master: Master::register(&cluster.schedulers, token, job.restart_wait).await?,
+        master: Master::register(&cluster.schedulers, token, job.restart_wait, None).await?,
         cluster,
         id,
         job,

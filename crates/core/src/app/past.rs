@@ -1,9 +1,9 @@
 //! Where an application's containers run and ran, which is where their logs are.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use raddle_types::{ContainerId, ExitStatus, NodeId, Time};
+use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Time};
 
 use super::App;
 use crate::Core;
@@ -135,6 +135,18 @@ impl Core {
     /// Every node that has run one of its containers.
     pub fn log_sites(&self, app: &App) -> Vec<LogSite> {
         app.logs.nodes().map(|node| self.log_site(node)).collect()
+    }
+
+    /// How many containers each application has on a host.
+    pub fn containers_by_app_on(&self, host: &str) -> BTreeMap<AppId, usize> {
+        let mut counts = BTreeMap::new();
+        let hosts = &self.cluster.hosts;
+        for &node in hosts.find(host).iter().flat_map(|&host| &hosts[host].nodes) {
+            for container in &self.cluster[node].containers {
+                *counts.entry(container.app()).or_default() += 1;
+            }
+        }
+        counts
     }
 
     /// A node that came back on another port still has its logs.

@@ -15,12 +15,15 @@ pub struct Args {
     /// The ResourceManager's address for AMs
     #[arg(long, value_parser = |text: &str| Address::parse(text, 8030).ok_or("use host:port"))]
     scheduler: Address,
+    /// The address of its own pages
+    #[arg(long)]
+    tracking_url: Option<String>,
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
-pub async fn run(Args { scheduler, command }: Args) -> anyhow::Result<ExitCode> {
-    let mut master = Master::register_from_container(&scheduler).await?;
+pub async fn run(Args { scheduler, tracking_url, command }: Args) -> anyhow::Result<ExitCode> {
+    let mut master = Master::register_from_container(&scheduler, tracking_url).await?;
     let status = tokio::process::Command::new(&command[0]).args(&command[1..]).status().await;
     let status = status.map_err(|error| anyhow!("cannot run {}: {error}", command[0].display()))?;
     if !status.success() {

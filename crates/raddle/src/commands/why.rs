@@ -90,18 +90,11 @@ fn host(host: &Host) -> Vec<String> {
 }
 
 fn evidence(row: &Evidence) -> [String; 5] {
-    let elsewhere = match (row.successes_elsewhere, row.failures_elsewhere) {
-        (0, 0) => "no result yet".into(),
-        (good, bad) if row.excused_elsewhere > 0 => {
-            format!("{good} succeeded, {bad} failed ({} on doubtful hosts)", row.excused_elsewhere)
-        }
-        (good, bad) => format!("{good} succeeded, {bad} failed"),
-    };
     [
         row.application.clone(),
         row.user.clone(),
         row.failures_here.to_string(),
-        elsewhere,
+        row.elsewhere(),
         match &row.discount {
             Some(discount) => format!("{:.1} ({discount})", row.counted),
             None => format!("{:.1}", row.counted),

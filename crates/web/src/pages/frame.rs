@@ -1,0 +1,182 @@
+//! What every page starts from and is wrapped in.
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{Html, IntoResponse, Response};
+use raddle_server::{Active, Denial, DenialKind};
+use raddle_types::text;
+
+use super::words::Clock;
+use crate::Web;
+use crate::params::Params;
+use crate::viewer::{Rm, Viewer};
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; \
+                      base-uri 'none'; frame-ancestors 'none'";
+const REFRESH: &str = "refresh";
+
+/// A request for a page.
+#[derive(Clone)]
+pub struct Visit {
+    pub rm: Active,
+    pub viewer: Viewer,
+    pub clock: Clock,
+    params: Arc<Params>,
+    uri: Uri,
+}
+
+impl FromRequestParts<Web> for Visit {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, web: &Web) -> Result<Self, Response> {
+        let Rm(rm) = Rm::from_request_parts(parts, web).await?;
+        let viewer = Viewer::from_request_parts(parts, web).await?;
+        let (params, uri) = (Arc::new(Params::of(&parts.uri)), parts.uri.clone());
+        Ok(Self { clock: Clock::at(rm.now()), rm, viewer, params, uri })
+    }
+}
+
+impl Visit {
+    /// Empty if it is not given.
+    pub fn param(&self, name: &str) -> &str {
+        self.params.get(name).unwrap_or_default()
+    }
+
+    /// A link to this page with one parameter changed, or removed by an empty value. A list then
+    /// starts from its first page again.
+    pub fn with(&self, name: &str, value: &str) -> String {
+        let pairs = form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes());
+        let stays = |key: &str| key != name && (key != "page" || name == REFRESH);
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(pairs.filter(|(key, value)| stays(key) && !value.is_empty()));
+        query.extend_pairs((!value.is_empty()).then_some((name, value)));
+        format!("?{}", query.finish())
+    }
+
+    /// Whether every word of the search occurs in one of the fields, in any case.
+    pub fn search(&self) -> Option<impl Fn(&[&str]) -> bool + use<>> {
+        let words = text::head(self.param("q"), 500).to_lowercase();
+        let words = Vec::from_iter(words.split_whitespace().take(10).map(String::from));
+        (!words.is_empty()).then_some(move |fields: &[&str]| {
+            let all = fields.join("\n").to_lowercase();
+            words.iter().all(|word| all.contains(word))
+        })
+    }
+
+    /// The parameters among `names` that are set, for a search form to pass on and to show.
+    pub fn filters(&self, names: &[&'static str]) -> Vec<Filter> {
+        let filter = |&name| {
+            let value = self.params.get(name)?.into();
+            Some(Filter { name, value, without: self.with(name, "") })
+        };
+        names.iter().filter_map(filter).collect()
+    }
+
+    pub fn frame(&self, section: Section, title: &str) -> Frame {
+        let refreshes = !self.param(REFRESH).is_empty();
+        Frame {
+            section,
+            title: text::head(title, 200).into(),
+            user: self.viewer.identity.user.clone(),
+            as_of: self.clock.exact(self.clock.now),
+            refreshes,
+            refresh_link: self.with(REFRESH, if refreshes { "" } else { "on" }),
+        }
+    }
+
+    /// Builds and renders a page away from the tasks that serve calls.
+    pub async fn show<P: Template>(self, build: impl FnOnce(&Self) -> P + Send + 'static) -> Shown {
+        Ok(self.rm.clone().offload(move || respond(StatusCode::OK, &build(&self))).await)
+    }
+
+    pub fn missing(&self, why: impl ToString) -> Failure {
+        self.failure(DenialKind::Missing.because(why.to_string()))
+    }
+
+    pub fn failure(&self, Denial { kind, message }: Denial) -> Failure {
+        let (status, title) = match kind {
+            DenialKind::Missing | DenialKind::Invalid => (StatusCode::NOT_FOUND, "Not found"),
+            DenialKind::Forbidden => (StatusCode::FORBIDDEN, "Not yours to view"),
+            DenialKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "Try again in a moment"),
+        };
+        let (frame, message) =
+            (self.frame(Section::None, title), text::head(&message, 1000).into());
+        Failure { status, frame: Box::new(frame), message }
+    }
+}
+
+pub struct Filter {
+    pub name: &'static str,
+    pub value: String,
+    /// A link to the page without it.
+    pub without: String,
+}
+
+/// One of a row of links that choose what a page shows.
+pub struct Choice {
+    pub label: &'static str,
+    pub glyph: &'static str,
+    pub count: Option<String>,
+    pub link: String,
+    pub is_current: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Overview,
+    Applications,
+    Hosts,
+    Queues,
+    None,
+}
+
+pub struct Frame {
+    section: Section,
+    pub title: String,
+    pub user: Arc<str>,
+    pub as_of: String,
+    pub refreshes: bool,
+    pub refresh_link: String,
+}
+
+impl Frame {
+    /// Each section's name and address, and whether this page is in it.
+    pub fn tabs(&self) -> [(&str, &str, bool); 4] {
+        [
+            (Section::Overview, "Overview", "/cluster"),
+            (Section::Applications, "Applications", "/cluster/apps"),
+            (Section::Hosts, "Hosts", "/cluster/nodes"),
+            (Section::Queues, "Queues", "/cluster/scheduler"),
+        ]
+        .map(|(section, name, link)| (name, link, section == self.section))
+    }
+}
+
+pub type Shown = Result<Response, Failure>;
+
+#[derive(Template)]
+#[template(path = "failure.html")]
+pub struct Failure {
+    status: StatusCode,
+    frame: Box<Frame>,
+    message: String,
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        respond(self.status, &self)
+    }
+}
+
+fn respond(status: StatusCode, page: &impl Template) -> Response {
+    let headers =
+        [(header::CONTENT_SECURITY_POLICY, POLICY), (header::REFERRER_POLICY, "same-origin")];
+    match page.render() {
+        Ok(html) => (status, headers, Html(html)).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}

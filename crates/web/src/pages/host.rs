@@ -1,0 +1,132 @@
+//! One host: its standing, its score over time, and the evidence.
+
+use std::time::Duration;
+
+use askama::Template;
+use axum::extract::Path;
+use raddle_core::health::{Mark, Standing, THRESHOLDS};
+use raddle_core::{Access, Core, Identity, NodeState};
+use raddle_server::api;
+use raddle_server::snapshot::NodeRow;
+use raddle_types::{AppId, Time, text};
+
+use super::chart::{Axis, Chart, Scale, Step, Tick, Trace};
+use super::frame::{Frame, Section, Shown, Visit};
+use super::hosts::HostLine;
+use super::marks::{Badge, Condition};
+use super::words::{self, Clock, Moment};
+
+const CHANGES_SHOWN: usize = 8;
+
+#[derive(Template)]
+#[template(path = "host.html")]
+struct Host {
+    frame: Frame,
+    host: api::Host,
+    badge: Option<Badge>,
+    lead: String,
+    /// The name as one word of a shell command.
+    argument: String,
+    /// `None` if it never had a score.
+    chart: Option<Chart>,
+    /// Newest first.
+    changes: Vec<(Moment, Badge, f32)>,
+    failed_at: Vec<Moment>,
+    nodes: Vec<(HostLine, NodeRow)>,
+    tenants: Vec<Tenant>,
+}
+
+/// An application with containers on the host.
+struct Tenant {
+    id: AppId,
+    name: String,
+    containers: usize,
+}
+
+fn tenants(core: &Core, host: &str, viewer: &Identity) -> Vec<Tenant> {
+    let tenant = |(id, containers)| {
+        let name = text::head(&core.app_for(viewer, Access::View, id).ok()?.submission.name, 200);
+        Some(Tenant { id, name: name.into(), containers })
+    };
+    core.containers_by_app_on(host).into_iter().filter_map(tenant).collect()
+}
+
+pub async fn page(visit: Visit, Path(name): Path<String>) -> Shown {
+    let viewer = visit.viewer.identity.clone();
+    let host = visit.rm.why_host(&name, &viewer).await.map_err(|denial| visit.failure(denial))?;
+    let read = visit.rm.read(move |core, now| {
+        let marks = core.host_trail(&name).unwrap_or_default().to_vec();
+        (marks, core.host_rows(&name, now), tenants(core, &name, &viewer))
+    });
+    let (marks, rows, tenants) = read.await.map_err(|denial| visit.failure(denial))?;
+    visit
+        .show(move |visit| {
+            let (clock, rows) = (&visit.clock, api::current(&rows));
+            let axis = marks.first().map(|first| {
+                // A little of the healthy time before, so that the first rise shows.
+                let from = Time(first.at.0 - (clock.now - first.at).as_millis() as i64 / 8);
+                Axis::until(clock.now, from, Duration::from_secs(20))
+            });
+            let badge = |mark: &Mark| Condition::from(mark.standing).badge();
+            let firsts = marks.chunk_by(|a, b| a.standing == b.standing).map(|spell| &spell[0]);
+            let changes =
+                Vec::from_iter(firsts.skip_while(|mark| mark.standing == Standing::Healthy));
+            let worst = rows.iter().min_by_key(|row| Condition::of(row));
+            Host {
+                frame: visit.frame(Section::Hosts, &host.host),
+                badge: worst.map(|row| Condition::of(row).badge()),
+                lead: match worst.filter(|row| row.report.state != NodeState::Running) {
+                    Some(row) => {
+                        format!("Its node is {}, so it takes no new work.", row.report.state.name())
+                    }
+                    None => host.meaning.clone(),
+                },
+                argument: if words::is_plain_host(&host.host) {
+                    host.host.clone()
+                } else {
+                    "HOST".into()
+                },
+                chart: axis.map(|axis| chart(clock, &marks, axis)),
+                changes: (changes.into_iter().rev().take(CHANGES_SHOWN))
+                    .map(|mark| (clock.moment(mark.at), badge(mark), mark.score))
+                    .collect(),
+                failed_at: host
+                    .evidence
+                    .iter()
+                    .map(|row| clock.moment(Time(row.last_failure_ms)))
+                    .collect(),
+                nodes: rows.into_iter().map(|row| (HostLine::new(row), row.clone())).collect(),
+                tenants,
+                host,
+            }
+        })
+        .await
+}
+
+fn chart(clock: &Clock, marks: &[Mark], axis: Axis) -> Chart {
+    let before = Mark { at: axis.start(), ..Mark::default() };
+    let ends = marks.iter().map(|mark| mark.at).chain([clock.now]);
+    let step = |(mark, to): (&Mark, _)| Step { from: mark.at, to, value: mark.score.into() };
+    let steps = Vec::from_iter([&before].into_iter().chain(marks).zip(ends).map(step));
+    let peak = steps.iter().map(|step| step.value).fold(0.0, f64::max);
+    let scale = Scale(peak.max(10.0) * 1.08);
+    let level = |(points, standing): (f32, _)| Tick {
+        at: scale.at(points.into()),
+        label: format!("{points} · {}", Condition::from(standing).badge().label),
+    };
+    let hint = |step: &Step| {
+        let since = clock.written(step.from, "%b %-d %H:%M:%S");
+        (axis.bar(step.from, step.to), format!("{:.1} points from {since}", step.value))
+    };
+    Chart {
+        summary: format!(
+            "The score over the last {}, at most {peak:.1} points",
+            words::span(clock.now - axis.start())
+        ),
+        trace: Trace::of(&steps, axis, scale),
+        limit: String::new(),
+        levels: THRESHOLDS.map(level).into(),
+        times: axis.ticks(clock, 6),
+        hints: steps[1..].iter().map(hint).collect(),
+    }
+}

@@ -1,0 +1,133 @@
+//! All hosts: the map, and the same as a list.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use raddle_server::api;
+use raddle_server::snapshot::NodeRow;
+use raddle_types::text;
+
+use super::frame::{Choice, Filter, Frame, Section, Shown, Visit};
+use super::map::Map;
+use super::marks::{Badge, Condition};
+use super::paging::{self, Pager};
+use super::words;
+
+/// Stands for the default partition in `?partition=`. No label can have this name.
+pub const DEFAULT_PARTITION: &str = "(default)";
+
+pub fn partition_name(label: &str) -> &str {
+    if label.is_empty() { DEFAULT_PARTITION } else { label }
+}
+
+pub struct HostLine {
+    pub name: String,
+    pub link: String,
+    pub badge: Badge,
+    pub score: f32,
+    /// What is wrong with it, if anything.
+    pub note: String,
+    pub rack: String,
+    pub partition: String,
+    pub memory: String,
+    pub memory_percent: f32,
+    pub vcores: String,
+    pub containers: usize,
+}
+
+impl HostLine {
+    pub fn new(row: &NodeRow) -> Self {
+        let NodeRow { report, score, avoided_by, .. } = row;
+        let (used, capacity, condition) = (report.used, report.capacity, Condition::of(row));
+        let note = match condition {
+            Condition::Unhealthy => text::head(&report.vitals.report, 200).into(),
+            Condition::Lost => "It stopped sending heartbeats.".into(),
+            Condition::Gone => format!("Its node is {}.", report.state.name()),
+            Condition::Quarantined => "All new containers avoid it.".into(),
+            Condition::NoMasters => "ApplicationMasters avoid it.".into(),
+            Condition::Probation => "It takes one container at a time, as a test.".into(),
+            _ if !avoided_by.is_empty() => {
+                format!("Avoided for {}.", text::some_of(avoided_by.iter(), 3))
+            }
+            Condition::Suspect => "Jobs fail here and succeed elsewhere.".into(),
+            Condition::Decommissioning | Condition::Healthy => String::new(),
+        };
+        Self {
+            name: report.id.host.to_string(),
+            link: words::host_link(&report.id.host),
+            badge: condition.badge(),
+            score: *score,
+            note,
+            rack: report.rack.to_string(),
+            partition: partition_name(&report.label).into(),
+            memory: format!(
+                "{} of {}",
+                words::memory(used.memory_mb),
+                words::memory(capacity.memory_mb)
+            ),
+            memory_percent: words::percent(used.memory_mb, capacity.memory_mb),
+            vcores: format!("{} of {}", used.vcores, capacity.vcores),
+            containers: report.containers,
+        }
+    }
+}
+
+pub fn sort_worst_first(rows: &mut [&NodeRow]) {
+    rows.sort_by(|a, b| Condition::of(a).cmp(&Condition::of(b)).then(b.score.total_cmp(&a.score)));
+}
+
+#[derive(Template)]
+#[template(path = "hosts.html")]
+struct Hosts {
+    frame: Frame,
+    search: String,
+    filters: Vec<Filter>,
+    states: Vec<Choice>,
+    map: Map,
+    hosts: Vec<HostLine>,
+    pager: Pager,
+    has_none: bool,
+}
+
+pub async fn page(visit: Visit) -> Shown {
+    let all = visit.rm.nodes().await.map_err(|denial| visit.failure(denial))?;
+    visit
+        .show(move |visit| {
+            let mut rows = api::current(&all);
+            let (rack, partition) = (visit.param("rack"), visit.param("partition"));
+            rows.retain(|NodeRow { report, .. }| {
+                (rack.is_empty() || rack == &*report.rack)
+                    && (partition.is_empty() || partition == partition_name(&report.label))
+            });
+            if let Some(matches) = visit.search() {
+                rows.retain(|NodeRow { report, .. }| {
+                    matches(&[&report.id.host, &report.rack, &report.label])
+                });
+            }
+            let mut counts = BTreeMap::from([(Condition::Healthy, 0)]);
+            rows.iter().for_each(|row| *counts.entry(Condition::of(row)).or_default() += 1);
+            let counts = counts.into_iter().map(|(condition, count)| (condition.badge(), count));
+            let state = visit.param("state");
+            let states = paging::by_state(visit, state, rows.len(), counts);
+            // Hadoop's links name a node's state.
+            rows.retain(|row| {
+                let names = ["", Condition::of(row).badge().glyph, row.report.state.name()];
+                names.iter().any(|name| name.eq_ignore_ascii_case(state))
+            });
+
+            let map = Map::of(&rows);
+            sort_worst_first(&mut rows);
+            let (shown, pager) = paging::page(visit, &rows);
+            Hosts {
+                frame: visit.frame(Section::Hosts, "Hosts"),
+                search: visit.param("q").into(),
+                filters: visit.filters(&["state", "partition", "rack"]),
+                states,
+                map,
+                hosts: shown.iter().map(|row| HostLine::new(row)).collect(),
+                pager,
+                has_none: all.is_empty(),
+            }
+        })
+        .await
+}

@@ -1,0 +1,141 @@
+//! Hosts by partition and rack. The more there are, the less is drawn of each, but one that needs
+//! attention always keeps its shape and its link.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use raddle_server::snapshot::NodeRow;
+
+use super::hosts::{HostLine, partition_name};
+use super::marks::Condition;
+use super::words;
+
+/// Up to this many hosts, each is a card with its name.
+const MOST_CARDS: usize = 48;
+/// Up to this many, each is a large square with a link.
+const MOST_LINKED: usize = 1000;
+/// With more in a partition, racks are not told apart.
+const MOST_RACKS: usize = 600;
+/// In pixels.
+const WIDEST_RACK: usize = 1100;
+const SHADES: usize = 4;
+
+pub struct Map {
+    pub has_cards: bool,
+    /// From one square to the next, in pixels.
+    pub pitch: usize,
+    pub side: usize,
+    pub partitions: Vec<Partition>,
+}
+
+pub struct Partition {
+    pub name: String,
+    pub summary: String,
+    pub racks: Vec<Rack>,
+}
+
+#[derive(Default)]
+pub struct Rack {
+    /// Empty for all of a partition's racks together.
+    pub name: String,
+    pub summary: String,
+    pub cards: Vec<HostLine>,
+    pub width: usize,
+    pub height: usize,
+    /// Path data for the healthy hosts' squares, from idle to full.
+    pub shades: [String; SHADES],
+    pub cells: Vec<Cell>,
+}
+
+/// A host with a link.
+pub struct Cell {
+    pub x: i64,
+    pub y: i64,
+    pub host: HostLine,
+    pub is_healthy: bool,
+    pub needs_attention: bool,
+}
+
+impl Map {
+    pub fn of(rows: &[&NodeRow]) -> Self {
+        let mut grouped = BTreeMap::<&str, BTreeMap<_, Vec<&NodeRow>>>::new();
+        for &row in rows {
+            // By length first, so that rack 9 comes before rack 10.
+            let rack = (row.report.rack.len(), &*row.report.rack);
+            grouped.entry(&row.report.label).or_default().entry(rack).or_default().push(row);
+        }
+        let links_all = rows.len() <= MOST_LINKED;
+        let (has_cards, pitch) = (rows.len() <= MOST_CARDS, if links_all { 22 } else { 9 });
+        let rack = |name: &str, rows: &[&NodeRow]| {
+            let summary = words::count(rows.len(), "host");
+            let drawn = match has_cards {
+                true => Rack {
+                    cards: rows.iter().map(|row| HostLine::new(row)).collect(),
+                    ..Rack::default()
+                },
+                false => Rack::of_squares(rows, pitch, links_all),
+            };
+            Rack { name: name.into(), summary, ..drawn }
+        };
+        let partitions = grouped.into_iter().map(|(label, racks)| {
+            let all = Vec::from_iter(racks.values().flatten().copied());
+            let live = || all.iter().map(|row| &row.report).filter(|node| node.state.is_active());
+            let (used, capacity) = (
+                live().map(|node| node.used.memory_mb).sum(),
+                live().map(|node| node.capacity.memory_mb).sum(),
+            );
+            Partition {
+                name: partition_name(label).into(),
+                summary: format!(
+                    "{} in {}, {} of {} in use",
+                    words::count(all.len(), "host"),
+                    words::count(racks.len(), "rack"),
+                    words::memory(used),
+                    words::memory(capacity),
+                ),
+                racks: match racks.len() {
+                    ..=MOST_RACKS => {
+                        racks.iter().map(|((_, name), rows)| rack(name, rows)).collect()
+                    }
+                    _ => vec![rack("", &all)],
+                },
+            }
+        });
+        Self { has_cards, pitch, side: side(pitch), partitions: partitions.collect() }
+    }
+}
+
+fn side(pitch: usize) -> usize {
+    pitch * 5 / 6
+}
+
+impl Rack {
+    fn of_squares(rows: &[&NodeRow], pitch: usize, links_all: bool) -> Self {
+        let columns = ((rows.len() * 5 / 2).isqrt().next_multiple_of(10))
+            .clamp(10, WIDEST_RACK / pitch / 10 * 10);
+        let (width, height) = (columns * pitch, rows.len().div_ceil(columns) * pitch);
+        let (mut rack, side) = (Self { width, height, ..Self::default() }, side(pitch));
+        for (index, row) in rows.iter().enumerate() {
+            let (x, y) = (index % columns * pitch, index / columns * pitch);
+            let is_healthy = Condition::of(row) == Condition::Healthy;
+            if is_healthy {
+                let (used, capacity) = (row.report.used.memory_mb, row.report.capacity.memory_mb);
+                let shade = (used * (SHADES as u64 - 1)).div_ceil(capacity.max(1)) as usize;
+                let _ =
+                    write!(rack.shades[shade.min(SHADES - 1)], "M{x} {y}h{side}v{side}h-{side}z");
+            }
+            if links_all || !is_healthy {
+                let needs_attention = Condition::of(row).needs_attention();
+                let (x, y) = (x as i64, y as i64);
+                rack.cells.push(Cell {
+                    x,
+                    y,
+                    host: HostLine::new(row),
+                    is_healthy,
+                    needs_attention,
+                });
+            }
+        }
+        rack
+    }
+}

@@ -1,0 +1,182 @@
+//! The first page: use over time, what waits and why, and the hosts that need attention.
+
+use std::time::Duration;
+
+use askama::Template;
+use axum::extract::State;
+use raddle_core::{AppState, Core, Detail};
+use raddle_server::snapshot::{AppRow, NodeRow};
+use raddle_server::{Denial, api};
+use raddle_types::Time;
+
+use super::apps::AppLine;
+use super::chart::{Axis, Chart, Scale, Step, Tick, Trace};
+use super::frame::{Choice, Frame, Section, Shown, Visit};
+use super::hosts::HostLine;
+use super::marks::Condition;
+use super::usage::{Gauge, RANGES, Sample, Usage};
+use super::words;
+use crate::Web;
+
+/// The full reason for a wait looks at every node, on the core's task.
+const WAITS_TOLD: usize = 4;
+const HOSTS_NAMED: usize = 6;
+const RECENT_APPS: usize = 6;
+const HINTS: usize = 50;
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview {
+    frame: Frame,
+    summary: String,
+    ranges: Vec<Choice>,
+    meters: [Meter; 3],
+    waiting: Vec<(AppLine, Vec<String>)>,
+    all_waiting: usize,
+    troubled: Vec<HostLine>,
+    all_troubled: usize,
+    hosts_in_service: usize,
+    recent: Vec<AppLine>,
+}
+
+struct Meter {
+    name: &'static str,
+    value: String,
+    beside: String,
+    chart: Chart,
+}
+
+pub async fn page(State(web): State<Web>, visit: Visit) -> Shown {
+    let rm = &visit.rm;
+    let gather = async {
+        let (apps, nodes) = tokio::try_join!(rm.apps(), rm.nodes())?;
+        // Those with no AM come before those that only want more containers.
+        let waits = |app: &&std::sync::Arc<AppRow>| {
+            !app.waits.is_empty() && visit.viewer.clearance.lists(app)
+        };
+        let mut waiting = Vec::from_iter(apps.iter().filter(waits));
+        waiting.sort_by_key(|app| app.state != AppState::Accepted);
+        let mut told = Vec::new();
+        for app in waiting.iter().take(WAITS_TOLD) {
+            told.push((AppLine::new(&visit, app), reasons(&visit, app).await?));
+        }
+        let (all_waiting, sample) = (waiting.len(), rm.read(|core, _| Sample::of(core)).await?);
+        Ok((apps, nodes, told, all_waiting, sample))
+    };
+    let (apps, nodes, waiting, all_waiting, sample) = gather.await.map_err(|e| visit.failure(e))?;
+    let usage = web.usage;
+    visit
+        .show(move |visit| {
+            let nodes = api::current(&nodes);
+            let hosts_in_service = nodes.iter().filter(|row| row.report.state.is_active()).count();
+            let is_troubled = |row: &&NodeRow| {
+                Condition::of(row).needs_attention()
+                    || row.report.state.is_active() && !row.avoided_by.is_empty()
+            };
+            let mut troubled = Vec::from_iter(nodes.into_iter().filter(is_troubled));
+            super::hosts::sort_worst_first(&mut troubled);
+            let listed = || apps.iter().rev().filter(|app| visit.viewer.clearance.lists(app));
+            let running = listed().filter(|app| app.state == AppState::Running).count();
+            let range =
+                RANGES.iter().position(|range| range.0 == visit.param("range")).unwrap_or(0);
+            let choice = |&(key, label, _): &(&str, _, _)| Choice {
+                label,
+                glyph: "",
+                count: None,
+                link: visit.with("range", key),
+                is_current: key == RANGES[range].0,
+            };
+            usage.add(visit.clock.now, sample);
+            Overview {
+                frame: visit.frame(Section::Overview, "Overview"),
+                summary: format!(
+                    "{} running on {}",
+                    words::count(running, "application"),
+                    words::count(hosts_in_service, "host")
+                ),
+                ranges: RANGES.iter().map(choice).collect(),
+                meters: Meters { visit, usage: &usage, range, sample }.all(),
+                waiting,
+                all_waiting,
+                all_troubled: troubled.len(),
+                troubled: troubled.into_iter().take(HOSTS_NAMED).map(HostLine::new).collect(),
+                hosts_in_service,
+                recent: listed().take(RECENT_APPS).map(|app| AppLine::new(visit, app)).collect(),
+            }
+        })
+        .await
+}
+
+async fn reasons(visit: &Visit, app: &AppRow) -> Result<Vec<String>, Denial> {
+    if !visit.viewer.clearance.may_view(app) {
+        return Ok(vec!["Its reason is only for those who may view it.".into()]);
+    }
+    let id = app.id;
+    let tell = move |core: &Core, now| core.app(id).map(|app| core.waits(app, Detail::Full, now));
+    let told = visit.rm.read(tell).await?.ok().filter(|waits| !waits.is_empty());
+    Ok(told.unwrap_or_else(|| app.waits.clone()))
+}
+
+struct Meters<'a> {
+    visit: &'a Visit,
+    usage: &'a Usage,
+    range: usize,
+    sample: Sample,
+}
+
+impl Meters<'_> {
+    fn all(&self) -> [Meter; 3] {
+        let memory = |mb: f64| words::memory(mb.round() as u64);
+        let number = |value: f64| words::number(value.round() as u64);
+        [
+            self.meter("Memory", Gauge::UsedMemory, Some(Gauge::Memory), memory),
+            self.meter("Vcores", Gauge::UsedVcores, Some(Gauge::Vcores), number),
+            self.meter("Pending containers", Gauge::Pending, None, number),
+        ]
+    }
+
+    fn meter(
+        &self,
+        name: &'static str,
+        gauge: Gauge,
+        limit: Option<Gauge>,
+        write: fn(f64) -> String,
+    ) -> Meter {
+        let clock = &self.visit.clock;
+        let history = |gauge| self.usage.steps(self.range, gauge, clock.now);
+        let (steps, limits) = (history(gauge), limit.map(history).unwrap_or_default());
+        let highest = |steps: &[Step]| steps.iter().map(|step| step.value).fold(0.0, f64::max);
+        let (peak, top) = (highest(&steps), highest(&steps).max(highest(&limits)).ceil().max(1.0));
+        let start = Time(clock.now.0 - RANGES[self.range].2 * 1000);
+        let first = steps.first().map_or(clock.now, |step| step.from.max(start));
+        let (axis, scale) = (Axis::until(clock.now, first, Duration::from_secs(20)), Scale(top));
+        let hint = |stretch: &[Step]| {
+            let (from, to) = (stretch[0].from, stretch[stretch.len() - 1].to);
+            (
+                axis.bar(from, to),
+                format!("{}: {}", clock.written(from, "%H:%M:%S"), write(highest(stretch))),
+            )
+        };
+        let now = self.sample.get(gauge);
+        Meter {
+            name,
+            value: write(now),
+            beside: match limit {
+                Some(limit) => format!("of {}", write(self.sample.get(limit))),
+                None => format!("peak {}", write(peak.max(now))),
+            },
+            chart: Chart {
+                summary: format!(
+                    "{name} over the last {}, at most {}",
+                    words::span(clock.now - first),
+                    write(peak)
+                ),
+                trace: Trace::of(&steps, axis, scale),
+                limit: Trace::of(&limits, axis, scale).line,
+                levels: vec![Tick { at: 0.0, label: write(top) }],
+                times: axis.ticks(clock, 4),
+                hints: steps.chunks(steps.len().div_ceil(HINTS).max(1)).map(hint).collect(),
+            },
+        }
+    }
+}
