@@ -1,6 +1,7 @@
 //! A client for any YARN ResourceManager: it speaks only the stock protocols.
 
 mod cluster;
+pub mod logs;
 mod master;
 mod route;
 pub mod run;
