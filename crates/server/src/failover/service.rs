@@ -27,6 +27,7 @@ impl Service for AdminPort {
         if !call.is_of(Protocol::Failover) {
             return self.pass_on(caller, call).await;
         }
+        crate::access::check_owner(&call)?;
         let caller = caller.identify(&self.0.settings).await?;
         if !self.is_admin(caller).await {
             let refusal = format!("{} is not in yarn.admin.acl", caller.user);

@@ -2,6 +2,7 @@
 //! other users; `scripts/test` reports when they could not run.
 
 use std::fs::{self, File, Permissions};
+use std::io::BufRead;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
@@ -18,7 +19,7 @@ use rustix::thread::set_thread_res_uid;
 use super::access::{admin_calls, changes};
 use super::messages::*;
 use super::rm::{Ports, Raw, assert_refused, framed};
-use crate::sandbox::{FREE_PORTS, Process, RADDLE, Sandbox, wait_for};
+use crate::sandbox::{FREE_PORTS, Process, RADDLE, Sandbox, assert_has, wait_for};
 
 const OWNER: u32 = 54_321;
 const STRANGER: u32 = 54_322;
@@ -50,10 +51,24 @@ fn start_as_owner(sandbox: &Sandbox, arguments: &[&str]) -> Process {
     Process::start(command.uid(OWNER).gid(OWNER))
 }
 
-fn ports_in(dir: &Path) -> Ports {
+fn addresses_in(dir: &Path) -> RmAddresses {
     let source = Source { folder: Some(dir.join("conf")), ..Source::default() };
-    let RmAddresses { client, scheduler, tracker, admin, .. } =
-        RmAddresses::read(&mut Reader::new(&source.load().unwrap()));
+    RmAddresses::read(&mut Reader::new(&source.load().unwrap()))
+}
+
+/// The status line of the answer to a REST call that only the owner may make.
+fn post_new_application(address: &str) -> String {
+    let (mut raw, mut status) = (Raw::silent(address.parse().unwrap()), String::new());
+    let path = "/ws/v1/cluster/apps/new-application?user.name=root";
+    raw.send(
+        format!("POST {path} HTTP/1.1\r\nHost: {address}\r\nContent-Length: 0\r\n\r\n").as_bytes(),
+    );
+    raw.0.read_line(&mut status).unwrap();
+    status
+}
+
+fn ports_in(dir: &Path) -> Ports {
+    let RmAddresses { client, scheduler, tracker, admin, .. } = addresses_in(dir);
     let [client, scheduler, tracker, admin] =
         [client, scheduler, tracker, admin].map(|address| address.to_string().parse().unwrap());
     Ports { client, scheduler, tracker, admin }
@@ -65,10 +80,17 @@ fn up_obeys_its_owner_and_root_whatever_name_others_claim() {
         return;
     }
     let sandbox = Sandbox::new();
-    let arguments = ["up", "--nodes=1", "--dir=cluster", "-Dyarn.node-labels.enabled=true"];
+    let arguments = [
+        "up",
+        "--nodes=1",
+        "--dir=cluster",
+        "-Dyarn.node-labels.enabled=true",
+        "-Dyarn.webapp.enable-rest-app-submissions=true",
+    ];
     let mut up = start_as_owner(&sandbox, &[&arguments[..], &FREE_PORTS].concat());
     up.wait_to_say("raddle is up");
-    let ports = ports_in(&sandbox.path("cluster"));
+    let dir = sandbox.path("cluster");
+    let (ports, web) = (ports_in(&dir), addresses_in(&dir).web.to_string());
     let administer =
         || admin_calls(&mut ports.admin("root"), &mut ports.operator("root"), "127.0.0.1");
     let (id, token) = as_user(OWNER, || ports.start_app("root"));
@@ -91,6 +113,7 @@ fn up_obeys_its_owner_and_root_whatever_name_others_claim() {
         let seen = client.ok(&report(id)).application_report.unwrap();
         assert_eq!(seen.yarn_application_state(), YarnApplicationState::Accepted);
         assert!(seen.am_rm_token.is_none());
+        assert_has(&post_new_application(&web), &["403"]);
     });
 
     // The kernel lists a closed socket as root's. This one closes before the RM can ask.
@@ -103,6 +126,7 @@ fn up_obeys_its_owner_and_root_whatever_name_others_claim() {
     for uid in [OWNER, 0] {
         as_user(uid, || {
             administer().into_iter().for_each(Result::unwrap);
+            assert_has(&post_new_application(&web), &["200"]);
             ports.user("eve").ok(&kill(ports.master("eve").0));
         });
     }

@@ -48,7 +48,7 @@ fn the_largest_clusters_fit() {
 
 #[test]
 fn a_flood_of_submissions_expires_no_node() {
-    let rm = Rm::new(&["-Dyarn.nm.liveness-monitor.expiry-interval-ms=4000"]);
+    let rm = Rm::new(&["--state=state", "-Dyarn.nm.liveness-monitor.expiry-interval-ms=4000"]);
     let (ports, is_over, next) = (rm.ports, AtomicBool::new(false), AtomicI32::new(0));
     let has_lost_one = &AtomicBool::new(false);
     thread::scope(|scope| {
