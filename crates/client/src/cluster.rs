@@ -24,6 +24,8 @@ pub struct Cluster {
     pub(crate) schedulers: Vec<Address>,
     pub(crate) client: Route,
     operator: Route,
+    pub(crate) web: Vec<Address>,
+    pub(crate) user: String,
 }
 
 /// An application whose AM is a command that the ResourceManager starts and retries.
@@ -49,6 +51,8 @@ impl Cluster {
             schedulers,
             client: connect(Protocol::Client),
             operator: connect(Protocol::Operator),
+            web: Vec::new(),
+            user: user.into(),
         }
     }
 

@@ -1,6 +1,8 @@
 //! A client for any YARN ResourceManager: it speaks only the stock protocols.
 
+mod api;
 mod cluster;
+mod http;
 pub mod logs;
 mod master;
 mod route;

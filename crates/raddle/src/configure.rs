@@ -63,7 +63,8 @@ pub fn connect(source: &Source) -> anyhow::Result<Option<Cluster>> {
     if source.folder.is_none() && !source.overrides.iter().any(names_rm) {
         return Ok(None);
     }
-    let addresses = read(&source.load()?, |reader| {
+    let configuration = source.load()?;
+    let addresses = read(&configuration, |reader| {
         reader.refuse_kerberos();
         RmAddresses::read_all(reader)
     })?;
@@ -73,9 +74,23 @@ pub fn connect(source: &Source) -> anyhow::Result<Option<Cluster>> {
             "warning: {folder} has no yarn-site.xml; is it the right folder?"
         ));
     }
+    let web = addresses.iter().map(|rm| rm.web.clone());
+    let web = web.filter(|_| gives_web_address(source, &configuration)).collect();
     Ok(addresses
         .split_first()
-        .map(|(first, others)| Cluster::with_failover(first, others, &user())))
+        .map(|(first, others)| Cluster::with_failover(first, others, &user()).with_api(web)))
+}
+
+/// Not if only the RPC address was given or overridden: the web address could be another cluster's.
+fn gives_web_address(source: &Source, configuration: &Configuration) -> bool {
+    let key = |name: &str| format!("yarn.resourcemanager.{name}");
+    let is_overridden =
+        |name| source.overrides.iter().any(|(given, _)| given.starts_with(&key(name)));
+    let is_set = |name| configuration.keys(&key(name)).next().is_some();
+    match is_overridden("address") {
+        true => is_overridden("webapp.address"),
+        false => is_set("webapp.address") || is_set("hostname") && !is_set("address"),
+    }
 }
 
 /// As stock clients choose it.

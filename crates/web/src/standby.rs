@@ -31,10 +31,10 @@ pub async fn redirect(web: &Web, uri: &Uri) -> Response {
 
 async fn find_active(web: &Web) -> Option<Address> {
     let status = web.handle.failover()?;
-    if status.connected {
-        return status.active.map(|active| active.web);
+    if let Some(active) = status.active {
+        return Some(active.web);
     }
-    // With no word from ZooKeeper, the active one is the one whose client port is open.
+    // With no holder of the lock to go by, the active one is the one whose client port is open.
     let members = &web.site.settings.failover.as_ref()?.members;
     for (_, other) in members.iter().filter(|(id, _)| *id != status.id) {
         let connect = TcpStream::connect((&other.client.host[..], other.client.port));

@@ -38,7 +38,6 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         Action::Quarantine => HostOverride::Quarantine,
     };
     let request = OverrideHostRequest { host: Some(args.host), action: Some(action.into()) };
-    let now: Why =
-        serde_json::from_str(args.conf.cluster()?.call_operator(&request).await?.json())?;
+    let now: Why = serde_json::from_str(&args.conf.cluster()?.ask(&request).await?)?;
     if args.json { print::json(&now) } else { Ok(print::line(why::tell(&now))?) }
 }

@@ -19,8 +19,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let reply = args.conf.cluster()?.call_operator(&ListNodesRequest {}).await?;
-    let nodes: Vec<Node> = serde_json::from_str(reply.json())?;
+    let reply = args.conf.cluster()?.ask(&ListNodesRequest {}).await?;
+    let nodes: Vec<Node> = serde_json::from_str(&reply)?;
     if args.json {
         return print::json(&nodes);
     }

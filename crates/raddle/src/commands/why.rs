@@ -28,8 +28,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 pub async fn ask(cluster: &mut Cluster, subject: String) -> anyhow::Result<Why> {
-    let reply = cluster.call_operator(&ExplainRequest { subject: Some(subject) }).await?;
-    Ok(serde_json::from_str(reply.json())?)
+    let reply = cluster.ask(&ExplainRequest { subject: Some(subject) }).await?;
+    Ok(serde_json::from_str(&reply)?)
 }
 
 pub fn tell(why: &Why) -> String {

@@ -13,3 +13,4 @@ mod run;
 mod sandbox;
 mod stopping;
 mod up;
+mod web;

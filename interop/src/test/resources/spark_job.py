@@ -1,4 +1,4 @@
-"""Counts the words of a file, with a shuffle: spark_job.py INPUT RESULT [fail-first | shrink]."""
+"""Counts the words of a file, with a shuffle: spark_job.py INPUT RESULT [fail-first | shrink | visit]."""
 
 import json
 import os
@@ -15,6 +15,14 @@ def await_no_executors(spark: SparkContext) -> None:
         time.sleep(0.1)
 
 
+def await_visit(spark: SparkContext, invitation: str) -> None:
+    """Name the application in a file, and keep its pages up until that is deleted."""
+    with open(invitation, "w", encoding="utf-8") as out:
+        out.write(spark.applicationId)
+    while os.path.exists(invitation):
+        time.sleep(0.1)
+
+
 def main() -> None:
     source, result, *options = sys.argv[1:]
     spark = SparkContext()
@@ -24,6 +32,8 @@ def main() -> None:
     counts = words.map(lambda word: (word, 1)).reduceByKey(add, 2).collectAsMap()
     if "shrink" in options:
         await_no_executors(spark)
+    if "visit" in options:
+        await_visit(spark, result + ".visit")
     with open(result, "w", encoding="utf-8") as out:
         json.dump({"application": spark.applicationId, "counts": counts}, out)
     spark.stop()

@@ -40,7 +40,7 @@ fn a_full_port_says_so_and_the_others_serve() {
     wait_for("the place to be free", || seated(&rm).ok());
 }
 
-fn with_open_files(soft: u32, hard: u32) -> Rm {
+pub fn with_open_files(soft: u32, hard: u32) -> Rm {
     let (sandbox, mut shell) = (Sandbox::new(), Command::new("/bin/sh"));
     let script = format!("ulimit -Sn {soft} && ulimit -Hn {hard} && exec \"$@\"");
     shell.args(["-c", &script, "sh", RADDLE, "serve"]).args(FREE_PORTS).env_clear();

@@ -1,10 +1,10 @@
 //! Limits, stalled peers, tokens, ACLs and the owner rule, over the RPC ports.
 
 mod access;
-mod connections;
+pub mod connections;
 mod extremes;
 mod limits;
-mod messages;
+pub mod messages;
 mod owner;
-mod rm;
+pub mod rm;
 mod scale;

@@ -12,6 +12,7 @@ public final class Setup {
     public static final Path TARGET = Path.of(required("INTEROP_TARGET"));
     public static final Path HADOOP_JARS = Path.of(required("INTEROP_HADOOP_JARS"));
     public static final Path SPARK_HOME = Path.of(required("INTEROP_SPARK_HOME"));
+    public static final Path REST_CLIENTS = Path.of(required("INTEROP_REST_CLIENTS"));
 
     /** The RM under test. Choosing the Java RM checks the tests themselves. */
     public static final RmKind SUBJECT =

@@ -63,6 +63,14 @@ final class SparkJob {
         return submit.output();
     }
 
+    /** For a job with the option {@code visit}, which waits for this before it ends. */
+    void visitItsPages() throws Exception {
+        Path invitation = Path.of(result + ".visit");
+        submit.await("the job has run", () -> Files.exists(invitation) && Files.size(invitation) > 0);
+        SparkPages.assertOpenThroughTheProxy(cluster, ApplicationId.fromString(Files.readString(invitation)));
+        Files.delete(invitation);
+    }
+
     /** Waits for the job, checks its answer, and returns the RM's report of it. */
     ApplicationReport awaitRightAnswer() throws Exception {
         submit.awaitSuccess();

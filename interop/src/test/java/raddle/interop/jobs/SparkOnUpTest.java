@@ -35,9 +35,11 @@ class SparkOnUpTest {
     }
 
     @Test
-    void defaultSubmitsInClusterAndClientModeRunSideBySide() throws Exception {
-        SparkJob inCluster = new SparkJob(cluster, "cluster", List.of(), SparkJob.localInput(cluster));
-        SparkJob inClient = new SparkJob(cluster, "client", List.of(), SparkJob.localInput(cluster));
+    void defaultSubmitsInClusterAndClientModeRunSideBySideAndShowTheirPages() throws Exception {
+        SparkJob inCluster = new SparkJob(cluster, "cluster", List.of(), SparkJob.localInput(cluster), "visit");
+        SparkJob inClient = new SparkJob(cluster, "client", List.of(), SparkJob.localInput(cluster), "visit");
+        inCluster.visitItsPages();
+        inClient.visitItsPages();
         ApplicationReport first = inCluster.awaitRightAnswer();
         ApplicationReport second = inClient.awaitRightAnswer();
         assertTrue(first.getLaunchTime() < second.getFinishTime() && second.getLaunchTime() < first.getFinishTime(),

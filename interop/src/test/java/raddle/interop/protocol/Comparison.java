@@ -67,6 +67,8 @@ abstract class Comparison {
         Cluster cluster = Cluster.launch(pairing.name(), pairing.rm(), Site.standard()
                 .set("yarn.cluster.max-application-priority", MAX_PRIORITY)
                 .set("yarn.resourcemanager.am.max-attempts", 3)
+                .set("yarn.webapp.enable-rest-app-submissions", true)
+                .set("raddle.audit.containers", true)
                 .set("yarn.resourcemanager.application-timeouts.monitor.interval-ms", 200)
                 .set("yarn.resourcemanager.decommissioning-nodes-watcher.poll-interval-secs", 1)
                 .set("yarn.nodemanager.resource-monitor.interval-ms", 1000));

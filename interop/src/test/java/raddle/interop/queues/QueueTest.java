@@ -3,11 +3,13 @@ package raddle.interop.queues;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import com.fasterxml.jackson.databind.JsonNode;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import org.apache.hadoop.yarn.api.protocolrecords.GetQueueUserAclsInfoRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
@@ -22,8 +24,10 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 import raddle.interop.compare.Fields;
+import raddle.interop.compare.Json;
 import raddle.interop.compare.Stage;
 import raddle.interop.driver.Cli;
+import raddle.interop.driver.Web;
 import raddle.interop.harness.Await;
 import raddle.interop.harness.Cluster;
 import raddle.interop.harness.RmKind;
@@ -214,6 +218,42 @@ class QueueTest {
             }
             return seen;
         });
+    }
+
+    @Test
+    void restShowsTheSameQueuesAndLabelsAndObeysAcls() throws Exception {
+        Results<Map<String, String>> seen = rivals.run((arena, cluster) -> {
+            Web web = new Web(cluster);
+            arena.addNodes(13, 4);
+            ApplicationId app = arena.submit("ada", "prod");
+            AMRMClient<ContainerRequest> master = arena.master("ada", app);
+            ContainerRequest request = container(null);
+            master.addContainerRequest(request);
+            Await.until("a container", () -> {
+                arena.beat();
+                return !master.allocate(0).getAllocatedContainers().isEmpty();
+            });
+            Map<String, String> fields = new TreeMap<>();
+            for (String path : List.of("scheduler", "get-node-labels", "get-rm-node-labels", "get-node-to-labels",
+                    "label-mappings?labels=spare", "nodes/" + Arena.host(10) + ":0/get-labels",
+                    "apps/" + app + "/appattempts?user.name=eve")) {
+                Json.flatten(web.json(path), "health").forEach((field, value) ->
+                        fields.put(Stage.normalise(path) + field, Stage.normalise(value)));
+            }
+            // docs/rest.md lists this as absent.
+            fields.remove("scheduler/scheduler/schedulerInfo/health");
+            for (String user : List.of("eve", "lead", "ada")) {
+                JsonNode report = web.json("apps/" + app + "?user.name=" + user).get("app");
+                fields.put(user + " sees", report.get("allocatedMB") + " at " + report.get("amRPCAddress"));
+            }
+            for (String user : List.of("", "?user.name=eve", "?user.name=lead")) {
+                int status = web.send("PUT", "apps/" + app + "/state" + user, "{'state':'KILLED'}").status();
+                fields.put("kill" + user, status / 100 == 2 ? "done" : "" + status);
+            }
+            return fields;
+        });
+        assertEquals("403", seen.raddle().get("kill?user.name=eve"));
+        assertEquals(List.of(), Json.differences(seen.java(), seen.raddle()));
     }
 
     @Test

@@ -1,0 +1,102 @@
+//! raddle's JSON API, on the ResourceManager's web port.
+
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Limited};
+use hyper::{StatusCode, header};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use raddle_config::Address;
+use raddle_types::AppId;
+use raddle_wire::proto::operator::*;
+use raddle_wire::{CallError, Exception, Request};
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::{Cluster, Error, http};
+
+/// A firewall may drop what goes to the web port, and RPC will do instead.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_REPLY: usize = 256 << 20;
+
+/// What both the API and `raddle.OperatorProtocol` answer, with the same JSON.
+pub trait Question: Request<Response = JsonResponse> {
+    /// Under `/api/v1`, with a body if it is a change.
+    fn route(&self) -> (String, Option<Value>);
+}
+
+fn encoded(text: &str) -> String {
+    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+}
+
+impl Question for ListNodesRequest {
+    fn route(&self) -> (String, Option<Value>) {
+        ("nodes".into(), None)
+    }
+}
+
+impl Question for ListQueuesRequest {
+    fn route(&self) -> (String, Option<Value>) {
+        ("queues".into(), None)
+    }
+}
+
+impl Question for ExplainRequest {
+    fn route(&self) -> (String, Option<Value>) {
+        match self.subject().parse::<AppId>() {
+            Ok(app) => (format!("applications/{app}"), None),
+            Err(_) => (format!("hosts/{}", encoded(self.subject())), None),
+        }
+    }
+}
+
+impl Question for OverrideHostRequest {
+    fn route(&self) -> (String, Option<Value>) {
+        let action = self.action().as_str_name().to_lowercase();
+        (format!("hosts/{}/override", encoded(self.host())), Some(json!({"action": action})))
+    }
+}
+
+impl Cluster {
+    /// Has [`ask`](Self::ask) try these web ports first.
+    pub fn with_api(mut self, web: Vec<Address>) -> Self {
+        self.web = web;
+        self
+    }
+
+    /// Over RPC if no web port has an active raddle behind it. That also waits out a failover.
+    pub async fn ask(&mut self, question: &impl Question) -> Result<String, Error> {
+        let (path, body) = question.route();
+        let path = format!("/api/v1/{path}?user.name={}", encoded(&self.user));
+        for address in &self.web {
+            if let Ok(Some(answer)) = timeout(TIMEOUT, try_at(address, &path, body.as_ref())).await
+            {
+                return answer;
+            }
+        }
+        Ok(self.call_operator(question).await?.json.unwrap_or_default())
+    }
+}
+
+async fn try_at(
+    address: &Address,
+    path: &str,
+    body: Option<&Value>,
+) -> Option<Result<String, Error>> {
+    let request =
+        if body.is_some() { hyper::Request::put(path) } else { hyper::Request::get(path) };
+    let request = request.header(header::CONTENT_TYPE, "application/json");
+    let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect((&address.host[..], address.port)));
+    let body = body.map(Value::to_string).unwrap_or_default();
+    let response = http::send(socket.await.ok()?.ok()?, request, body).await.ok()?;
+    let (status, bytes) =
+        (response.status(), Limited::new(response.into_body(), MAX_REPLY).collect());
+    let text = String::from_utf8(bytes.await.ok()?.to_bytes().into()).ok()?;
+    if status == StatusCode::OK && text.starts_with(['{', '[']) {
+        return Some(Ok(text));
+    }
+    let refusal: Value = serde_json::from_str(&text).ok().filter(|_| status.is_client_error())?;
+    let message = refusal["RemoteException"]["message"].as_str()?;
+    Some(Err(CallError::Refused(Exception::Yarn.with(message)).into()))
+}

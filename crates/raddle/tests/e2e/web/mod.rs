@@ -1,0 +1,7 @@
+//! The web port, apart from its pages. `interop/` compares its replies with the Java RM's.
+
+mod api;
+mod guards;
+pub mod http;
+mod proxy;
+mod rest;

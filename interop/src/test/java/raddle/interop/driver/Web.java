@@ -1,0 +1,63 @@
+package raddle.interop.driver;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.IOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpRequest.BodyPublishers;
+import java.net.http.HttpResponse;
+import java.net.http.HttpResponse.BodyHandlers;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import raddle.interop.harness.Cluster;
+
+/** An RM's web port. A path with no leading slash is under /ws/v1/cluster. Redirects are not followed. */
+public final class Web {
+    private static final HttpClient HTTP = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+
+    /** One reply. */
+    public record Reply(int status, String location, String body) {
+        public JsonNode json() throws IOException {
+            return new ObjectMapper().readTree(body);
+        }
+
+        /** The status, and the class of the exception if it names one. */
+        public String verdict() throws IOException {
+            return status + (body.startsWith("{") ? " " + json().at("/RemoteException/javaClassName").asText() : "");
+        }
+    }
+
+    private final String address;
+
+    public Web(Cluster cluster) {
+        address = "http://" + cluster.conf().get(YarnConfiguration.RM_WEBAPP_ADDRESS);
+    }
+
+    public String address() {
+        return address;
+    }
+
+    public Reply get(String path) throws IOException, InterruptedException {
+        return send("GET", path, "");
+    }
+
+    public JsonNode json(String path) throws IOException, InterruptedException {
+        Reply reply = get(path);
+        if (reply.status() != 200) {
+            throw new IOException(path + ": " + reply);
+        }
+        return reply.json();
+    }
+
+    /** Single quotes in the body stand for double ones. */
+    public Reply send(String method, String path, String body) throws IOException, InterruptedException {
+        URI uri = URI.create(address + (path.startsWith("/") ? path : "/ws/v1/cluster/" + path));
+        HttpResponse<String> response = HTTP.send(HttpRequest.newBuilder(uri)
+                .method(method, BodyPublishers.ofString(body.replace('\'', '"')))
+                .header("Content-Type", "application/json")
+                .header("Accept", "*/*")
+                .build(), BodyHandlers.ofString());
+        return new Reply(response.statusCode(), response.headers().firstValue("Location").orElse(""), response.body());
+    }
+}

@@ -1,0 +1,57 @@
+# Example Prometheus alerts for raddle's /metrics. They assume one scrape job for each cluster.
+groups:
+  - name: raddle
+    rules:
+      - alert: RaddleHostQuarantined
+        expr: max by (job, host) (raddle_host_standing{standing="quarantined"}) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Host {{ $labels.host }} was quarantined"
+          description: "New containers avoid it. See the evidence with `raddle why {{ $labels.host }}`."
+
+      - alert: RaddleHostBarredFromMasters
+        expr: max by (job, host) (raddle_host_standing{standing="no-masters"}) == 1
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "ApplicationMasters avoid host {{ $labels.host }}"
+          description: "See the evidence with `raddle why {{ $labels.host }}`."
+
+      - alert: RaddleNoActiveResourceManager
+        expr: sum by (job) (raddle_active) == 0 or absent(raddle_active)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No ResourceManager is active
+          description: Running containers carry on, but nothing new starts. Read the ResourceManagers' logs.
+
+      - alert: RaddleStoreFailing
+        expr: raddle_store_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The state store of {{ $labels.instance }} takes no writes"
+          description: Submissions are refused until it does. The log names the cause.
+
+      - alert: RaddleNodesOutOfService
+        expr: sum by (job, state) (raddle_nodes{state=~"lost|unhealthy"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes are {{ $labels.state }}"
+          description: "`raddle nodes` lists them."
+
+      - alert: RaddleApplicationWaitingLong
+        expr: max by (job, queue) (raddle_queue_longest_wait_seconds) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: "An application in {{ $labels.queue }} has waited over 30 minutes to start"
+          description: "`raddle apps` lists it as ACCEPTED, and `raddle why` says what it waits for."
+
+      - alert: RaddleOpenFilesRunningOut
+        expr: process_open_fds / process_max_fds > 0.8 and on (job, instance) raddle_build_info
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses over 80% of its open-file limit"
+          description: Every node, AM and client holds a connection. Raise LimitNOFILE.
