@@ -3,17 +3,17 @@
 use std::io;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::{Bytes, Incoming};
-use hyper::client::conn::http1;
 use hyper::{Request, StatusCode, header};
-use hyper_util::rt::TokioIo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use raddle_config::Address;
 use raddle_types::{AppId, ContainerId, logs, text};
 use serde_json::Value;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+
+use crate::http;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For the reply's start, and again for each further piece.
@@ -117,16 +117,10 @@ impl LogServer<'_> {
     async fn get(&self, path: &str) -> Result<Incoming, LogError> {
         let Address { host, port } = &self.address;
         let socket = patiently(CONNECT_TIMEOUT, TcpStream::connect((&**host, *port))).await?;
-        let (mut sender, connection) =
-            http1::handshake(TokioIo::new(socket)).await.map_err(unreachable)?;
-        tokio::spawn(connection);
         let user = utf8_percent_encode(self.user, NON_ALPHANUMERIC);
         let request = Request::get(format!("/ws/v1/node/{path}user.name={user}"))
-            .header(header::HOST, self.address.to_string())
-            .header(header::ACCEPT, "application/json, text/plain")
-            .body(Empty::<Bytes>::new());
-        let response =
-            patiently(SILENCE, sender.send_request(request.map_err(unreachable)?)).await?;
+            .header(header::ACCEPT, "application/json, text/plain");
+        let response = patiently(SILENCE, http::send(socket, request, String::new())).await?;
         match response.status() {
             StatusCode::OK => Ok(response.into_body()),
             status => Err(LogError::Refused(refusal(status, &whole(response.into_body()).await?))),

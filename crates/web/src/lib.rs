@@ -60,8 +60,14 @@ impl WebPort {
             return Ok(Self(None));
         }
         let Address { host, port } = &settings.addresses.web;
-        let (socket, bound) =
-            listen::bind(settings.bind_host.as_ref().unwrap_or(host), *port).await?;
+        let host = settings.bind_host.as_ref().unwrap_or(host);
+        let (socket, bound) = match listen::bind(host, *port).await {
+            Err(error) if error.port_in_use() && settings.web.has_default_port => {
+                tracing::warn!("{error}; until then the web server takes a free port");
+                listen::bind(host, 0).await
+            }
+            outcome => outcome,
+        }?;
         settings.addresses.web.port = bound.port();
         Ok(Self(Some((socket, bound, settings.clone()))))
     }

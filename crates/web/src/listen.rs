@@ -35,6 +35,12 @@ pub struct BindError {
     source: io::Error,
 }
 
+impl BindError {
+    pub(crate) fn port_in_use(&self) -> bool {
+        self.source.kind() == io::ErrorKind::AddrInUse
+    }
+}
+
 /// Where a request came from.
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -107,7 +113,7 @@ async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, owner: Op
         routes.call(request)
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(MAX_HEAD);
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_header_size(MAX_HEAD);
     let stream = TokioIo::new(Impatient { stream, stalled: None });
     if let Err(error) = http.title_case_headers(true).serve_connection(stream, service).await {
         tracing::debug!("web connection from {peer}: {error}");

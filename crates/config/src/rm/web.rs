@@ -17,6 +17,8 @@ const PLAIN_FILTERS: [&str; 4] = [
 #[derive(Clone, Debug)]
 pub struct WebSettings {
     pub enabled: bool,
+    /// Whether the port is only the default, which another program may well be using.
+    pub has_default_port: bool,
     pub takes_submissions: bool,
     /// Otherwise lists hold only the applications that their viewer may view.
     pub lists_all_apps: bool,
@@ -48,6 +50,7 @@ impl WebSettings {
             reader.bool("hadoop.http.authentication.simple.anonymous.allowed", true);
         Self {
             enabled: is_enabled(reader),
+            has_default_port: reader.configuration().keys(&key("webapp.address")).next().is_none(),
             takes_submissions: reader.bool("yarn.webapp.enable-rest-app-submissions", false),
             lists_all_apps: !reader.bool("yarn.webapp.filter-entity-list-by-user", false),
             anonymous_user: admits_anonymous.then(|| anonymous_user.unwrap_or("dr.who".into())),

@@ -35,7 +35,8 @@ fn commands_answer_the_same_over_the_api_and_over_rpc() {
         up.raddle(&[&["why", "no/such?host"][..], &route].concat())
             .refuses(&["no host", "no/such?host"]);
         let overrule = [&["host", "quarantine", "127.0.0.2", "--json"][..], &route].concat();
-        let run_as = |user| Process::start(up.command(&overrule).env("HADOOP_USER_NAME", user)).wait();
+        let run_as =
+            |user| Process::start(up.command(&overrule).env("HADOOP_USER_NAME", user)).wait();
         run_as("eve").refuses(&["yarn.admin.acl"]);
         let done = run_as("boss");
         assert_eq!(

@@ -5,3 +5,4 @@ mod guards;
 pub mod http;
 mod proxy;
 mod rest;
+mod standby;

@@ -1,6 +1,7 @@
 //! Lists, submission and the logs that go with them.
 
 use std::fs;
+use std::net::TcpListener;
 
 use raddle_wire::Protocol;
 use serde_json::{Value, json};
@@ -9,7 +10,7 @@ use super::http::{JSON, KILLED, Web};
 use crate::cluster::{Up, column};
 use crate::guards::messages::{app, enrolment, kill, unmanaged};
 use crate::guards::rm::{Raw, Rm, framed};
-use crate::sandbox::{assert_has, wait_for};
+use crate::sandbox::{FREE_PORTS, Sandbox, assert_has, wait_for};
 
 const SUBMISSIONS: &str = "-Dyarn.webapp.enable-rest-app-submissions=true";
 
@@ -125,6 +126,18 @@ fn long_lists_are_whole_and_show_the_callers_last_change() {
         web.json("appstatistics");
     }
     killing.join().unwrap();
+}
+
+#[test]
+fn only_the_default_port_gives_way_when_it_is_taken() {
+    let (sandbox, _taken) = (Sandbox::new(), TcpListener::bind("127.0.0.88:8088").unwrap());
+    let serve =
+        [&["serve", "-Dyarn.resourcemanager.hostname=127.0.0.88"], &FREE_PORTS[..4]].concat();
+    let mut moved = sandbox.start(&serve);
+    Web::of(&mut moved).get("/readyz").is(200, &[]);
+    moved.wait_to_say("the web server takes a free port");
+    let named = [&serve[..], &["-Dyarn.resourcemanager.webapp.address=127.0.0.88:8088"]].concat();
+    sandbox.raddle(&named).refuses(&["127.0.0.88:8088", "yarn.resourcemanager.webapp.address"]);
 }
 
 #[test]
