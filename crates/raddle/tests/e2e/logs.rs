@@ -73,7 +73,7 @@ fn following_prints_each_byte_once_until_the_application_is_killed() {
     let killed = up.raddle(&["kill", "--reason", "wrong date", "application_1_0001", &app]);
     killed.refuses(&["application_1_0001 is not known here"]);
     assert_eq!(killed.stdout, format!("Killed {app}.\n").as_bytes());
-    assert_has(&up.diagnostics(&app), &["wrong date"]);
+    assert_has(&up.raddle(&["why", &app]).success(), &["wrong date"]);
     assert_has(&up.raddle(&["kill", &app]).success(), &["had already ended as KILLED"]);
 
     let followed = follower.wait().success();
