@@ -39,7 +39,10 @@ impl Core {
                 node.state.holds_containers() || node.containers.is_empty(),
                 "{id} is out, but holds containers"
             );
-            require!(node.apps.is_subset(&self.live_apps), "{id} keeps an ended application");
+            require!(
+                node.apps.iter().all(|app| self.live_apps.contains(&app)),
+                "{id} keeps an ended application"
+            );
             on_nodes += node.containers.len();
         }
         require!(on_nodes == self.containers.len(), "a container is on no node");

@@ -16,6 +16,7 @@ mod refusal;
 pub mod rows;
 mod schedule;
 mod settings;
+mod sparse;
 mod standings;
 mod stored;
 #[cfg(test)]
@@ -81,7 +82,8 @@ pub struct Core {
     live_apps: BTreeSet<AppId>,
     /// Oldest first.
     ended_apps: VecDeque<AppId>,
-    containers: FxHashMap<ContainerId, Container>,
+    /// Boxed, since half of the table is empty, and it is there twice while it grows.
+    containers: FxHashMap<ContainerId, Box<Container>>,
     queues: queues::Queues,
     lines: schedule::lines::Lines,
     reservations: BTreeMap<keys::NodeKey, schedule::reservations::Reservation>,

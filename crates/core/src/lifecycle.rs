@@ -76,7 +76,7 @@ impl Core {
     }
 
     pub(crate) fn grant_of(&self, id: ContainerId, needs_node_token: bool) -> Option<Grant> {
-        let Container { size, ask, created, node, .. } = *self.containers.get(&id)?;
+        let Container { size, ask, created, node, .. } = **self.containers.get(&id)?;
         let node = &self.cluster[node];
         let label = self.cluster.partitions[node.partition].label.clone();
         let (node, http_port) = (node.id.clone(), node.http_port);
@@ -120,12 +120,12 @@ impl Core {
         self.queues[app.queue].tally.allocated += 1;
         self.enter_container(id, &container, true);
         self.cluster.occupy(node, id, size);
-        self.containers.insert(id, container);
+        self.containers.insert(id, container.into());
     }
 
     /// Takes a container off the books, and tells nobody.
     pub(crate) fn remove_container(&mut self, id: ContainerId, now: Time) -> Option<Container> {
-        let container = self.containers.remove(&id)?;
+        let container = *self.containers.remove(&id)?;
         let node = &mut self.cluster[container.node];
         node.running -= usize::from(matches!(container.stage, Stage::Running(_)));
         if let Some(trial) = self.trials.get_mut(&node.host).filter(|trial| **trial == Some(id)) {
@@ -136,7 +136,7 @@ impl Core {
         self.cluster.vacate(container.node, id, container.size);
         self.offer_room(container.node);
         if let Some(app) = self.apps.get_mut(&id.app()) {
-            app.work.containers.remove(&id);
+            app.work.containers.remove(id);
             if id.epoch() != self.epoch {
                 app.work.settled.insert(id);
             }
@@ -337,7 +337,7 @@ impl Core {
         app.work.undelivered.clear();
 
         let user = app.submission.owner.user.clone();
-        for container_id in app.work.containers.clone() {
+        for container_id in app.work.containers.clone().iter() {
             let Some(container) = self.containers.get(&container_id) else { continue };
             if container.is_master && reachable {
                 let node = self.cluster[container.node].id.clone();
@@ -394,7 +394,7 @@ impl Core {
         app.submission.launch = [].into();
         for key in app.logs.nodes() {
             let node = &mut self.cluster[key];
-            if node.apps.remove(&id) {
+            if node.apps.remove(id) {
                 node.orders.clean_up.push(id);
             }
         }

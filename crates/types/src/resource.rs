@@ -24,29 +24,35 @@ impl Resource {
     }
 
     /// Memory, vcores, then the extra resources.
+    #[inline]
     pub fn amounts(self) -> [u64; 2 + MAX_EXTRA_RESOURCES] {
         let [a, b, c, d] = self.extra;
         [self.memory_mb, self.vcores.into(), a, b, c, d]
     }
 
+    #[inline]
     pub fn from_amounts([memory_mb, vcores, extra @ ..]: [u64; 2 + MAX_EXTRA_RESOURCES]) -> Self {
         Self { memory_mb, vcores: vcores.try_into().unwrap_or(u32::MAX), extra }
     }
 
     /// Combines two amounts, resource by resource.
+    #[inline]
     pub fn zip(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         let (ours, theirs) = (self.amounts(), other.amounts());
         Self::from_amounts(std::array::from_fn(|at| combine(ours[at], theirs[at])))
     }
 
+    #[inline]
     pub fn fits_in(self, room: Self) -> bool {
         self.amounts().iter().zip(room.amounts()).all(|(&amount, room)| amount <= room)
     }
 
+    #[inline]
     pub fn min_each(self, other: Self) -> Self {
         self.zip(other, u64::min)
     }
 
+    #[inline]
     pub fn max_each(self, other: Self) -> Self {
         self.zip(other, u64::max)
     }
@@ -64,6 +70,7 @@ impl Resource {
 impl Add for Resource {
     type Output = Self;
 
+    #[inline]
     fn add(self, other: Self) -> Self {
         self.zip(other, u64::saturating_add)
     }
@@ -72,18 +79,21 @@ impl Add for Resource {
 impl Sub for Resource {
     type Output = Self;
 
+    #[inline]
     fn sub(self, other: Self) -> Self {
         self.zip(other, u64::saturating_sub)
     }
 }
 
 impl AddAssign for Resource {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
     }
 }
 
 impl SubAssign for Resource {
+    #[inline]
     fn sub_assign(&mut self, other: Self) {
         *self = *self - other;
     }

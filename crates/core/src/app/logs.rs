@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::NodeKey;
+use crate::sparse::SparseSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LogStatus {
@@ -26,7 +27,9 @@ impl LogStatus {
 /// Every node that ran the application, with how its upload stands.
 #[derive(Debug, Default)]
 pub(crate) struct NodeLogs {
-    nodes: BTreeMap<NodeKey, LogStatus>,
+    nodes: SparseSet<NodeKey>,
+    /// The other nodes have not started.
+    reports: BTreeMap<NodeKey, LogStatus>,
     /// How it stood overall, for one that ended before a restart.
     recalled: Option<LogStatus>,
     /// Some of the nodes that such a one ran on.
@@ -35,20 +38,22 @@ pub(crate) struct NodeLogs {
 
 impl NodeLogs {
     pub fn recalled(status: Option<LogStatus>, nodes: Vec<NodeKey>) -> Self {
-        Self { nodes: BTreeMap::new(), recalled: status, recalled_nodes: nodes }
+        Self { recalled: status, recalled_nodes: nodes, ..Self::default() }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = NodeKey> {
-        let recalled = self.recalled_nodes.iter().filter(|node| !self.nodes.contains_key(node));
-        self.nodes.keys().chain(recalled).copied()
+        let recalled =
+            self.recalled_nodes.iter().copied().filter(|&node| !self.nodes.contains(node));
+        self.nodes.iter().chain(recalled)
     }
 
     pub fn add(&mut self, node: NodeKey) {
-        self.nodes.entry(node).or_insert(LogStatus::NotStarted);
+        self.nodes.insert(node);
     }
 
     pub fn report(&mut self, node: NodeKey, status: LogStatus) {
-        let known = self.nodes.entry(node).or_insert(status);
+        self.nodes.insert(node);
+        let known = self.reports.entry(node).or_insert(status);
         // A later round of a rolling upload does not undo an earlier round's failure.
         if (*known, status) != (LogStatus::RunningWithFailure, LogStatus::Running) {
             *known = status;
@@ -56,8 +61,9 @@ impl NodeLogs {
     }
 
     pub fn overall(&self, app_ended: bool, overdue: bool) -> LogStatus {
-        let any = |wanted| self.nodes.values().any(|&status| status == wanted);
-        let all_final = self.nodes.values().all(|status| status.is_final());
+        let any = |wanted| self.reports.values().any(|&status| status == wanted);
+        let all_final = self.reports.len() == self.nodes.len()
+            && self.reports.values().all(|status| status.is_final());
         if self.nodes.is_empty() {
             match self.recalled {
                 Some(LogStatus::Running | LogStatus::RunningWithFailure) if overdue => {
@@ -71,7 +77,7 @@ impl NodeLogs {
                 (false, true) => LogStatus::Succeeded,
                 (false, false) => LogStatus::TimedOut,
             }
-        } else if self.nodes.values().all(|&status| status == LogStatus::NotStarted) {
+        } else if self.reports.values().all(|&status| status == LogStatus::NotStarted) {
             LogStatus::NotStarted
         } else if any(LogStatus::RunningWithFailure) {
             LogStatus::RunningWithFailure

@@ -6,11 +6,11 @@ pub mod past;
 pub mod submission;
 pub mod trouble;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use self::attempt::{Attempt, AttemptState};
@@ -22,6 +22,7 @@ use crate::handlers::master::Allocation;
 use crate::keys::{NodeKey, PartitionKey, QueueKey, UserKey};
 use crate::schedule::asks::{Ask, AskKey, AskRow};
 use crate::settings::Avoidance;
+use crate::sparse::SparseSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AppState {
@@ -83,7 +84,7 @@ pub(crate) struct Work {
     pub asks: BTreeMap<AskKey, Ask>,
     /// Never less than the rows in `asks`.
     pub rows_at_most: usize,
-    pub containers: BTreeSet<ContainerId>,
+    pub containers: SparseSet<ContainerId>,
     /// Granted, for the next reply.
     pub undelivered: Vec<ContainerId>,
     /// Completed, for the next reply, each with the node that may be keeping the news.
@@ -108,8 +109,8 @@ pub(crate) struct Session {
     pub last_reply: Option<Arc<Allocation>>,
     /// It has been seen to take more than one call to count a grant.
     pub lags: bool,
-    /// The nodes it holds an NM token for, with the epoch of each.
-    pub node_tokens: FxHashMap<NodeKey, u32>,
+    /// The nodes it holds a good NM token for.
+    pub node_tokens: SparseSet<NodeKey>,
     /// Earlier attempts' containers that turned up after it registered, for the next reply.
     pub inherited: Vec<ContainerId>,
 }
@@ -194,7 +195,7 @@ impl App {
     }
 
     pub fn containers(&self) -> impl ExactSizeIterator<Item = ContainerId> {
-        self.work.containers.iter().copied()
+        self.work.containers.iter()
     }
 
     pub(crate) fn attempt_state(&self) -> Option<AttemptState> {

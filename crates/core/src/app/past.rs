@@ -99,8 +99,8 @@ impl Core {
             ended,
             status,
         };
-        let running = app.work.containers.iter().rev().take(limit).filter_map(|id| {
-            self.containers.get(id).map(|held| stay(*id, held.node, held.created, None, None))
+        let running = app.work.containers.descending().take(limit).filter_map(|id| {
+            self.containers.get(&id).map(|held| stay(id, held.node, held.created, None, None))
         });
         let ended = app.past.failed.iter().chain(&app.past.others).map(|past| {
             let id = app.id().attempt(past.attempt).container(past.number);

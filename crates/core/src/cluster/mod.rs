@@ -129,12 +129,11 @@ impl Cluster {
             containers: BTreeSet::new(),
             running: 0,
             unacknowledged: BTreeSet::new(),
-            apps: BTreeSet::new(),
+            apps: Default::default(),
             last_heard: Time::default(),
             response_id: 0,
             orders: Orders::default(),
             last_orders: Orders::default(),
-            token_epoch: 0,
             change: 0,
         });
         key

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::container::Signal;
 use crate::keys::{HostKey, PartitionKey, RackKey};
+use crate::sparse::SparseSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeState {
@@ -154,14 +155,12 @@ pub(crate) struct Node {
     /// Completions it must keep reporting until their AM has seen them.
     pub unacknowledged: BTreeSet<ContainerId>,
     /// Live applications that ran here, and so may keep shuffle data here.
-    pub apps: BTreeSet<AppId>,
+    pub apps: SparseSet<AppId>,
     pub last_heard: Time,
     pub response_id: i32,
     pub orders: Orders,
     /// Sent again if the node shows that it missed the last reply.
     pub last_orders: Orders,
-    /// Raised whenever NM tokens issued for it stop being good.
-    pub token_epoch: u32,
     /// Where it stands in the log of changes that AMs follow.
     pub change: u64,
 }

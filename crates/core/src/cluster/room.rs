@@ -58,6 +58,11 @@ impl RoomIndex {
         }
     }
 
+    /// False only if the node takes no containers, or has too little memory free.
+    pub fn may_fit(&self, size: Resource, node: NodeKey) -> bool {
+        self.memory.rungs[self.memory.rung(size.memory_mb)].contains(node.index())
+    }
+
     /// Every node of `among` where `size` fits, and perhaps a few where it nearly does, going
     /// round from `start`.
     pub fn candidates<'a>(

@@ -155,7 +155,7 @@ impl Core {
             Wait::NotAdmitted | Wait::NoNode | Wait::NoRoom => None,
             Wait::Ceiling(queue) => Some(self.ceiling_wait(ask, queue)),
             Wait::UserLimit => Some(self.user_limit_wait(app, ask.partition)),
-            Wait::Locality { until } => Some(format!(
+            Wait::Locality { until, .. } => Some(format!(
                 "The hosts it prefers are full; it looks further afield in {}.",
                 text::span(until - now)
             )),

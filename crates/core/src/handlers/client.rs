@@ -186,7 +186,7 @@ impl Core {
         let Some(app) = self.apps.get_mut(&id) else { return Ok(()) };
         (app.queue, app.submission.queue) = (to, path);
         self.journal.touch(Entry::App(id));
-        for container in app.work.containers.iter().filter_map(|id| self.containers.get(id)) {
+        for container in app.containers().filter_map(|id| self.containers.get(&id)) {
             let partition = self.cluster[container.node].partition;
             self.queues.discharge(from, partition, user, container.size);
             self.queues.charge(to, partition, user, container.size);

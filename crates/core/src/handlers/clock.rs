@@ -40,6 +40,7 @@ impl Core {
         self.health.tick(now);
         self.review_trials(now);
         self.end_rests(now);
+        self.forget_past_watchers();
         self.offer_reserved_nodes();
     }
 

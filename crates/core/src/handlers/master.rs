@@ -376,9 +376,8 @@ impl Core {
     fn hand_over(&mut self, app: AppId, containers: Vec<ContainerId>) -> Vec<Grant> {
         let grant = |id| {
             let node = self.containers.get(&id)?.node;
-            let epoch = self.cluster[node].token_epoch;
-            let held = self.apps.get_mut(&app)?.work.session.node_tokens.insert(node, epoch);
-            self.grant_of(id, held != Some(epoch))
+            let is_first_there = self.apps.get_mut(&app)?.work.session.node_tokens.insert(node);
+            self.grant_of(id, is_first_there)
         };
         containers.into_iter().filter_map(grant).collect()
     }

@@ -83,6 +83,11 @@ impl Core {
         let Enrolment { id, address, http_port, rack, capacity, vitals, containers, apps, logs } =
             node;
         self.info(format!("node {id} registered with {capacity} in rack {rack}"));
+        // Then NM tokens may have been issued for it, which it no longer takes.
+        let was_here_before = self
+            .cluster
+            .find(&id)
+            .is_some_and(|key| self.cluster[key].presence != Presence::Awaited);
         let key = self.cluster.enrol(Place { id, rack: &rack, capacity });
         self.cluster.set_presence(key, if returns { Presence::Returning } else { Presence::Here });
         let node = &mut self.cluster[key];
@@ -90,7 +95,11 @@ impl Core {
         // It may have missed the last reply, and there will be no asking for it again.
         node.orders.absorb(std::mem::take(&mut node.last_orders));
         node.response_id = 0;
-        node.token_epoch = node.token_epoch.wrapping_add(1);
+        if was_here_before {
+            for app in self.apps.values_mut() {
+                app.work.session.node_tokens.remove(key);
+            }
+        }
         if known.is_none() {
             let state = if vitals.unhealthy { NodeState::Unhealthy } else { NodeState::Running };
             self.cluster.set_state(key, state);
@@ -177,9 +186,7 @@ impl Core {
 
     /// NM tokens are now signed with a new key, so every AM needs new ones.
     pub fn on_node_key_change(&mut self) {
-        for key in self.cluster.keys() {
-            self.cluster[key].token_epoch = self.cluster[key].token_epoch.wrapping_add(1);
-        }
+        self.apps.values_mut().for_each(|app| app.work.session.node_tokens.clear());
     }
 
     fn take_vitals(&mut self, key: NodeKey, vitals: Vitals, now: Time) {
@@ -242,6 +249,9 @@ impl Core {
     /// The node keeps an application's files and shuffle data until it is told that it is over.
     fn note_app_on(&mut self, key: NodeKey, id: AppId) {
         let node = &mut self.cluster[key];
+        if node.apps.contains(id) {
+            return;
+        }
         match self.apps.get_mut(&id).filter(|_| self.live_apps.contains(&id)) {
             Some(app) => {
                 node.apps.insert(id);

@@ -68,7 +68,7 @@ impl Core {
         if !std::mem::take(&mut self.queues.may_admit) {
             return;
         }
-        for leaf in self.queues.keys() {
+        for leaf in self.queues.with_waiting.clone() {
             while let Some(id) = self.next_to_admit(leaf) {
                 self.let_in(id, now);
             }
@@ -118,6 +118,7 @@ impl Core {
                 .waiting
                 .entry((app.user, app.master.map(|(_, partition)| partition)));
             line.or_default().insert(Turn::by_age(app));
+            queues.with_waiting.insert(app.queue);
             return;
         }
         *queues.admitted.entry(app.user).or_default() += 1;
@@ -136,7 +137,11 @@ impl Core {
         remove_from(&mut queues[app.queue].apps, app.user, &id);
         if !app.work.admitted {
             let line = (app.user, app.master.map(|(_, partition)| partition));
-            return remove_from(&mut queues[app.queue].waiting, line, &Turn::by_age(app));
+            remove_from(&mut queues[app.queue].waiting, line, &Turn::by_age(app));
+            if queues[app.queue].waiting.is_empty() {
+                queues.with_waiting.remove(&app.queue);
+            }
+            return;
         }
         *queues.admitted.entry(app.user).or_default() -= 1;
         queues.up_from(app.queue, |queue| queue.admitted -= 1);

@@ -25,33 +25,52 @@ struct Rank {
 impl Core {
     /// How large an amount is in a partition: the largest part of it that any counted resource takes.
     pub(crate) fn part_of(&self, partition: PartitionKey, amount: Resource) -> f64 {
-        let whole = self.cluster.partitions[partition].capacity.amounts();
-        let counted = if self.settings.sizes.count_vcores { whole.len() } else { 1 };
-        let pairs =
-            amount.amounts().into_iter().zip(whole).take(counted).filter(|&(_, whole)| whole > 0);
-        pairs.map(|(amount, whole)| amount as f64 / whole as f64).fold(0.0, f64::max)
+        let whole = &self.cluster.partitions[partition].capacity;
+        let part = |(amount, whole): (u64, u64)| {
+            if whole > 0 { amount as f64 / whole as f64 } else { 0.0 }
+        };
+        match self.settings.sizes.count_vcores {
+            true => amount.amounts().into_iter().zip(whole.amounts()).map(part).fold(0.0, f64::max),
+            false => part((amount.memory_mb, whole.memory_mb)),
+        }
     }
 
     /// Whether one leaf would be served before another: decided where their paths part.
     pub(crate) fn is_ahead(&self, one: QueueKey, other: QueueKey, partition: PartitionKey) -> bool {
         let (ours, theirs) = (&self.queues[one].lineage, &self.queues[other].lineage);
         let Some(fork) = ours.iter().zip(theirs).position(|(a, b)| a != b) else { return false };
-        let by_priority = self.queues[ours[fork - 1]].settings.ordering == Ordering::Priority;
-        let rank = |key: QueueKey| {
-            let (queue, book) = (&self.queues[key], self.queues[key].book(partition));
-            let (used, guarantee) =
-                (self.part_of(partition, book.used), self.part_of(partition, book.guaranteed));
-            let served = if guarantee > 0.0 { used / guarantee } else { used };
-            Rank {
-                has_no_guarantee: guarantee == 0.0,
-                is_over_guarantee: by_priority && served >= 1.0,
-                priority: Reverse(if by_priority { queue.settings.priority } else { 0 }),
-                served,
-                guarantee: Reverse(guarantee),
-                key,
-            }
-        };
+        let rank = |key| self.rank(ours[fork - 1], key, partition);
         rank(ours[fork]) < rank(theirs[fork])
+    }
+
+    /// Which of some children of `parent` is served first.
+    pub(crate) fn first_among(
+        &self,
+        parent: QueueKey,
+        children: &[QueueKey],
+        partition: PartitionKey,
+    ) -> Option<QueueKey> {
+        if let &[only] = children {
+            return Some(only);
+        }
+        let ranks = children.iter().map(|&child| self.rank(parent, child, partition));
+        ranks.reduce(|best, next| if next < best { next } else { best }).map(|rank| rank.key)
+    }
+
+    fn rank(&self, parent: QueueKey, key: QueueKey, partition: PartitionKey) -> Rank {
+        let by_priority = self.queues[parent].settings.ordering == Ordering::Priority;
+        let (queue, book) = (&self.queues[key], self.queues[key].book(partition));
+        let (used, guarantee) =
+            (self.part_of(partition, book.used), self.part_of(partition, book.guaranteed));
+        let served = if guarantee > 0.0 { used / guarantee } else { used };
+        Rank {
+            has_no_guarantee: guarantee == 0.0,
+            is_over_guarantee: by_priority && served >= 1.0,
+            priority: Reverse(if by_priority { queue.settings.priority } else { 0 }),
+            served,
+            guarantee: Reverse(guarantee),
+            key,
+        }
     }
 
     /// Those of a leaf and the queues above it whose ceiling is lower than the partition's size,
@@ -124,7 +143,12 @@ impl Core {
         partition: PartitionKey,
         user: UserKey,
     ) -> bool {
-        let used = self.queues[leaf].book(partition).user(user).used;
+        let (settings, book) = (&self.queues[leaf].settings, self.queues[leaf].book(partition));
+        let used = book.user(user).used;
+        // A user who may have the whole queue is held only by the factor.
+        if settings.user_share >= 1.0 && used.fits_in(self.most_for_one_user(leaf, partition)) {
+            return false;
+        }
         let limit = self.part_of(partition, self.user_limit(leaf, partition));
         // Containers on draining nodes count as use, and those nodes do not count as capacity.
         limit < 1.0 && self.part_of(partition, used) > limit

@@ -113,6 +113,8 @@ pub(crate) struct Queues {
     pub stale: bool,
     /// Something has happened that could let a waiting application in.
     pub may_admit: bool,
+    /// The leaves that have such an application.
+    pub with_waiting: BTreeSet<QueueKey>,
 }
 
 impl Queues {

@@ -110,7 +110,12 @@ impl Ask {
 
     /// Whether only the hosts that it names will do.
     pub fn is_strict(&self) -> bool {
-        !self.anywhere.relax && !self.racks.values().any(|row| row.relax && row.count > 0)
+        !self.anywhere.relax && self.open_racks().next().is_none()
+    }
+
+    /// The racks in which any host will do.
+    pub fn open_racks(&self) -> impl Iterator<Item = (&Arc<str>, &Row)> {
+        self.racks.iter().filter(|(_, row)| row.relax && row.count > 0)
     }
 
     /// Whether a row is worth waiting for. A leftover may still attract a grant, but delays none.

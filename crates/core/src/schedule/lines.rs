@@ -1,15 +1,14 @@
-//! Who is tried next. Each leaf queue has a desk in each partition. An ask is either ready to be
+//! Where asks wait. Each leaf queue has a desk in each partition. An ask is either ready to be
 //! tried, or waits in the line for whatever blocked it and costs nothing until that changes.
 
-use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
 use raddle_types::{AppId, MAX_EXTRA_RESOURCES, Resource, Time};
 
 use super::asks::AskKey;
-use crate::Core;
+use super::nearby::Watchers;
+use super::turns::Agenda;
 use crate::app::App;
 use crate::cluster::DEFAULT_PARTITION;
 use crate::keys::{NodeKey, PartitionKey, QueueKey, UserKey};
@@ -48,15 +47,17 @@ pub(crate) enum Blocker {
         holds: bool,
     },
     UserLimit(UserKey),
+    /// Tried again when one of its own hosts or racks gains room.
+    Nearby,
     /// Only a change of nodes, labels, standings or queues can help.
     Shape,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct LineKey {
-    blocker: Blocker,
+    pub blocker: Blocker,
     amounts: [u64; 2 + MAX_EXTRA_RESOURCES],
-    may_borrow: bool,
+    pub may_borrow: bool,
 }
 
 impl LineKey {
@@ -64,7 +65,7 @@ impl LineKey {
         Self { blocker, amounts: size.amounts(), may_borrow }
     }
 
-    fn size(&self) -> Resource {
+    pub fn size(&self) -> Resource {
         Resource::from_amounts(self.amounts)
     }
 }
@@ -82,26 +83,29 @@ pub(crate) struct Spot {
 }
 
 #[derive(Default)]
-struct Line {
-    waiting: BTreeSet<Ticket>,
+pub(super) struct Line {
+    pub waiting: BTreeSet<Ticket>,
     /// The last one tried, and in which round of offers.
     tried: Option<(u64, Ticket)>,
 }
 
 #[derive(Default)]
-struct Desk {
-    ready: BTreeSet<Ticket>,
-    lines: BTreeMap<LineKey, Line>,
+pub(super) struct Desk {
+    pub ready: BTreeSet<Ticket>,
+    pub lines: BTreeMap<LineKey, Line>,
 }
 
 #[derive(Default)]
 pub(crate) struct Lines {
     desks: BTreeMap<(PartitionKey, QueueKey), Desk>,
-    /// Partitions where something may have become possible.
-    stirred: BTreeSet<PartitionKey>,
+    /// Where something may have become possible: at any desk of a partition, or at one desk.
+    pub(super) stirred: Vec<PartitionKey>,
+    pub(super) changed_desks: Vec<(PartitionKey, QueueKey)>,
+    pub(super) agenda: Agenda,
+    pub(super) watchers: Watchers,
     /// Nodes that have gained room. Each new one starts a round, in which every waiting ask that
     /// might fit is tried once.
-    offered: BTreeSet<NodeKey>,
+    pub(super) offered: BTreeSet<NodeKey>,
     round: u64,
     alarms: BTreeSet<(Time, AppId, AskKey)>,
     pub wake_all: bool,
@@ -109,14 +113,18 @@ pub(crate) struct Lines {
 
 impl Lines {
     pub fn stir(&mut self, partition: PartitionKey) {
-        self.stirred.insert(partition);
+        if !self.stirred.contains(&partition) {
+            self.stirred.push(partition);
+        }
     }
 
     pub fn offer(&mut self, node: NodeKey, partition: PartitionKey, is_shared: bool) {
         self.offered.insert(node);
         self.round += 1;
         self.stir(partition);
-        self.stirred.extend(is_shared.then_some(DEFAULT_PARTITION));
+        if is_shared {
+            self.stir(DEFAULT_PARTITION);
+        }
     }
 
     /// Moves an ask between spots, either of which may be none.
@@ -129,13 +137,13 @@ impl Lines {
             return;
         }
         if let Some(Spot { partition, queue, ticket, line, .. }) = to {
-            self.stir(partition);
+            self.changed_desks.push((partition, queue));
             let desk = self.desks.entry((partition, queue)).or_default();
             line.map_or(&mut desk.ready, |line| &mut desk.lines.entry(line).or_default().waiting)
                 .insert(ticket);
         }
         let Some(Spot { partition, queue, ticket, line, .. }) = from else { return };
-        self.stir(partition);
+        self.changed_desks.push((partition, queue));
         let Some(desk) = self.desks.get_mut(&(partition, queue)) else { return };
         match line {
             None => drop(desk.ready.remove(&ticket)),
@@ -158,8 +166,34 @@ impl Lines {
         self.desks.get(&(spot.partition, spot.queue))?.lines.get(&key)
     }
 
-    fn line_mut(&mut self, spot: Spot, key: LineKey) -> Option<&mut Line> {
-        self.desks.get_mut(&(spot.partition, spot.queue))?.lines.get_mut(&key)
+    pub(super) fn desk(&self, partition: PartitionKey, queue: QueueKey) -> Option<&Desk> {
+        self.desks.get(&(partition, queue))
+    }
+
+    pub(super) fn desks_in(
+        &self,
+        partition: PartitionKey,
+    ) -> impl Iterator<Item = (QueueKey, &Desk)> {
+        let desks = self.desks.range((partition, QueueKey(0))..=(partition, QueueKey(u32::MAX)));
+        desks.map(|(&(_, queue), desk)| (queue, desk))
+    }
+
+    pub(super) fn mark_tried(
+        &mut self,
+        partition: PartitionKey,
+        queue: QueueKey,
+        key: LineKey,
+        ticket: Ticket,
+    ) {
+        let desk = self.desks.get_mut(&(partition, queue));
+        if let Some(line) = desk.and_then(|desk| desk.lines.get_mut(&key)) {
+            line.tried = Some((self.round, ticket));
+        }
+    }
+
+    /// In this round of offers.
+    pub(super) fn last_tried(&self, line: &Line) -> Option<Ticket> {
+        line.tried.filter(|&(round, _)| round == self.round).map(|(_, ticket)| ticket)
     }
 
     /// Whether nobody in a line is ahead of the ask.
@@ -202,116 +236,5 @@ impl Lines {
         let in_lines =
             |desk: &Desk| desk.lines.values().map(|line| line.waiting.len()).sum::<usize>();
         self.desks.values().map(|desk| desk.ready.len() + in_lines(desk)).sum()
-    }
-}
-
-/// What the offered nodes have free.
-#[derive(Default)]
-struct Offers {
-    /// The most on any unreserved node: in the partition at hand, and in shared ones.
-    open: Resource,
-    borrowed: Resource,
-    /// Each reserved node of the partition, with the queue that holds it.
-    reserved: Vec<(Resource, QueueKey)>,
-}
-
-impl Core {
-    /// The ask to try next. Labelled partitions go first, so that their own work comes before
-    /// any that would borrow.
-    pub(crate) fn next_ticket(&mut self) -> Option<Ticket> {
-        let (cluster, sizes) = (&self.cluster, self.settings.sizes);
-        self.lines.offered.retain(|&node| sizes.fits(sizes.minimum, cluster[node].free()));
-        while let Some(&partition) = self.lines.stirred.last() {
-            if let Some((queue, ticket, line)) = self.first_in(partition) {
-                let round = self.lines.round;
-                if let Some(line) = line.and_then(|key| {
-                    self.lines.line_mut(Spot { partition, queue, ticket, line, alarm: None }, key)
-                }) {
-                    line.tried = Some((round, ticket));
-                }
-                return Some(ticket);
-            }
-            self.lines.stirred.pop_last();
-        }
-        self.lines.offered.clear();
-        None
-    }
-
-    fn first_in(&self, partition: PartitionKey) -> Option<(QueueKey, Ticket, Option<LineKey>)> {
-        let offers = LazyCell::new(|| self.offers(partition));
-        let mut first: Option<(QueueKey, Ticket, Option<LineKey>)> = None;
-        for (&(_, queue), desk) in
-            self.lines.desks.range((partition, QueueKey(0))..=(partition, QueueKey(u32::MAX)))
-        {
-            if first.is_some_and(|(best, ..)| !self.is_ahead(queue, best, partition)) {
-                continue;
-            }
-            let room = LazyCell::new(|| {
-                let usable = offers
-                    .reserved
-                    .iter()
-                    .filter(|&&(_, holder)| !self.is_ahead(holder, queue, partition));
-                usable.fold(offers.open, |most, &(free, _)| most.max_each(free))
-            });
-            let waiting = desk.lines.iter().filter_map(|(&key, line)| {
-                Some((self.next_in_line(partition, queue, key, line, &offers, *room)?, Some(key)))
-            });
-            if let Some((ticket, line)) =
-                desk.ready.first().map(|&ticket| (ticket, None)).into_iter().chain(waiting).min()
-            {
-                first = Some((queue, ticket, line));
-            }
-        }
-        first
-    }
-
-    fn offers(&self, partition: PartitionKey) -> Offers {
-        let mut offers = Offers::default();
-        for &key in &self.lines.offered {
-            let node = &self.cluster[key];
-            match (node.partition == partition, self.reservations.get(&key)) {
-                (true, None) => offers.open = offers.open.max_each(node.free()),
-                (true, Some(holder)) => offers.reserved.push((node.free(), holder.queue)),
-                (false, None) if self.cluster.partitions[node.partition].shared => {
-                    offers.borrowed = offers.borrowed.max_each(node.free());
-                }
-                (false, _) => {}
-            }
-        }
-        offers
-    }
-
-    fn next_in_line(
-        &self,
-        partition: PartitionKey,
-        queue: QueueKey,
-        key: LineKey,
-        line: &Line,
-        offers: &Offers,
-        room: Resource,
-    ) -> Option<Ticket> {
-        let (head, size, sizes) = (*line.waiting.first()?, key.size(), self.settings.sizes);
-        let tried =
-            line.tried.filter(|&(round, _)| round == self.lines.round).map(|(_, ticket)| ticket);
-        let is_unblocked = match key.blocker {
-            Blocker::Ceiling { .. } => {
-                let held = self.lines.held_under_ceiling(partition, queue, head);
-                self.ceiling_in_the_way(queue, partition, size + held).is_none()
-            }
-            Blocker::UserLimit(user) => !self.is_over_user_limit(queue, partition, user),
-            // Too little room to use may still be worth reserving.
-            Blocker::Room => {
-                tried.is_none()
-                    && offers.open != Resource::ZERO
-                    && self.reserved_mb(head) < offers.open.memory_mb
-            }
-            Blocker::Shape => false,
-        };
-        let might_fit = (key.blocker == Blocker::Room && sizes.fits(size, room))
-            || (key.may_borrow && sizes.fits(size, offers.borrowed));
-        let untried = (tried.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        is_unblocked
-            .then_some(head)
-            .or_else(|| line.waiting.range(untried).next().copied().filter(|_| might_fit))
     }
 }

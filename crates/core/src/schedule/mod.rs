@@ -3,9 +3,11 @@
 
 pub mod asks;
 pub mod lines;
+mod nearby;
 pub mod reservations;
 mod rows;
 pub mod search;
+mod turns;
 
 use raddle_types::{AppId, Resource, Time};
 
@@ -42,6 +44,7 @@ impl Core {
         let mut spent = 0;
         while spent < BUDGET {
             self.admit(now);
+            self.wake_watchers();
             let Some(ticket) = self.next_ticket() else { return false };
             self.try_ask(ticket, now);
             spent += self.cost_of_try(ticket);
@@ -151,6 +154,7 @@ impl Core {
                 }
                 Blocker::Room
             }
+            Wait::Locality { partition, .. } if partition == spot.partition => Blocker::Nearby,
             Wait::Locality { .. } => Blocker::Room,
             Wait::Ceiling(queue) => {
                 let masters = self.queues[spot.queue].book(spot.partition).masters_hold;
@@ -170,6 +174,9 @@ impl Core {
             .min();
         let parked = Spot { line: Some(line(blocker)), alarm, ..spot };
 
+        if let (Blocker::Nearby, Wait::Locality { level, .. }) = (blocker, wait) {
+            self.watch(spot.ticket, level);
+        }
         self.reserve(spot, node);
         self.lines.refile(Some(spot), Some(parked));
         let Some(ask) = self.ask_mut(spot.ticket) else { return };
@@ -204,6 +211,9 @@ impl Core {
             Container { size, ask: ticket.ask, created: now, node: pick.node, is_master, stage },
             now,
         );
+        if !self.settings.sizes.fits(self.settings.sizes.minimum, self.cluster[pick.node].free()) {
+            self.lines.offered.remove(&pick.node);
+        }
         self.wake(id.app(), ticket.ask);
         self.on_usage_changed(id.app());
         if is_master {
@@ -218,6 +228,7 @@ impl Core {
 
     /// Tells waiting asks that a node has more room for them than it had.
     pub(crate) fn offer_room(&mut self, key: NodeKey) {
+        self.note_room_for_watchers(key);
         let node = &self.cluster[key];
         match node.state {
             NodeState::Running => self.lines.offer(
@@ -251,6 +262,10 @@ impl Core {
                 alarm: None,
             }),
         );
+        // As after most grants: it is still ready, and in the same place.
+        if from == to && to.is_some() && ask.reserved.is_none() && ask.partition == partition {
+            return;
+        }
         // With one user fewer wanting more, the others' AMs may have more.
         self.queues.may_admit |= to.is_none();
         if let Some(from) = from {

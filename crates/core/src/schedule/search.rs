@@ -24,9 +24,11 @@ pub(crate) enum Wait {
     /// No node that it admits would fit it even when empty.
     NoNode,
     NoRoom,
-    /// There is room, but further away than it would like.
+    /// There is room, but further away than it would like: at this level of this partition.
     Locality {
         until: Time,
+        level: Level,
+        partition: PartitionKey,
     },
     /// There is room only on avoided hosts, and a better one could free up.
     Avoiding {
@@ -43,7 +45,7 @@ impl Wait {
             | Self::UserLimit
             | Self::NoNode
             | Self::NoRoom => None,
-            Self::Locality { until } | Self::Avoiding { until } => Some(until),
+            Self::Locality { until, .. } | Self::Avoiding { until } => Some(until),
         }
     }
 }
@@ -139,7 +141,7 @@ impl<'a> Search<'a> {
             let Some((rank, node)) = self.best(level) else { continue };
             let pick = Pick { node, level, concern: rank.concern };
             if let Some(until) = self.held_until(level, &hopes) {
-                hold = hold.or(Some(until));
+                hold = hold.or(Some(Wait::Locality { until, level, partition: self.partition }));
             } else if rank.concern <= Concern::None {
                 return Ok(pick);
             } else if fallback.is_none_or(|(best, _)| rank < best) {
@@ -147,7 +149,7 @@ impl<'a> Search<'a> {
             }
         }
         match (hold, fallback) {
-            (Some(until), _) => Err(Wait::Locality { until }),
+            (Some(wait), _) => Err(wait),
             (None, None) if self.has_alternative(|_, _| true) => Err(Wait::NoRoom),
             (None, None) => Err(Wait::NoNode),
             (None, Some((_, pick)))
@@ -172,7 +174,10 @@ impl<'a> Search<'a> {
 
     fn best(&self, level: Level) -> Option<(Rank, NodeKey)> {
         let mut best: Option<(Rank, NodeKey)> = None;
-        let mut flawless = 0;
+        // With a container to come for each host that is named, their order does not matter.
+        let all_are_served =
+            level == Level::Host && self.ask.hosts.len() <= self.ask.wanted() as usize;
+        let (sample, mut flawless) = (if all_are_served { 1 } else { SAMPLE }, 0);
         for key in self.nodes_at(level, self.ask.size) {
             let node = &self.core.cluster[key];
             if !self.core.settings.sizes.fits(self.ask.size, node.free()) || self.is_reserved(key) {
@@ -183,7 +188,7 @@ impl<'a> Search<'a> {
                 best = Some((rank, key));
             }
             flawless += usize::from(rank.is_flawless());
-            if flawless == SAMPLE {
+            if flawless == sample {
                 break;
             }
         }
@@ -225,11 +230,11 @@ impl<'a> Search<'a> {
         let hosts = (level == Level::Host).then(|| {
             let named = ask.hosts.keys().filter_map(|name| cluster.hosts.find(name));
             (named.flat_map(|host| cluster.hosts[host].nodes.iter().copied()))
+                .filter(move |&node| cluster.room.may_fit(room, node))
                 .filter(|&node| self.level_for(&cluster[node]) == Some(Level::Host))
         });
         let racks = (level == Level::Rack).then(|| {
-            let open = ask.racks.iter().filter(|(_, row)| row.relax && row.count > 0);
-            (open.filter_map(|(name, _)| cluster.racks.find(name)))
+            (ask.open_racks().filter_map(|(name, _)| cluster.racks.find(name)))
                 .flat_map(move |rack| with_room(&cluster.racks[rack].nodes))
         });
         let anywhere = (level == Level::Anywhere && ask.anywhere.relax).then(|| {
@@ -299,14 +304,10 @@ impl<'a> Search<'a> {
             (nodes.iter().map(|&key| &cluster[key]))
                 .any(|node| hopeful(node) && self.level_for(node) == Some(Level::Host))
         });
-        let racks = ask
-            .racks
-            .iter()
-            .filter(|(_, row)| row.relax && row.count > 0 && ask.is_current(row))
-            .filter(|(name, _)| {
-                (cluster.racks.find(name).iter().flat_map(|&rack| cluster.racks[rack].nodes.ones()))
-                    .any(|key| hopeful(&cluster[NodeKey::from(key)]))
-            });
+        let racks = ask.open_racks().filter(|(_, row)| ask.is_current(row)).filter(|(name, _)| {
+            (cluster.racks.find(name).iter().flat_map(|&rack| cluster.racks[rack].nodes.ones()))
+                .any(|key| hopeful(&cluster[NodeKey::from(key)]))
+        });
         Hopes {
             on_hosts: hosts.map(|(_, row)| u64::from(row.count)).sum(),
             on_racks: racks.map(|(_, row)| u64::from(row.count)).sum(),

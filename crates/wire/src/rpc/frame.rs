@@ -1,22 +1,27 @@
 //! Frames: a big-endian length, then protobuf messages, each with its own length in front.
 
+use std::future::poll_fn;
 use std::io;
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
 use prost::Message;
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, ReadBuf};
 
 /// The largest frame, as `ipc.maximum.data.length` has it by default.
 pub const MAX_FRAME: usize = 128 << 20;
 /// The largest frame from a peer that has not yet said who it is.
 pub const MAX_LOGIN_FRAME: usize = 64 << 10;
-const READ_SIZE: usize = 1024;
+const READ_SIZE: usize = 16 << 10;
 
 pub fn invalid(what: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what.into())
 }
 
-/// Bytes received and not yet used. It grows as bytes arrive, never by a declared length.
+/// Bytes received and not yet used. It grows as bytes arrive, never by a declared length,
+/// and holds no memory between frames, since a large cluster has many idle connections.
 #[derive(Default)]
 pub struct Inbound(BytesMut);
 
@@ -28,7 +33,12 @@ impl Inbound {
         length: usize,
     ) -> io::Result<Bytes> {
         self.fill(from, length).await?;
-        Ok(self.0.split_to(length).freeze())
+        let taken = if self.0.len() == length {
+            std::mem::take(&mut self.0)
+        } else {
+            self.0.split_to(length)
+        };
+        Ok(taken.freeze())
     }
 
     /// Safe to cancel: a partly received frame stays in the buffer.
@@ -43,7 +53,8 @@ impl Inbound {
             let fault = format!("a frame of {length} bytes is over the limit of {limit}");
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, fault));
         }
-        let frame = self.exactly(from, 4 + length).await?.slice(4..);
+        let mut frame = self.exactly(from, 4 + length).await?;
+        frame.advance(4);
         if length > MAX_LOGIN_FRAME {
             // Otherwise one large frame would pin its buffer for the life of the connection.
             self.0 = BytesMut::from(&self.0[..]);
@@ -53,12 +64,23 @@ impl Inbound {
 
     async fn fill(&mut self, from: &mut (impl AsyncRead + Unpin), length: usize) -> io::Result<()> {
         while self.0.len() < length {
-            self.0.reserve(READ_SIZE);
-            if from.read_buf(&mut self.0).await? == 0 {
+            if poll_fn(|context| self.poll_read(from, context)).await? == 0 {
                 return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed"));
             }
         }
         Ok(())
+    }
+
+    fn poll_read(
+        &mut self,
+        from: &mut (impl AsyncRead + Unpin),
+        context: &mut Context<'_>,
+    ) -> Poll<io::Result<usize>> {
+        let mut space = [MaybeUninit::uninit(); READ_SIZE];
+        let mut read = ReadBuf::uninit(&mut space);
+        ready!(Pin::new(from).poll_read(context, &mut read))?;
+        self.0.extend_from_slice(read.filled());
+        Poll::Ready(Ok(read.filled().len()))
     }
 }
 
@@ -74,7 +96,10 @@ impl Frame {
     }
 
     pub fn take<M: Message + Default>(&mut self) -> io::Result<M> {
-        M::decode_length_delimited(&mut self.0).map_err(|error| invalid(error.to_string()))
+        let mut rest = &self.0[..];
+        let message = M::decode_length_delimited(&mut rest);
+        self.0.advance(self.0.len() - rest.len());
+        message.map_err(|error| invalid(error.to_string()))
     }
 }
 
@@ -102,6 +127,6 @@ mod tests {
         let (mut inbound, start) = (Inbound::default(), (MAX_FRAME as u32).to_be_bytes());
         let cut_short = inbound.frame(&mut &start[..], MAX_FRAME).now_or_never().unwrap();
         assert!(cut_short.is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof));
-        assert!(inbound.0.capacity() <= 2 * READ_SIZE);
+        assert!(inbound.0.capacity() <= 2048);
     }
 }
