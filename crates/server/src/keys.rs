@@ -211,9 +211,10 @@ impl Keys {
     pub fn container_token(&self, grant: &Grant, holder: Holder<'_>) -> Token {
         // The node compares the expiry with its own wall clock.
         let expiry = (holder.since + self.allocation_expiry).0.saturating_add(self.clock.skew());
-        self.container.sign(grant.node.to_string(), |key_id| ContainerTokenIdentifier {
+        let address = grant.node.to_string();
+        self.container.sign(address.clone(), |key_id| ContainerTokenIdentifier {
             container_id: Some(grant.id.into()),
-            nm_host_addr: Some(grant.node.to_string()),
+            nm_host_addr: Some(address),
             app_submitter: Some(holder.user.into()),
             resource: Some(proto::Resource::spelled_out(grant.size, &self.extra_resources)),
             expiry_time_stamp: Some(expiry),

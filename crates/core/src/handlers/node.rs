@@ -163,8 +163,10 @@ impl Core {
         }
         let node = &mut self.cluster[key];
         node.response_id = next_response_id(node.response_id);
-        node.last_orders = node.orders.take(|app| self.journal.unsaved(app).is_some());
-        HeartbeatReply::Orders { response_id: node.response_id, orders: node.last_orders.clone() }
+        let orders = node.orders.take(|app| self.journal.unsaved(app).is_some());
+        // The copy stays, since it has no spare capacity.
+        node.last_orders = orders.clone();
+        HeartbeatReply::Orders { response_id: node.response_id, orders }
     }
 
     fn reply_to_stranger(&self, id: &NodeId, known: Option<NodeKey>) -> HeartbeatReply {

@@ -137,7 +137,10 @@ impl Ask {
             (self.anywhere, self.size) = (sent, row.size);
             (self.named_partition, self.partition) = (partition, partition);
         } else if place.starts_with('/') {
-            self.racks.insert(place.into(), sent);
+            match self.racks.get_mut(place) {
+                Some(row) => *row = sent,
+                None => drop(self.racks.insert(place.into(), sent)),
+            }
         } else if sent.count == 0 {
             self.hosts.remove(place);
         } else {
@@ -164,10 +167,14 @@ impl Ask {
     pub fn charge(&mut self, level: Level, host: &str, rack: &str) {
         self.anywhere.count -= 1;
         self.round = self.round.saturating_add(u32::from(self.wanted() == 0));
-        if let Some(row) = self.racks.get_mut(rack).filter(|_| level <= Level::Rack) {
+        if level <= Level::Rack
+            && let Some(row) = self.racks.get_mut(rack)
+        {
             row.count -= 1;
         }
-        if let Some(row) = self.hosts.get_mut(host).filter(|_| level == Level::Host) {
+        if level == Level::Host
+            && let Some(row) = self.hosts.get_mut(host)
+        {
             row.count -= 1;
             if row.count == 0 {
                 self.hosts.remove(host);

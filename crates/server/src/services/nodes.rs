@@ -90,7 +90,8 @@ impl Nodes {
     ) -> Answer<RegisterNodeManagerResponse> {
         let rm = &self.0;
         let id: raddle_types::NodeId = required(request.node_id.clone())?;
-        let (address, rack) = rm.racks.locate(&id.host).await;
+        // Boxed, or every heartbeat would carry room for running a script.
+        let (address, rack) = Box::pin(rm.racks.locate(&id.host)).await;
         let http_port = request.http_port().try_into().unwrap_or(0);
         let traits = Traits::new(request.node_labels, request.node_attributes);
         let (capacity, unknown) = request.resource.unwrap_or_default().read(rm.extras())?;
@@ -163,7 +164,7 @@ impl Nodes {
         (): (),
         request: NodeHeartbeatRequest,
     ) -> Answer<NodeHeartbeatResponse> {
-        let (rm, status) = (&self.0, request.node_status.unwrap_or_default());
+        let (rm, mut status) = (&self.0, request.node_status.unwrap_or_default());
         let news = |status: &ContainerStatus| {
             let news = container_news(
                 status.container_id,
@@ -173,10 +174,15 @@ impl Nodes {
             )?;
             self.with_origin(news, &status.capability, AskKey { priority: 0, request_id: -1 }, None)
         };
+        let mut containers = Vec::with_capacity(status.containers_statuses.len());
+        // Used up here, so that a heartbeat which has to wait holds only the small form.
+        for status in std::mem::take(&mut status.containers_statuses) {
+            containers.push(news(&status)?);
+        }
         let beat = Heartbeat {
             response_id: status.response_id(),
             vitals: vitals(&status),
-            containers: status.containers_statuses.iter().map(news).collect::<Result<_, _>>()?,
+            containers,
             logs: log_reports(&request.log_aggregation_reports_for_apps)?,
             id: required(status.node_id)?,
         };

@@ -261,7 +261,8 @@ async fn serve_calls<S: Service>(
             frame = inbound.frame(reader, peer.max_frame), if has_room => {
                 match frame.and_then(|frame| read_call(frame, &peer)) {
                     Ok(Some((id, call))) => {
-                        in_flight.push(async move { (id, answer(service, caller, call).await) });
+                        // Boxed, since the set keeps an empty slot for as long as the connection lasts.
+                        in_flight.push(Box::pin(async move { (id, answer(service, caller, call).await) }));
                     }
                     Ok(None) => {}
                     Err(error) => return unreadable(error),
