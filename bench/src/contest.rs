@@ -123,7 +123,7 @@ impl Contest {
         let jars = self.hadoop.clone().unwrap_or_default();
         let (program, own) = match who {
             Contender::Raddle => {
-                (Program::Raddle { binary: self.raddle.clone(), stored: false }, vec![])
+                (Program::Raddle { binary: self.raddle.clone(), stored: true }, vec![])
             }
             Contender::Stock => {
                 let given = Some(self.jvm.clone()).filter(|given| !given.is_empty());

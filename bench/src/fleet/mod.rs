@@ -80,6 +80,7 @@ struct World {
     queues: Vec<String>,
     nodes: Vec<RefCell<Node>>,
     demand: Cell<Demand>,
+    nodes_beat: Cell<bool>,
     tally: RefCell<Tally>,
 }
 
@@ -112,6 +113,7 @@ impl Fleet {
             queues: all.iter().map(|queue| queue.path.clone()).filter(is_leaf).collect(),
             nodes: (0..nodes).map(Node::new).map(RefCell::new).collect(),
             demand: Cell::new(Demand::Nothing),
+            nodes_beat: Cell::new(true),
             tally: RefCell::default(),
         };
         anyhow::ensure!(!world.queues.is_empty(), "{} defines no queue", conf.display());
@@ -136,6 +138,12 @@ impl Fleet {
             Ok(())
         };
         self.watch(counted).await.context("the nodes did not all register")
+    }
+
+    /// The Java ResourceManager counts a node before its scheduler has taken it in. That works in
+    /// order, so it has them all once it has accepted an application.
+    pub async fn wait_for_scheduler(&mut self) -> anyhow::Result<()> {
+        self.submit(1).await.map(drop)
     }
 
     /// Starts applications whose AMs call at `interval` and finish after `quota` containers.
@@ -198,6 +206,11 @@ impl Fleet {
         let firsts = numbers.clone().take(USERS * SUBMITTERS);
         let all = self.watch(try_join_all(firsts.map(|first| submitter(first..numbers.end)))).await;
         Ok(all.context("the applications did not all start")?.into_iter().flatten().collect())
+    }
+
+    /// The Java ResourceManager takes minutes longer to add a cluster's nodes while they heartbeat.
+    pub fn set_heartbeats(&self, on: bool) {
+        self.world.nodes_beat.set(on);
     }
 
     pub fn want(&self, demand: Demand) {

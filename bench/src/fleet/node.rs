@@ -218,6 +218,9 @@ pub async fn run(world: Rc<World>, numbers: Range<usize>) -> anyhow::Result<()> 
         }
         for node in &world.nodes[numbers.clone()] {
             turns.tick().await;
+            if !world.nodes_beat.get() {
+                continue;
+            }
             let request = node.borrow_mut().heartbeat(Instant::now());
             let orders = link.call(&request).await?;
             let mut tally = world.tally.borrow_mut();

@@ -7,7 +7,7 @@ use crate::results::{Results, Subject};
 
 const NODES_PER_CONNECTION: usize = 10;
 /// Every AM that calls needs an open file of its own. The others register and hang up.
-const SILENT_ONE_IN: usize = 5;
+const SILENT_ONE_IN: usize = 3;
 const CONTAINERS_PER_CALL: f64 = 2.0;
 
 /// The cost of a container in a cluster, and in one with ten times the nodes and applications

@@ -18,7 +18,7 @@ const EXPIRED: Figure = Figure("nodes_expired", "Nodes expired in either", 0);
 /// Many nodes registering at once, and a burst of submissions; any refusal fails the run
 #[derive(clap::Args)]
 pub struct Args {
-    /// A quarter as many heartbeat during the burst
+    /// A tenth as many heartbeat during the burst
     #[arg(long, default_value_t = 20_000)]
     nodes: usize,
     #[arg(long, default_value_t = 10_000)]
@@ -31,15 +31,14 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
     args.contest.prepare(raddle)?;
     for who in args.contest.rounds() {
         let mut expired = 0;
-        for (figure, nodes) in
-            [(REGISTERED, args.nodes), (ACCEPTED, args.nodes / NODES_PER_CONNECTION)]
-        {
+        for (figure, nodes) in [(REGISTERED, args.nodes), (ACCEPTED, args.nodes / 10)] {
             let mut stage = args.contest.stage(who, nodes, settings([EXPIRY])).await?;
             let mut started = Instant::now();
             if figure == REGISTERED {
                 stage.fleet.start_nodes(NODES_PER_CONNECTION).await?;
             } else {
                 stage.fleet.start_nodes(1).await?;
+                stage.fleet.wait_for_scheduler().await?;
                 started = Instant::now();
                 stage.fleet.submit(args.apps).await?;
             }

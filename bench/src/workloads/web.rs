@@ -14,11 +14,12 @@ use crate::spread::percentile;
 const FULL_LIST: &str = "/ws/v1/cluster/apps";
 const FETCHES: usize = 3;
 /// Each figure's key is its path.
-const PAGES: [Figure; 7] = [
+const PAGES: [Figure; 8] = [
     Figure("/cluster", "The overview, ms", 0),
     Figure("/cluster/nodes", "The map of hosts, ms", 0),
     Figure("/cluster/host/HOST", "A host, ms", 0),
     Figure("/cluster/apps", "The applications, ms", 0),
+    Figure("/cluster/apps?q=load", "The applications, searched, ms", 0),
     Figure("/cluster/app/APP", "An application, ms", 0),
     Figure("/cluster/scheduler", "The queues, ms", 0),
     Figure("/metrics", "`/metrics`, ms", 0),
