@@ -21,8 +21,8 @@ const HANDOVER: Duration = Duration::from_secs(3);
 
 /// Why a session's part in the election is over.
 enum End {
-    /// Told to, or replaced.
-    SteppedDown(String),
+    HandedOver,
+    Deposed(String),
     /// Worth another try after a pause, in which another ResourceManager gets its chance.
     Trouble(String),
     /// `None` for a bug.
@@ -56,7 +56,11 @@ pub async fn run(seat: Arc<Seat>, zookeeper: ZooKeeperSettings) -> Option<StartE
         };
         match end {
             End::Fatal(error) => return error,
-            End::SteppedDown(why) => {
+            End::HandedOver => {
+                tracing::info!("{} has stepped down", seat.id());
+                seat.view.send_replace(View::default());
+            }
+            End::Deposed(why) => {
                 tracing::warn!("{} is no longer active: {why}", seat.id());
                 seat.view.send_replace(View::default());
             }
@@ -141,7 +145,7 @@ impl Seat {
             self.view.send_replace(View { holder: Holder::Us, trouble: None });
             tokio::select! {
                 fenced = term.ended() => match fenced {
-                    Some(error) => End::SteppedDown(error.to_string()),
+                    Some(error) => End::Deposed(error.to_string()),
                     None => End::Fatal(None),
                 },
                 _ = ports.join_next() => End::Fatal(None),
@@ -149,8 +153,8 @@ impl Seat {
         };
         let end = tokio::select! {
             biased;
-            why = candidate.keep(tenure) => End::SteppedDown(why),
-            () = told_to_stop => End::SteppedDown("it was told to step down".into()),
+            why = candidate.keep(tenure) => End::Deposed(why),
+            () = told_to_stop => End::HandedOver,
             end = serve => end,
         };
         lease.give_up();

@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use zookeeper_client::{CreateMode, Error, MultiWriter};
@@ -80,12 +81,16 @@ impl Records {
             Error::NoNode => self.damaged(format!("{path} is missing")),
             cause => self.failure("read", cause),
         };
-        let mut paths = Vec::new();
-        for bucket in (0..BUCKETS).map(|bucket| self.bucket(bucket)) {
-            let names = insist(|| client.list_children(&bucket)).await;
-            let names = names.map_err(|cause| unreadable(&bucket, cause))?;
-            paths.extend(names.iter().map(|name| format!("{bucket}/{name}")));
-        }
+        let list = |bucket: String| async move {
+            match insist(|| client.list_children(&bucket)).await {
+                Ok(names) => {
+                    Ok(Vec::from_iter(names.iter().map(|name| format!("{bucket}/{name}"))))
+                }
+                Err(cause) => Err(unreadable(&bucket, cause)),
+            }
+        };
+        let paths =
+            try_join_all((0..BUCKETS).map(|bucket| list(self.bucket(bucket)))).await?.concat();
         let this = &*self;
         let read = |path: String| async move {
             let found = insist(|| client.get_data(&path)).await;

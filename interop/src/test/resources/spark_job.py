@@ -1,10 +1,11 @@
-"""Counts the words of a file, with a shuffle: spark_job.py INPUT RESULT [fail-first | shrink | visit]."""
+"""Counts the words of a file, with a shuffle: spark_job.py INPUT RESULT [fail-first | shrink | visit | hold]."""
 
 import json
 import os
 import sys
 import time
 from operator import add
+from pathlib import Path
 
 from pyspark import SparkContext
 
@@ -23,11 +24,29 @@ def await_visit(spark: SparkContext, invitation: str) -> None:
         time.sleep(0.1)
 
 
+def hold(spark: SparkContext, marker: Path) -> None:
+    """Run tasks until the marker is deleted, then obtain a second executor."""
+    executors = spark._jsc.sc().getExecutorMemoryStatus
+    spark.range(2, numSlices=1).count()
+    first = executors().keySet().toString()
+    marker.touch()
+    while marker.exists():
+        spark.range(2, numSlices=1).count()
+        time.sleep(1)
+    if executors().keySet().toString() != first:
+        sys.exit("An executor was replaced")
+    spark._jsc.sc().requestExecutors(1)
+    while executors().size() < 3:
+        time.sleep(0.1)
+
+
 def main() -> None:
     source, result, *options = sys.argv[1:]
     spark = SparkContext()
     if "fail-first" in options and os.environ["CONTAINER_ID"].endswith("_01_000001"):
         sys.exit(42)
+    if "hold" in options:
+        hold(spark, Path(result + ".holding"))
     words = spark.textFile(source, 2).flatMap(str.split)
     counts = words.map(lambda word: (word, 1)).reduceByKey(add, 2).collectAsMap()
     if "shrink" in options:

@@ -1,5 +1,7 @@
 package raddle.interop.driver;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
@@ -35,6 +37,18 @@ public final class Cli {
     /** Runs {@code yarn rmadmin} and returns its exit status. */
     public static int rmadmin(Cluster cluster, String... arguments) throws Exception {
         return new RMAdminCLI(cluster.conf()).run(arguments);
+    }
+
+    /** Runs {@code yarn rmadmin}, which must succeed, and returns what it printed. */
+    public static String rmadminOutput(Cluster cluster, String... arguments) throws Exception {
+        ByteArrayOutputStream output = new ByteArrayOutputStream();
+        RMAdminCLI cli = new RMAdminCLI(cluster.conf()) {
+            {
+                out = new PrintStream(output, true, StandardCharsets.UTF_8);
+            }
+        };
+        assertEquals(0, cli.run(arguments));
+        return output.toString(StandardCharsets.UTF_8);
     }
 
     private static Result run(Cluster cluster, YarnCLI cli, String[] arguments) throws Exception {

@@ -16,6 +16,8 @@ import java.util.stream.Stream;
 
 /** A process that a test started, with its output in a file. It never outlives the test JVM. */
 public final class Child implements AutoCloseable {
+    static final String JAVA = Path.of(System.getProperty("java.home"), "bin", "java").toString();
+
     static {
         Runtime.getRuntime().addShutdownHook(new Thread(() -> killAll(ProcessHandle.current().descendants().toList())));
     }
@@ -39,7 +41,7 @@ public final class Child implements AutoCloseable {
     /** Starts a main class of the stock Hadoop under test. */
     public static Child hadoop(Path log, Path conf, String mainClass, String... arguments) throws IOException {
         List<String> command = new ArrayList<>(List.of(
-                Path.of(System.getProperty("java.home"), "bin", "java").toString(),
+                JAVA,
                 "-Xmx512m",
                 "-Xmn128m",
                 "--add-opens=java.base/java.lang=ALL-UNNAMED",
@@ -76,6 +78,11 @@ public final class Child implements AutoCloseable {
 
     public void awaitSuccess() throws InterruptedException {
         assertEquals(0, awaitExit(), "Exit status: see " + log);
+    }
+
+    /** Sends a signal such as STOP or CONT. */
+    public void signal(String name) throws IOException, InterruptedException {
+        assertEquals(0, new ProcessBuilder("bash", "-c", "kill -" + name + " " + process.pid()).start().waitFor());
     }
 
     /** Sends SIGTERM and waits for the exit. */

@@ -1,7 +1,5 @@
 package raddle.interop.harness;
 
-import static org.junit.jupiter.api.Assertions.assertFalse;
-
 import java.io.File;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -11,6 +9,7 @@ import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.function.Predicate;
+import java.util.stream.IntStream;
 import org.apache.commons.io.FileUtils;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.yarn.api.records.NodeId;
@@ -35,16 +34,16 @@ public final class Cluster implements AutoCloseable {
     private final RmKind kind;
     private final Path folder;
     private final Site site;
-    private final Child rm;
+    private final List<Manager> managers;
     private final List<Node> nodes = new CopyOnWriteArrayList<>();
     private final Configuration conf;
     private final YarnClient client = YarnClient.createYarnClient();
 
-    private Cluster(RmKind kind, Path folder, Site site, Child rm) {
+    private Cluster(RmKind kind, Path folder, Site site, List<Manager> managers) {
         this.kind = kind;
         this.folder = folder;
         this.site = site;
-        this.rm = rm;
+        this.managers = managers;
         conf = Site.read(confFolder());
         client.init(conf);
         client.start();
@@ -52,22 +51,37 @@ public final class Cluster implements AutoCloseable {
 
     /** Starts an RM with no nodes, without waiting for it. Its include and exclude files are empty. */
     public static Cluster launch(String name, RmKind kind, Site settings) throws IOException {
+        Cluster cluster = prepare(name, settings, kind);
+        cluster.managers.get(0).start();
+        return cluster;
+    }
+
+    /** Configures one RM, or several that stand in for each other under the cluster id {@code name}. Starts none. */
+    public static Cluster prepare(String name, Site settings, RmKind... kinds) throws IOException {
         Path folder = Setup.newFolder(name);
         Site site = settings
-                .set(YarnConfiguration.RM_WEBAPP_ADDRESS, Ports.freeAddress("127.0.0.1"))
                 .set(YarnConfiguration.RM_NODES_INCLUDE_FILE_PATH, Files.createFile(folder.resolve("include")))
                 .set(YarnConfiguration.RM_NODES_EXCLUDE_FILE_PATH, Files.createFile(folder.resolve("exclude")))
                 .set("hadoop.tmp.dir", folder.resolve("tmp"));
-        for (String key : Site.RM_ADDRESSES) {
-            site = site.set(key, Ports.freeAddress("127.0.0.1"));
+        List<String> ids = IntStream.rangeClosed(1, kinds.length).mapToObj(number -> "rm" + number).toList();
+        boolean alone = kinds.length == 1;
+        if (!alone) {
+            site = site.set(YarnConfiguration.RM_HA_ENABLED, true)
+                    .set(YarnConfiguration.RM_HA_IDS, String.join(",", ids))
+                    .set(YarnConfiguration.RM_CLUSTER_ID, name);
         }
-        Path conf = site.write(folder.resolve("conf"));
-        Path log = folder.resolve("rm.log");
-        Child rm = switch (kind) {
-            case JAVA -> Child.hadoop(log, conf, "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager");
-            case RADDLE -> Child.raddle(log, List.of("serve", "--conf", conf.toString()));
-        };
-        return new Cluster(kind, folder, site, rm);
+        List<Manager> managers = new ArrayList<>();
+        for (String id : ids) {
+            String suffix = alone ? "" : "." + id;
+            for (String key : Site.RM_ADDRESSES) {
+                site = site.set(key + suffix, Ports.freeAddress("127.0.0.1"));
+            }
+            site = site.set(YarnConfiguration.RM_WEBAPP_ADDRESS + suffix, Ports.freeAddress("127.0.0.1"));
+            Path log = folder.resolve(alone ? "rm.log" : id + ".log");
+            managers.add(new Manager(kinds[managers.size()], alone ? null : id, log, folder.resolve("conf")));
+        }
+        site.write(folder.resolve("conf"));
+        return new Cluster(kinds[0], folder, site, managers);
     }
 
     /** Starts an RM and a node on each host, and waits until they have registered. */
@@ -91,7 +105,7 @@ public final class Cluster implements AutoCloseable {
         arguments.addAll(site.asArguments());
         Child up = Child.raddle(folder.resolve("up.log"), arguments);
         up.await("the cluster is up", () -> up.output().contains("raddle is up"));
-        return new Cluster(RmKind.RADDLE, folder, site, up);
+        return new Cluster(RmKind.RADDLE, folder, site, List.of(new Manager(up, folder.resolve("up.log"))));
     }
 
     /** Starts one more node, without waiting for it. */
@@ -105,12 +119,26 @@ public final class Cluster implements AutoCloseable {
     /** Waits until the RM listens and every node is running and has room for containers. */
     public Cluster awaitReady() throws Exception {
         for (String key : Site.RM_ADDRESSES) {
-            rm.await("the RM listens", () -> Ports.accepts(conf.get(key)));
+            managers.get(0).process().await("the RM listens", () -> Ports.accepts(conf.get(key)));
         }
+        return awaitNodes();
+    }
+
+    public Cluster awaitNodes() throws Exception {
         for (Node node : nodes) {
             node.process().await(node.id() + " runs", () -> stateOf(node.id()) == NodeState.RUNNING);
         }
         return this;
+    }
+
+    /** Starts one of raddle's client commands against this cluster. */
+    public Child raddle(String command) throws IOException {
+        Path log = Files.createTempFile(folder, command + "-", ".log");
+        return Child.raddle(log, List.of(command, "--conf", confFolder().toString()));
+    }
+
+    public List<Manager> managers() {
+        return managers;
     }
 
     public RmKind kind() {
@@ -161,12 +189,13 @@ public final class Cluster implements AutoCloseable {
     public void close() throws IOException {
         client.stop();
         nodes.forEach(node -> node.process().close());
-        rm.close();
+        for (Manager rm : managers) {
+            rm.close();
+        }
         // Spark leaves gigabytes of jars; the logs stay.
         for (File archive : FileUtils.listFiles(folder.toFile(), new String[] {"jar", "zip"}, true)) {
             Files.deleteIfExists(archive.toPath());
         }
-        assertFalse(rm.output().contains("panicked at"), "The RM panicked: see " + folder);
     }
 
     private NodeState stateOf(NodeId node) throws IOException, YarnException {

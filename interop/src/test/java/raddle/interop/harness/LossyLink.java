@@ -78,7 +78,8 @@ public final class LossyLink implements Closeable {
         }
     }
 
-    private static byte[] readFrame(Socket socket) throws IOException {
+    /** A length and that many bytes. */
+    public static byte[] readFrame(Socket socket) throws IOException {
         DataInputStream in = new DataInputStream(socket.getInputStream());
         int length = in.readInt();
         return ByteBuffer.allocate(Integer.BYTES + length).putInt(length).put(in.readNBytes(length)).array();

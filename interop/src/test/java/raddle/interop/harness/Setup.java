@@ -11,6 +11,7 @@ import java.util.Objects;
 public final class Setup {
     public static final Path TARGET = Path.of(required("INTEROP_TARGET"));
     public static final Path HADOOP_JARS = Path.of(required("INTEROP_HADOOP_JARS"));
+    public static final Path ZOOKEEPER_JARS = Path.of(required("INTEROP_ZOOKEEPER_JARS"));
     public static final Path SPARK_HOME = Path.of(required("INTEROP_SPARK_HOME"));
     public static final Path REST_CLIENTS = Path.of(required("INTEROP_REST_CLIENTS"));
 

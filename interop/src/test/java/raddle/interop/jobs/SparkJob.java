@@ -20,9 +20,9 @@ import raddle.interop.harness.Cluster;
 import raddle.interop.harness.Setup;
 
 /** A run of spark_job.py through the stock spark-submit. */
-final class SparkJob {
+public final class SparkJob {
     /** One small executor, and no upload of Spark's 400 MB of jars. */
-    static final List<String> LEAN = List.of(
+    public static final List<String> LEAN = List.of(
             "spark.yarn.jars=local:" + Setup.SPARK_HOME.resolve("jars/*"),
             "spark.ui.enabled=false",
             "spark.driver.memory=512m",
@@ -38,7 +38,7 @@ final class SparkJob {
     private final Child submit;
 
     /** Starts the job. {@code settings} are Spark's, and {@code options} those of spark_job.py. */
-    SparkJob(Cluster cluster, String deployMode, List<String> settings, URI input, String... options)
+    public SparkJob(Cluster cluster, String deployMode, List<String> settings, URI input, String... options)
             throws IOException {
         this.cluster = cluster;
         Path folder = Files.createTempDirectory(cluster.folder(), "spark-");
@@ -55,7 +55,7 @@ final class SparkJob {
                 "SPARK_SUBMIT_OPTS", "-Duser.home=" + folder + " -Djava.io.tmpdir=" + folder), command);
     }
 
-    static URI localInput(Cluster cluster) throws IOException {
+    public static URI localInput(Cluster cluster) throws IOException {
         return Files.writeString(Files.createTempFile(cluster.folder(), "words-", ".txt"), Words.text()).toUri();
     }
 
@@ -71,8 +71,17 @@ final class SparkJob {
         Files.delete(invitation);
     }
 
+    /** Waits until a job with the option {@code hold} has run its first tasks. It runs more until released. */
+    public void awaitHolding() throws Exception {
+        submit.await("Spark runs tasks", () -> Files.exists(Path.of(result + ".holding")));
+    }
+
+    public void release() throws IOException {
+        Files.delete(Path.of(result + ".holding"));
+    }
+
     /** Waits for the job, checks its answer, and returns the RM's report of it. */
-    ApplicationReport awaitRightAnswer() throws Exception {
+    public ApplicationReport awaitRightAnswer() throws Exception {
         submit.awaitSuccess();
         Result answer = new ObjectMapper().readValue(result.toFile(), Result.class);
         assertEquals(Words.COUNTS, answer.counts());
