@@ -35,7 +35,8 @@ def hold(spark: SparkContext, marker: Path) -> None:
         time.sleep(1)
     if executors().keySet().toString() != first:
         sys.exit("An executor was replaced")
-    spark._jsc.sc().requestExecutors(1)
+    # Spark counts from the last request, which was none, so this makes two in all.
+    spark._jsc.sc().requestExecutors(2)
     while executors().size() < 3:
         time.sleep(0.1)
 
