@@ -282,7 +282,7 @@ pub(crate) fn host(core: &Core, name: &str, viewer: &Identity, now: Time) -> Res
         Adjustment::Capped => {
             "It would stand worse, but its partition already avoids as many hosts as it may."
         }
-        Adjustment::OneUser => "The evidence comes from one user, who cannot bar it for others.",
+        Adjustment::OneUser => "Most evidence is from one user, who cannot bar it for others.",
     }));
     if core.settings().health_mode == HealthMode::Observe && health.standing != Standing::Healthy {
         meaning

@@ -15,6 +15,8 @@ pub struct Whereabouts {
     pub containers: Vec<Container>,
     /// How many more containers it has or had.
     pub unlisted: u64,
+    /// Those that ended before the last restart are neither listed nor counted.
+    pub has_gap: bool,
     /// Every node that ran one of its containers.
     pub nodes: Vec<Site>,
 }
@@ -63,6 +65,7 @@ impl Whereabouts {
             ended: app.finished().is_some(),
             aggregation: core.log_status(app, now) != LogStatus::Disabled,
             unlisted: stays.unlisted as u64 + stays.forgotten,
+            has_gap: stays.has_gap,
             containers: stays.listed.into_iter().map(container).collect(),
             nodes: core.log_sites(app).into_iter().map(Site::from).collect(),
         })

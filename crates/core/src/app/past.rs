@@ -85,6 +85,8 @@ pub struct Stays {
     pub unlisted: usize,
     /// Ended containers that are no longer remembered.
     pub forgotten: u64,
+    /// It was submitted before the last restart, so any number more may have ended.
+    pub has_gap: bool,
 }
 
 impl Core {
@@ -129,7 +131,7 @@ impl Core {
             });
         }
         listed.sort_unstable_by_key(|stay| stay.id);
-        Stays { listed, unlisted, forgotten }
+        Stays { listed, unlisted, forgotten, has_gap: app.submitted < self.started }
     }
 
     /// Every node that has run one of its containers.

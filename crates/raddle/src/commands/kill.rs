@@ -44,7 +44,8 @@ async fn kill(cluster: &mut Cluster, id: AppId, reason: &str) -> Result<String, 
     let was_live = !has_ended(&report);
     if was_live {
         cluster.kill(id, reason).await?;
-        report = cluster.report(id).await?;
+        // Hadoop calls the kill of an unmanaged application complete before it is.
+        report = cluster.wait_for_end(id).await?;
     }
     Ok(match report.yarn_application_state().as_str_name() {
         "KILLED" if was_live => format!("Killed {id}."),

@@ -70,7 +70,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut done = BTreeSet::new();
     let found = loop {
         let mut found = locate(&mut cluster, app).await?;
-        if found.unlisted > 0 && !am && !failed && (found.ended || !follow || done.is_empty()) {
+        let is_partial = found.unlisted > 0 || found.has_gap;
+        if is_partial && !am && !failed && (found.ended || !follow || done.is_empty()) {
             reader.ask_nodes(app, only, &mut found).await;
         }
         found.containers.retain(|each| {
@@ -90,11 +91,19 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         tokio::time::sleep(POLL).await;
     };
     reader.out.end_line(is_bare)?;
+    if found.has_gap && only.is_none() && !am {
+        print::note(
+            "note: the ResourceManager has restarted, so containers that ended before then may be \
+             missing; name one to read its logs",
+        );
+    }
     if found.containers.is_empty() {
         match only {
             Some(id) if !am && !failed => bail!("no node has logs of {id}; check the id"),
             _ if am || failed => print::note(format_args!("No container of {app} matches.")),
-            _ => print::note(format_args!("No container has started; see `raddle why {app}`.")),
+            _ => print::note(format_args!(
+                "No container is known to have started; see `raddle why {app}`."
+            )),
         }
         return Ok(());
     }

@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::process::Signal;
+
 use crate::cluster::{SMALL, Up, column};
 use crate::sandbox::{Process, assert_has, wait_for};
 
@@ -42,10 +44,17 @@ fn logs_of_an_ended_application_come_whole_filtered_or_byte_for_byte() {
 
 #[test]
 fn nodes_supply_the_containers_that_the_resourcemanager_has_forgotten() {
-    let up = Up::new(&[]);
+    let mut up = Up::new(&[]);
     up.raddle(&["run", "-n", "70", "--memory", "128", "--", "echo", "ran"]).success();
     let all = up.raddle(&["logs", &only_app(&up)]);
     assert_eq!((all.success().matches("<==\nran\n").count(), &*all.stderr), (70, ""));
+
+    up.process.signal(Signal::TERM);
+    up.process.wait().success();
+    up.start_again(&[]);
+    let all = up.raddle(&["logs", &only_app(&up)]);
+    assert_eq!(all.success().matches("<==\nran\n").count(), 70);
+    assert_has(&all.stderr, &["has restarted"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use raddle_core::{
 };
 use raddle_server::snapshot::{AppRow, AttemptRow};
 use raddle_server::{Denial, api, app_for, links};
-use raddle_types::{AppId, Time, text};
+use raddle_types::{AppId, ExitStatus, Time, text};
 
 use super::apps::AppLine;
 use super::chart::{Axis, Bar, Tick};
@@ -68,6 +68,7 @@ struct App {
     containers: Vec<Lane>,
     pager: Pager,
     unlisted: u64,
+    has_gap: bool,
 }
 
 /// A row of the timeline.
@@ -138,6 +139,7 @@ impl App {
             containers: shown.iter().map(|stay| timeline.container(stay)).collect(),
             pager,
             unlisted: stays.unlisted as u64 + stays.forgotten,
+            has_gap: stays.has_gap,
             row,
         }
     }
@@ -173,6 +175,14 @@ fn details(visit: &Visit, row: &AppRow) -> Vec<(&'static str, String)> {
         ("Partition", row.label.clone().filter(|label| !label.is_empty())),
     ];
     details.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+fn outcome(status: ExitStatus) -> String {
+    match status.meaning() {
+        _ if status == ExitStatus::SUCCESS => String::new(),
+        Some(meaning) => meaning.into(),
+        None => format!("exit status {status}"),
+    }
 }
 
 struct Timeline<'a> {
@@ -240,17 +250,14 @@ impl Timeline<'_> {
             wait: None,
             run: Some(self.axis.bar(stay.created, end)),
             time: words::span(end - stay.created),
-            outcome: stay
-                .status
-                .filter(|status| status.0 != 0)
-                .map_or(String::new(), |status| format!("Status {status}")),
+            outcome: stay.status.map(outcome).unwrap_or_default(),
             logs: self.logs(stay),
             hint: id,
         }
     }
 
     fn logs(&self, stay: &Stay) -> Option<String> {
-        if stay.status == Some(raddle_types::ExitStatus::INVALID) {
+        if stay.status == Some(ExitStatus::INVALID) {
             return None;
         }
         let host = &stay.site.node.host;

@@ -39,19 +39,19 @@ impl HostLine {
     pub fn new(row: &NodeRow) -> Self {
         let NodeRow { report, score, avoided_by, .. } = row;
         let (used, capacity, condition) = (report.used, report.capacity, Condition::of(row));
-        let note = match condition {
+        let mut note = match condition {
             Condition::Unhealthy => text::head(&report.vitals.report, 200).into(),
             Condition::Lost => "It stopped sending heartbeats.".into(),
             Condition::Gone => format!("Its node is {}.", report.state.name()),
             Condition::Quarantined => "All new containers avoid it.".into(),
-            Condition::NoMasters => "ApplicationMasters avoid it.".into(),
+            Condition::NoMasters => "AMs avoid it; other containers still come.".into(),
             Condition::Probation => "It takes one container at a time, as a test.".into(),
-            _ if !avoided_by.is_empty() => {
-                format!("Avoided for {}.", text::some_of(avoided_by.iter(), 3))
-            }
             Condition::Suspect => "Jobs fail here and succeed elsewhere.".into(),
             Condition::Decommissioning | Condition::Healthy => String::new(),
         };
+        if !avoided_by.is_empty() && report.state.is_active() {
+            note += &format!(" The AMs of {} avoid it.", text::some_of(avoided_by.iter(), 3));
+        }
         Self {
             name: report.id.host.to_string(),
             link: words::host_link(&report.id.host),

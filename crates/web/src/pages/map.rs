@@ -139,3 +139,56 @@ impl Rack {
         rack
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use raddle_core::health::Standing;
+    use raddle_core::{NodeReport, NodeState};
+    use raddle_types::{NodeId, Resource};
+
+    use super::*;
+
+    /// The first is quarantined.
+    fn map(hosts: usize, per_rack: usize) -> Map {
+        let row = |number: usize| NodeRow {
+            report: NodeReport {
+                id: NodeId::new(&format!("n{number}")[..], 1),
+                http_port: 0,
+                rack: format!("/{}", number / per_rack).into(),
+                label: "".into(),
+                state: NodeState::Running,
+                drain_timeout: None,
+                vitals: Default::default(),
+                capacity: Resource::new(8, 1),
+                used: Resource::new(number as u64 % 10, 1),
+                containers: 0,
+            },
+            standing: if number == 0 { Standing::Quarantined } else { Standing::Healthy },
+            score: 0.0,
+            avoided_by: Vec::new(),
+            version: "".into(),
+            machine: None,
+        };
+        let rows = Vec::from_iter((0..hosts).map(row));
+        Map::of(&Vec::from_iter(&rows))
+    }
+
+    #[test]
+    fn every_host_is_drawn_at_any_size_and_a_troubled_one_keeps_its_link() {
+        for (hosts, per_rack, racks, links) in [
+            (3, 2, 2, 3),
+            (500, 40, 13, 500),
+            (10_000, 40, 250, 1),
+            (10_000, 10_000, 1, 1),
+            (10_000, 1, 1, 1),
+        ] {
+            let drawn = map(hosts, per_rack).partitions.remove(0).racks;
+            let sum = |count: fn(&Rack) -> usize| drawn.iter().map(count).sum::<usize>();
+            assert_eq!((drawn.len(), sum(|r| r.cards.len() + r.cells.len())), (racks, links));
+            let squares = sum(|rack| rack.shades.concat().matches('z').count());
+            let marked = sum(|rack| rack.cells.iter().filter(|cell| cell.needs_attention).count());
+            assert_eq!(squares + marked + sum(|rack| rack.cards.len()), hosts);
+            assert!(drawn.iter().all(|rack| rack.width <= WIDEST_RACK && rack.height < 800));
+        }
+    }
+}

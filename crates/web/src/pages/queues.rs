@@ -118,8 +118,9 @@ fn note(queue: &QueueRow, partition: usize) -> Option<String> {
         .filter_map(|user| Some((user.held.get(partition)?.0.memory_mb, &user.name)));
     let mut users = Vec::from_iter(held.filter(|&(mb, _)| mb > 0));
     users.sort_by_key(|&(mb, name)| (Reverse(mb), name));
-    let named = users.iter().map(|&(mb, name)| format!("{name} {}", words::memory(mb)));
+    let named = users.iter().map(|&(mb, name)| format!("{name} ({})", words::memory(mb)));
     let [held, limit] = [masters.held, masters.limit].map(|size| words::memory(size.memory_mb));
-    (!users.is_empty())
-        .then(|| format!("{}. AMs hold {held} of {limit}.", text::some_of(named, USERS_NAMED)))
+    (!users.is_empty()).then(|| {
+        format!("Used by {}. AMs hold {held} of {limit}.", text::some_of(named, USERS_NAMED))
+    })
 }

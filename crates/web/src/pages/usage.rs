@@ -7,7 +7,7 @@ use std::time::Duration;
 use raddle_core::Core;
 use raddle_server::Handle;
 use raddle_types::{Resource, Time};
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::chart::Step;
 
@@ -68,7 +68,7 @@ fn bucket_ms(range: usize) -> i64 {
 impl Usage {
     /// Never returns. Time spent as a standby leaves a gap.
     pub async fn record(self: Arc<Self>, handle: Handle) {
-        let mut ticks = interval(SAMPLE_EVERY);
+        let mut ticks = interval_at(Instant::now() + SAMPLE_EVERY, SAMPLE_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;

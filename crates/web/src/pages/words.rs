@@ -45,10 +45,11 @@ pub fn memory(mb: u64) -> String {
     }
 }
 
-/// "0.4 s", "12 s", "3 min 20 s", "2 h 5 min", "3 d 4 h".
+/// "40 ms", "1.4 s", "12 s", "3 min 20 s", "2 h 5 min", "3 d 4 h".
 pub fn span(span: Duration) -> String {
     match span.as_secs() {
-        ..10 => format!("{:.1} s", span.as_secs_f32()),
+        0 => text::span(span),
+        1..10 => format!("{:.1} s", span.as_secs_f32()),
         seconds @ 10..60 => format!("{seconds} s"),
         seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
         seconds @ 3600..86_400 => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
