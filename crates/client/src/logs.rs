@@ -162,7 +162,10 @@ fn each(value: &Value) -> &[Value] {
 }
 
 fn local_files(reply: &Value) -> Vec<LogFile> {
-    let places = each(reply.get("containerLogsInfo").unwrap_or(reply)).iter();
+    // Hadoop releases differ in how often they wrap the list.
+    let unwrap = |value, name| Value::get(value, name).unwrap_or(value);
+    let places = ["containerLogsInfoes", "containerLogsInfo"].into_iter().fold(reply, unwrap);
+    let places = each(places).iter();
     let local = places.filter(|place| place["logAggregationType"] == "LOCAL");
     let file = |file: &Value| {
         let name = file["fileName"].as_str().filter(|name| !logs::is_private(name))?;

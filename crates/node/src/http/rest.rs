@@ -60,12 +60,12 @@ async fn files(visitor: Visitor, Path(id): Path<String>) -> Result<Json<Value>, 
         })
     };
     let files = visitor.in_container(id, |folder| Ok(folder.files())).await?;
-    Ok(Json(json!([{
+    Ok(Json(json!({"containerLogsInfo": {
         "containerId": id.to_string(),
         "nodeId": visitor.node.id.to_string(),
         "logAggregationType": "LOCAL",
         "containerLogInfo": Vec::from_iter(files.iter().map(describe)),
-    }])))
+    }})))
 }
 
 #[derive(Deserialize)]

@@ -25,6 +25,8 @@ pub struct Map {
     /// From one square to the next, in pixels.
     pub pitch: usize,
     pub side: usize,
+    /// How far a shape reaches beyond its square, so that it shows among small ones.
+    pub overhang: i64,
     pub partitions: Vec<Partition>,
 }
 
@@ -57,6 +59,10 @@ pub struct Cell {
 }
 
 impl Map {
+    pub fn shape_side(&self) -> i64 {
+        self.side as i64 + 2 * self.overhang
+    }
+
     pub fn of(rows: &[&NodeRow]) -> Self {
         let mut grouped = BTreeMap::<&str, BTreeMap<_, Vec<&NodeRow>>>::new();
         for &row in rows {
@@ -65,7 +71,7 @@ impl Map {
             grouped.entry(&row.report.label).or_default().entry(rack).or_default().push(row);
         }
         let links_all = rows.len() <= MOST_LINKED;
-        let (has_cards, pitch) = (rows.len() <= MOST_CARDS, if links_all { 22 } else { 9 });
+        let (has_cards, pitch) = (rows.len() <= MOST_CARDS, if links_all { 21 } else { 9 });
         let rack = |name: &str, rows: &[&NodeRow]| {
             let summary = words::count(rows.len(), "host");
             let drawn = match has_cards {
@@ -101,7 +107,13 @@ impl Map {
                 },
             }
         });
-        Self { has_cards, pitch, side: side(pitch), partitions: partitions.collect() }
+        Self {
+            has_cards,
+            pitch,
+            side: side(pitch),
+            overhang: if links_all { 0 } else { 2 },
+            partitions: partitions.collect(),
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use crate::Web;
 
 /// The full reason for a wait looks at every node, on the core's task.
 const WAITS_TOLD: usize = 4;
-const HOSTS_NAMED: usize = 6;
+const HOSTS_NAMED: usize = 5;
 const RECENT_APPS: usize = 6;
 const HINTS: usize = 50;
 
@@ -146,7 +146,7 @@ impl Meters<'_> {
         let history = |gauge| self.usage.steps(self.range, gauge, clock.now);
         let (steps, limits) = (history(gauge), limit.map(history).unwrap_or_default());
         let highest = |steps: &[Step]| steps.iter().map(|step| step.value).fold(0.0, f64::max);
-        let (peak, top) = (highest(&steps), highest(&steps).max(highest(&limits)).ceil().max(1.0));
+        let (peak, top) = (highest(&steps), highest(&steps).max(highest(&limits)).round().max(1.0));
         let start = Time(clock.now.0 - RANGES[self.range].2 * 1000);
         let first = steps.first().map_or(clock.now, |step| step.from.max(start));
         let (axis, scale) = (Axis::until(clock.now, first, Duration::from_secs(20)), Scale(top));
@@ -174,7 +174,7 @@ impl Meters<'_> {
                 trace: Trace::of(&steps, axis, scale),
                 limit: Trace::of(&limits, axis, scale).line,
                 levels: vec![Tick { at: 0.0, label: write(top) }],
-                times: axis.ticks(clock, 4),
+                times: axis.ticks(clock, 5),
                 hints: steps.chunks(steps.len().div_ceil(HINTS).max(1)).map(hint).collect(),
             },
         }

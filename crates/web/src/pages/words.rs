@@ -38,10 +38,12 @@ pub fn count(how_many: impl ToString, noun: &str) -> String {
 
 /// Like [`text::memory`], up to the size of a cluster.
 pub fn memory(mb: u64) -> String {
+    const TB: u64 = 1 << 20;
     match mb {
         0 => "0 GB".into(),
-        1..0x10_0000 => text::memory(mb),
-        _ => format!("{:.1} TB", mb as f64 / f64::from(1 << 20)).replace(".0 ", " "),
+        1..TB => text::memory(mb),
+        _ if mb >= 100 * TB => format!("{} TB", number(mb / TB)),
+        _ => format!("{:.1} TB", mb as f64 / TB as f64).replace(".0 ", " "),
     }
 }
 
