@@ -227,10 +227,9 @@ class BusyCluster(Case):
             self.assertEqual(tab.complaints, [])
         self.assertEqual(len(backgrounds), 2)
 
-        page.evaluate(
-            "document.body.insertAdjacentHTML('beforeend', '<img src=x onerror=alert()>')"
-        )
-        page.wait_for_event("console", lambda said: "Content Security Policy" in said.text)
+        # Markup that did get into a page would still not run.
+        with page.expect_console_message(lambda said: "Content Security Policy" in said.text):
+            page.evaluate("document.body.innerHTML += '<img src=x onerror=console.log(1)>'")
 
     def test_the_keyboard_alone_finds_an_application_and_its_logs(self) -> None:
         page = self.open(self.tab(), "")
