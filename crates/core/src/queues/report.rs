@@ -184,6 +184,13 @@ impl Core {
                 report.reserved_containers += 1;
             }
         }
+        // Autoscalers read these, and as in Hadoop must see the AMs that wait for their share.
+        for (size, _) in
+            apps.iter().filter_map(|app| app.unasked_master()).filter(|am| am.1 == partition)
+        {
+            report.pending += size;
+            report.pending_containers += 1;
+        }
         report
     }
 }

@@ -6,7 +6,7 @@ use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Resource, Time};
 use crate::schedule::asks::Ask;
 use crate::{
     ANYWHERE, Acl, App, AppState, AskKey, Attempt, AttemptState, Core, Detail, FinalStatus,
-    Identity, LogStatus, QueueKey, Registration,
+    Identity, LogStatus, PartitionKey, QueueKey, Registration,
 };
 
 /// How many rows of asks are copied for a list, and for one application.
@@ -112,6 +112,13 @@ pub struct Clearance {
     lists_all: bool,
 }
 
+impl App {
+    /// The AM of an application that its queue has yet to let start, which has no ask so far.
+    pub(crate) fn unasked_master(&self) -> Option<(Resource, PartitionKey)> {
+        self.master.filter(|_| self.end.is_none() && !self.work.admitted)
+    }
+}
+
 impl Clearance {
     /// As in Hadoop, others see that it exists and how it stands, but nothing of its AM.
     pub fn may_view(&self, app: &AppRow) -> bool {
@@ -155,6 +162,8 @@ impl Core {
         let waits = self.waits(app, detail, now);
         let most_asks = if detail == Detail::Full { ASKS_SHOWN } else { ASKS_LISTED };
         let wanted = app.work.asks.iter().filter(|(_, ask)| ask.wanted() > 0);
+        let unasked = app.unasked_master().and_then(|_| app.master_ask(now));
+        let wanted = wanted.chain(unasked.iter().map(|ask| (&AskKey::MASTER, ask)));
         AppRow {
             id: app.id(),
             name: submission.name.clone(),
@@ -247,6 +256,9 @@ impl Core {
         }
         if let Some((size, partition)) = app.master {
             held.entry(partition).or_default().master = size;
+        }
+        if let Some((size, partition)) = app.unasked_master() {
+            held.entry(partition).or_default().pending = size;
         }
         let label = |key| self.cluster.partitions[key].label.clone();
         held.into_iter().map(|(key, holding)| Holding { label: label(key), ..holding }).collect()

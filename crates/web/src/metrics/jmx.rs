@@ -63,7 +63,14 @@ impl Found {
                 );
             }
         }
-        bean.extend([("name".into(), full_name.into()), ("modelerType".into(), name.into())]);
+        // Metrics go by their own name, and other beans by their Java class.
+        let package = if name.starts_with("RM") {
+            "org.apache.hadoop.yarn.server.resourcemanager."
+        } else {
+            ""
+        };
+        bean.insert("modelerType".into(), format!("{package}{name}").into());
+        bean.insert("name".into(), full_name.into());
         self.beans.push(bean);
     }
 

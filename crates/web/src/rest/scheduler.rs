@@ -36,7 +36,9 @@ struct Tree<'a> {
 /// the row.
 fn shares(queue: &QueueRow) -> impl Iterator<Item = (usize, &PartitionReport)> {
     queue.partitions.iter().enumerate().filter(|(_, share)| {
-        share.label.is_empty() || share.containers > 0 || share.absolute_parts.0 > 0.0
+        share.label.is_empty()
+            || share.containers > 0
+            || queue.settings.shares.contains_key(&*share.label)
     })
 }
 

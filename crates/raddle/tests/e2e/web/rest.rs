@@ -7,7 +7,7 @@ use raddle_wire::Protocol;
 use serde_json::{Value, json};
 
 use super::http::{JSON, KILLED, Web};
-use crate::cluster::{Up, column};
+use crate::cluster::{SMALL, Up, column};
 use crate::guards::messages::{app, enrolment, kill, unmanaged};
 use crate::guards::rm::{Raw, Rm, framed};
 use crate::sandbox::{FREE_PORTS, Sandbox, assert_has, wait_for};
@@ -126,6 +126,20 @@ fn long_lists_are_whole_and_show_the_callers_last_change() {
         web.json("appstatistics");
     }
     killing.join().unwrap();
+}
+
+#[test]
+fn masters_that_wait_for_their_share_count_as_pending() {
+    let mut rm = Rm::new(&[]);
+    let web = Web::of(&mut rm.process);
+    for number in 1..=3 {
+        rm.ports.user("ada").ok(&unmanaged(app(number), |context| {
+            (context.unmanaged_am, context.resource) = (None, Some(SMALL.into()));
+        }));
+    }
+    let metrics = &web.json("metrics")["clusterMetrics"];
+    assert_eq!((&metrics["containersPending"], &metrics["pendingMB"]), (&json!(3), &json!(3072)));
+    web.get(&format!("apps/{}", app(3))).is(200, &[r#""numContainers":1"#]);
 }
 
 #[test]

@@ -237,7 +237,8 @@ class QueueTest {
             for (String path : List.of("scheduler", "get-node-labels", "get-rm-node-labels", "get-node-to-labels",
                     "label-mappings?labels=spare", "nodes/" + Arena.host(10) + ":0/get-labels",
                     "apps/" + app + "/appattempts?user.name=eve")) {
-                Json.flatten(web.json(path), "health").forEach((field, value) ->
+                // Hadoop works out a user's AM limit only once that user has an application.
+                Json.flatten(web.json(path), "health|userAmLimit|isActive").forEach((field, value) ->
                         fields.put(Stage.normalise(path) + field, Stage.normalise(value)));
             }
             // docs/rest.md lists this as absent.
