@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use axum::Json;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use raddle_server::{Denial, DenialKind};
-use serde_json::json;
+
+use crate::json::reply;
 
 pub type Answer<T = Response> = Result<T, Error>;
 
@@ -80,9 +80,13 @@ impl From<Denial> for Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let exception = self.class.rsplit('.').next();
-        let body = json!({"RemoteException": {
-            "exception": exception, "message": self.message, "javaClassName": self.class,
-        }});
-        (self.status, Json(body)).into_response()
+        let body = reply(|out| {
+            out.object("RemoteException", |out| {
+                out.put("exception", exception)
+                    .put("message", self.message)
+                    .put("javaClassName", self.class);
+            });
+        });
+        (self.status, body).into_response()
     }
 }

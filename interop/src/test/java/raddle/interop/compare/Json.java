@@ -29,7 +29,8 @@ public final class Json {
         return Stream.concat(java.keySet().stream(), raddle.keySet().stream())
                 .distinct()
                 .filter(field -> !Objects.equals(java.get(field), raddle.get(field)))
-                .map(field -> "%n%s: stock shows <%s>, raddle <%s>".formatted(field, java.get(field), raddle.get(field)))
+                .map(field -> "%n%s: stock shows <%s>, raddle <%s>"
+                        .formatted(field, java.get(field), raddle.get(field)))
                 .toList();
     }
 
@@ -37,7 +38,8 @@ public final class Json {
         if (path.matches(varying) || node.isContainerNode() && node.isEmpty()) {
             fields.put(path, node.getNodeType().toString());
         } else if (node.isObject()) {
-            node.fields().forEachRemaining(field -> add(fields, path + "/" + field.getKey(), field.getValue(), varying));
+            node.fields().forEachRemaining(field ->
+                    add(fields, path + "/" + field.getKey(), field.getValue(), varying));
         } else if (node.isArray()) {
             for (int index = 0; index < node.size(); index++) {
                 JsonNode item = node.get(index);

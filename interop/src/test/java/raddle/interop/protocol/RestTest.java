@@ -198,6 +198,8 @@ class RestTest extends Comparison {
     void errorsHaveTheSameStatusAndClass() throws Exception {
         compareOnStockNodes(stage -> {
             Web web = new Web(stage.cluster());
+            // Hadoop checks some parameters only as it comes to an application.
+            stage.unmanaged();
             for (String path : List.of("apps/x", "apps/application_1_1/state", "apps/application_1_1/appattempts",
                     "apps?finalStatus=x", "apps?limit=0", "apps?startedTimeBegin=-1", "apps?deSelects=x",
                     "apps?finishedTimeBegin=2&finishedTimeEnd=1", "appstatistics?applicationTypes=a,b",
