@@ -1,14 +1,16 @@
 //! An application's attempts, and the containers that it holds.
 
-use axum::extract::Path;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::request::Parts;
 use raddle_core::{Access, Core, Grant, Identity};
 use raddle_server::links::{self, Links};
 use raddle_server::reports::{self, Reporter, attempt_state};
 use raddle_server::snapshot::AttemptRow;
 use raddle_server::{Active, Denial, DenialKind, app_for};
-use raddle_types::{AppId, AttemptId, ContainerId, Time};
+use raddle_types::{AttemptId, ContainerId, Time};
 
-use super::{Named, Sizes};
+use super::{Named, Sizes, segment};
+use crate::Web;
 use crate::error::{Answer, Error};
 use crate::json::{Object, mapped_reply, reply};
 use crate::viewer::{Rm, Viewer};
@@ -61,19 +63,24 @@ pub async fn list(Rm(rm): Rm, Viewer { identity, .. }: Viewer, named: Named) -> 
     }))
 }
 
-fn attempt_id(app: AppId, text: &str) -> Answer<AttemptId> {
-    let number = text.rsplit('_').next().and_then(|number| number.parse().ok());
-    (number.map(|number| app.attempt(number)).filter(|id| id.to_string() == text))
-        .ok_or_else(|| Error::bad(format!("{text:?} is not the id of an attempt of {app}")))
+/// The attempt that the path names, after its application.
+pub struct NamedAttempt(AttemptId);
+
+impl FromRequestParts<Web> for NamedAttempt {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, web: &Web) -> Answer<Self> {
+        let Named(app) = Named::from_request_parts(parts, web).await?;
+        let text = segment(parts, web, 1).await?;
+        let number = text.rsplit('_').next().and_then(|number| number.parse().ok());
+        let id = number.map(|number| app.attempt(number)).filter(|id| id.to_string() == text);
+        id.map(Self)
+            .ok_or_else(|| Error::bad(format!("{text:?} is not the id of an attempt of {app}")))
+    }
 }
 
-pub async fn one(
-    Rm(rm): Rm,
-    Viewer { identity, .. }: Viewer,
-    Named(app): Named,
-    Path((_, attempt)): Path<(String, String)>,
-) -> Answer {
-    let (id, active) = (attempt_id(app, &attempt)?, rm.clone());
+pub async fn one(Rm(rm): Rm, viewer: Viewer, NamedAttempt(id): NamedAttempt) -> Answer {
+    let (identity, active) = (viewer.identity, rm.clone());
     let read = rm.read(move |core, now| {
         app_for(core, &identity, Access::View, id.app)?;
         let (app, attempt) = core.attempt(id)?;
@@ -83,7 +90,7 @@ pub async fn one(
     let (report, row) = read.await??;
     // Dashboards make links of these.
     let link = |url: &str| match crate::proxy::web_address(url) {
-        None if url != links::NONE => Links::new(rm.settings()).proxied(app).unwrap_or_default(),
+        None if url != links::NONE => Links::new(rm.settings()).proxied(id.app).unwrap_or_default(),
         _ => url.to_owned(),
     };
     Ok(mapped_reply(|out| {
@@ -119,13 +126,8 @@ fn held(
     Ok((app.submission.owner.user.to_string(), grants))
 }
 
-pub async fn containers(
-    Rm(rm): Rm,
-    Viewer { identity, .. }: Viewer,
-    Named(app): Named,
-    Path((_, attempt)): Path<(String, String)>,
-) -> Answer {
-    let (id, active) = (attempt_id(app, &attempt)?, rm.clone());
+pub async fn containers(Rm(rm): Rm, viewer: Viewer, NamedAttempt(id): NamedAttempt) -> Answer {
+    let (identity, active) = (viewer.identity, rm.clone());
     let (user, grants) = rm.read(move |core, _| held(core, &identity, id, None)).await??;
     let write = move || {
         mapped_reply(|out| {
@@ -140,10 +142,9 @@ pub async fn containers(
 pub async fn container(
     Rm(rm): Rm,
     Viewer { identity, .. }: Viewer,
-    Named(app): Named,
-    Path((_, attempt, container)): Path<(String, String, String)>,
+    NamedAttempt(id): NamedAttempt,
+    Path((_, _, container)): Path<(String, String, String)>,
 ) -> Answer {
-    let id = attempt_id(app, &attempt)?;
     let container = container.parse().map_err(|error| Error::bad(format!("{error}")))?;
     let (user, grants) =
         rm.read(move |core, _| held(core, &identity, id, Some(container))).await??;

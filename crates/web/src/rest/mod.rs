@@ -81,6 +81,13 @@ async fn only_json(request: Request, next: Next) -> Answer {
     Ok(next.run(request).await)
 }
 
+/// One of the route's placeholders, counted from 0.
+async fn segment(parts: &mut Parts, web: &Web, number: usize) -> Answer<String> {
+    let path = RawPathParams::from_request_parts(parts, web).await;
+    let path = path.map_err(|rejection| Error::bad(rejection.body_text()))?;
+    Ok(path.iter().nth(number).map_or("", |(_, text)| text).into())
+}
+
 /// The application that the path names.
 struct Named(AppId);
 
@@ -88,9 +95,7 @@ impl FromRequestParts<Web> for Named {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, web: &Web) -> Answer<Self> {
-        let path = RawPathParams::from_request_parts(parts, web).await;
-        let path = path.map_err(|rejection| Error::bad(rejection.body_text()))?;
-        let id = path.iter().next().map_or("", |(_, id)| id).parse();
+        let id = segment(parts, web, 0).await?.parse();
         id.map(Self).map_err(|error| Error::bad(format!("Invalid ApplicationId: {error}")))
     }
 }

@@ -31,7 +31,12 @@ public final class Web {
     private final String address;
 
     public Web(Cluster cluster) {
-        address = "http://" + cluster.conf().get(YarnConfiguration.RM_WEBAPP_ADDRESS);
+        this(cluster, "");
+    }
+
+    /** The suffix names one of several RMs, such as {@code .rm1}. */
+    public Web(Cluster cluster, String suffix) {
+        address = "http://" + cluster.conf().get(YarnConfiguration.RM_WEBAPP_ADDRESS + suffix);
     }
 
     public String address() {

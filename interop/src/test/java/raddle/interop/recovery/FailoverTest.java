@@ -58,6 +58,7 @@ import raddle.interop.driver.App;
 import raddle.interop.driver.Cli;
 import raddle.interop.driver.Driver;
 import raddle.interop.driver.Master;
+import raddle.interop.driver.Web;
 import raddle.interop.harness.Child;
 import raddle.interop.harness.Cluster;
 import raddle.interop.harness.Manager;
@@ -112,6 +113,10 @@ class FailoverTest {
         assertEquals(0, Cli.rmadmin(cluster, "-checkHealth", standby.id()));
         assertEquals(0, Cli.rmadmin(cluster, "-refreshQueues"));
 
+        Web.Reply redirect = new Web(cluster, "." + standby.id()).get("apps?limit=1");
+        assertEquals(307, redirect.status());
+        assertEquals(new Web(cluster, "." + active.id()).address() + "/ws/v1/cluster/apps?limit=1",
+                redirect.location());
         assertThrows(ConnectException.class, () -> clientOf(standby).getNewApplication(newApplication()));
         var admin = proxy(ResourceManagerAdministrationProtocol.class, YarnConfiguration.RM_ADMIN_ADDRESS, standby);
         assertThrows(StandbyException.class, () -> admin.refreshQueues(RefreshQueuesRequest.newInstance()));
