@@ -132,9 +132,11 @@ public final class Cluster implements AutoCloseable {
     }
 
     /** Starts one of raddle's client commands against this cluster. */
-    public Child raddle(String command) throws IOException {
+    public Child raddle(String command, Object... words) throws IOException {
         Path log = Files.createTempFile(folder, command + "-", ".log");
-        return Child.raddle(log, List.of(command, "--conf", confFolder().toString()));
+        List<String> arguments = new ArrayList<>(List.of(command, "--conf", confFolder().toString()));
+        List.of(words).forEach(word -> arguments.add(word.toString()));
+        return Child.raddle(log, arguments);
     }
 
     public List<Manager> managers() {

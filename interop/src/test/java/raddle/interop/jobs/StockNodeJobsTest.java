@@ -42,6 +42,7 @@ import raddle.interop.harness.Cluster;
 import raddle.interop.harness.Hdfs;
 import raddle.interop.harness.Node;
 import raddle.interop.harness.NodeKind;
+import raddle.interop.harness.RmKind;
 import raddle.interop.harness.Setup;
 import raddle.interop.harness.Site;
 
@@ -155,6 +156,11 @@ class StockNodeJobsTest {
         Await.until("local folders to go", () -> localData.stream().noneMatch(Files::exists));
         String logs = read(files.globStatus(new org.apache.hadoop.fs.Path("/logs/*/*/*/" + master.app().id() + "/*")));
         assertTrue(logs.contains("said on " + HOST_A) && logs.contains("said on " + HOST_B));
+        if (cluster.kind() == RmKind.RADDLE) {
+            Child reader = cluster.raddle("logs", master.app().id());
+            assertEquals(1, reader.awaitExit());
+            assertTrue(reader.output().contains("yarn logs -applicationId " + master.app().id()), reader.output());
+        }
     }
 
     private static Path distributedShellJar() throws IOException {
