@@ -13,6 +13,9 @@ use crate::engine::{Engine, Inbox};
 
 /// How long the core copies rows before others get their turn.
 const SLICE: Duration = Duration::from_micros(300);
+/// A busy core keeps a slice waiting, so the next may last a quarter of that wait, up to this.
+/// Otherwise a build would starve just when an operator wants to look.
+const LONGEST_SLICE: Duration = Duration::from_millis(3);
 /// After a build, the core is left alone for this many times as long as it worked.
 const REST: u32 = 2;
 
@@ -70,12 +73,12 @@ async fn build<B: Build>(
 ) -> Result<(B::Rows, Duration), RemoteError> {
     let (mut so_far, mut worked) = (None, Duration::ZERO);
     loop {
-        let previous = previous.clone();
+        let (previous, queued) = (previous.clone(), Instant::now());
         let slice = move |core: &mut Core, now| {
             let started = Instant::now();
             let mut build = so_far.unwrap_or_else(|| B::begin(core, previous));
-            let mut more = true;
-            while more && started.elapsed() < SLICE {
+            let (mut more, span) = (true, ((started - queued) / 4).clamp(SLICE, LONGEST_SLICE));
+            while more && started.elapsed() < span {
                 more = build.step(core, now);
             }
             (build, more, started.elapsed())

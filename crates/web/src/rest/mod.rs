@@ -136,18 +136,35 @@ impl<'a> Sizes<'a> {
     }
 
     fn put(self, out: &mut Object<'_>, key: &'static str, size: Resource) {
+        self.put_bounded(out, key, size, None);
+    }
+
+    /// `bounds` are a container's least and most, which Hadoop gives only beside configured sizes.
+    fn put_bounded(
+        self,
+        out: &mut Object<'_>,
+        key: &'static str,
+        size: Resource,
+        bounds: Option<[Resource; 2]>,
+    ) {
+        let [least, most] =
+            bounds.map_or([[0; _], [u64::MAX; _]], |sizes| sizes.map(Resource::amounts));
         out.object(key, |out| {
             out.put("memory", signed(size.memory_mb)).put("vCores", size.vcores);
             out.object("resourceInformations", |out| {
-                out.list("resourceInformation", self.amounts(size), |out, (name, unit, amount)| {
-                    out.empty("attributes")
-                        .put("maximumAllocation", i64::MAX)
-                        .put("minimumAllocation", 0)
-                        .put("name", name)
-                        .put("resourceType", "COUNTABLE")
-                        .put("units", unit)
-                        .put("value", amount);
-                });
+                out.list(
+                    "resourceInformation",
+                    self.amounts(size).enumerate(),
+                    |out, (at, (name, unit, amount))| {
+                        out.empty("attributes")
+                            .put("maximumAllocation", signed(most[at]))
+                            .put("minimumAllocation", least[at])
+                            .put("name", name)
+                            .put("resourceType", "COUNTABLE")
+                            .put("units", unit)
+                            .put("value", amount);
+                    },
+                );
             });
         });
     }

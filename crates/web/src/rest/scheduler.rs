@@ -13,8 +13,9 @@ use crate::viewer::{Rm, Viewer};
 pub async fn tree(Rm(rm): Rm, _: Viewer) -> Answer {
     let (queues, active) = (rm.queues().await?, rm.clone());
     let write = move || {
-        let largest = active.settings().core.sizes.maximum;
-        let tree = Tree { queues: &queues, sizes: Sizes::of(&active), largest };
+        let raddle_core::Sizes { minimum: smallest, maximum: largest, .. } =
+            active.settings().core.sizes;
+        let tree = Tree { queues: &queues, sizes: Sizes::of(&active), smallest, largest };
         reply(|out| {
             out.object("scheduler", |out| {
                 out.object("schedulerInfo", |out| {
@@ -29,17 +30,8 @@ pub async fn tree(Rm(rm): Rm, _: Viewer) -> Answer {
 struct Tree<'a> {
     queues: &'a Queues,
     sizes: Sizes<'a>,
+    smallest: Resource,
     largest: Resource,
-}
-
-/// The default partition, and those where it has a share or containers, each with its place in
-/// the row.
-fn shares(queue: &QueueRow) -> impl Iterator<Item = (usize, &PartitionReport)> {
-    queue.partitions.iter().enumerate().filter(|(_, share)| {
-        share.label.is_empty()
-            || share.containers > 0
-            || queue.settings.shares.contains_key(&*share.label)
-    })
 }
 
 /// No more than a Java `int` holds.
@@ -48,6 +40,22 @@ fn small(count: usize) -> i32 {
 }
 
 impl Tree<'_> {
+    /// The default partition, and those where it has a share or containers, each with its place in
+    /// the row. The root has a share wherever a child does.
+    fn shares<'a>(
+        &'a self,
+        queue: &'a QueueRow,
+    ) -> impl Iterator<Item = (usize, &'a PartitionReport)> {
+        queue.partitions.iter().enumerate().filter(|(_, share)| {
+            let has_share = |queue: &QueueRow| queue.settings.shares.contains_key(&*share.label);
+            let is_root = queue.settings.parent_path().is_none();
+            share.label.is_empty()
+                || share.containers > 0
+                || has_share(queue)
+                || is_root && self.queues.children(queue).any(has_share)
+        })
+    }
+
     fn root(&self, out: &mut Object<'_>, root: &QueueRow) {
         out.put("type", "capacityScheduler");
         root.partitions.iter().take(1).for_each(|share| {
@@ -80,7 +88,7 @@ impl Tree<'_> {
             .put("maxParallelApps", small(settings.max_parallel_apps))
             .put("isAbsoluteResource", mode == "absolute")
             .object("capacities", |out| {
-                out.list("queueCapacitiesByPartition", shares(queue), |out, (_, share)| {
+                out.list("queueCapacitiesByPartition", self.shares(queue), |out, (_, share)| {
                     self.capacities(out, queue, share);
                 });
             });
@@ -128,24 +136,32 @@ impl Tree<'_> {
             .put("autoCreateChildQueueEnabled", false)
             .empty("leafQueueTemplate")
             .object("resources", |out| {
-                out.list("resourceUsagesByPartition", shares(queue), |out, (at, share)| {
-                    out.put("partitionName", &share.label);
-                    let sizes = [
-                        ("used", share.used),
-                        ("reserved", share.reserved),
-                        ("pending", share.pending),
-                    ];
-                    self.sizes.put_all(out, &sizes);
-                    if let Some(masters) = queue.leaf.as_ref().and_then(|leaf| leaf.masters.get(at))
-                    {
+                let is_shown = |(_, share): &(usize, &PartitionReport)| {
+                    queue.leaf.is_some() || share.label.is_empty() || share.containers > 0
+                };
+                out.list(
+                    "resourceUsagesByPartition",
+                    self.shares(queue).filter(is_shown),
+                    |out, (at, share)| {
+                        out.put("partitionName", &share.label);
                         let sizes = [
-                            ("amUsed", masters.held),
-                            ("amLimit", masters.limit),
-                            ("userAmLimit", masters.user_limit),
+                            ("used", share.used),
+                            ("reserved", share.reserved),
+                            ("pending", share.pending),
                         ];
                         self.sizes.put_all(out, &sizes);
-                    }
-                });
+                        if let Some(masters) =
+                            queue.leaf.as_ref().and_then(|leaf| leaf.masters.get(at))
+                        {
+                            let sizes = [
+                                ("amUsed", masters.held),
+                                ("amLimit", masters.limit),
+                                ("userAmLimit", masters.user_limit),
+                            ];
+                            self.sizes.put_all(out, &sizes);
+                        }
+                    },
+                );
             });
         let sizes = [
             ("resourcesUsed", share.used),
@@ -238,12 +254,11 @@ impl Tree<'_> {
             "maxAMLimitPercentage",
             queue.leaf.as_ref().map_or(0.0, |_| percent(share.master_share)),
         );
-        let sizes = [
-            ("configuredMinResource", least),
-            ("configuredMaxResource", most),
-            ("effectiveMinResource", share.guaranteed),
-            ("effectiveMaxResource", share.ceiling),
-        ];
+        for (key, size) in [("configuredMinResource", least), ("configuredMaxResource", most)] {
+            self.sizes.put_bounded(out, key, size, Some([self.smallest, self.largest]));
+        }
+        let sizes =
+            [("effectiveMinResource", share.guaranteed), ("effectiveMaxResource", share.ceiling)];
         self.sizes.put_all(out, &sizes);
     }
 

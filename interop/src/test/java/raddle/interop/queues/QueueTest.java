@@ -22,7 +22,10 @@ import org.apache.hadoop.yarn.client.api.AMRMClient;
 import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
+import org.junit.jupiter.api.MethodOrderer;
+import org.junit.jupiter.api.Order;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.TestMethodOrder;
 import raddle.interop.compare.Fields;
 import raddle.interop.compare.Json;
 import raddle.interop.compare.Stage;
@@ -37,6 +40,7 @@ import raddle.interop.queues.Churn.Tally;
 import raddle.interop.queues.Rivals.Results;
 
 /** Queues, limits and exact asks, on the Java RM and on raddle under the same demand. */
+@TestMethodOrder(MethodOrderer.OrderAnnotation.class)
 class QueueTest {
     private static final String QUEUES = """
             root.queues=default,prod,team,weighted,held
@@ -82,6 +86,10 @@ class QueueTest {
             """;
     /** The Java RM has settled when this many rounds of heartbeats place nothing more. */
     private static final int QUIET_ROUNDS = 15;
+
+    /** Where docs/rest.md says that the scheduler's reply differs, only types are compared. */
+    private static final String OWN_FIGURES = "health|isActive|amLimit|amUsed|userAmLimit|AMResourceLimit"
+            + "|AMResourceUsed|usedAMResource|userAMResourceLimit|queue\\[root.held]/maxApplications.*";
 
     private static Rivals rivals;
 
@@ -220,7 +228,9 @@ class QueueTest {
         });
     }
 
+    /** First, since Hadoop goes on listing every partition that a queue has ever used. */
     @Test
+    @Order(1)
     void restShowsTheSameQueuesAndLabelsAndObeysAcls() throws Exception {
         Results<Map<String, String>> seen = rivals.run((arena, cluster) -> {
             Web web = new Web(cluster);
@@ -237,8 +247,7 @@ class QueueTest {
             for (String path : List.of("scheduler", "get-node-labels", "get-rm-node-labels", "get-node-to-labels",
                     "label-mappings?labels=spare", "nodes/" + Arena.host(10) + ":0/get-labels",
                     "apps/" + app + "/appattempts?user.name=eve")) {
-                // Hadoop works out a user's AM limit only once that user has an application.
-                Json.flatten(web.json(path), "health|userAmLimit|isActive").forEach((field, value) ->
+                Json.flatten(web.json(path), OWN_FIGURES).forEach((field, value) ->
                         fields.put(Stage.normalise(path) + field, Stage.normalise(value)));
             }
             // docs/rest.md lists this as absent.
