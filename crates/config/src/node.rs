@@ -1,6 +1,7 @@
 use std::thread::available_parallelism;
 use std::time::Duration;
 
+use raddle_core::attributes::SET_BY_NODES;
 use raddle_types::Resource;
 
 use crate::{Address, LogReaders, Reader, RmAddresses};
@@ -31,6 +32,8 @@ pub struct NodeSettings {
     pub capacity: Resource,
     /// The partition that the node reports for itself.
     pub label: Option<String>,
+    /// Names, with their prefix, and values.
+    pub attributes: Vec<(String, String)>,
     /// Variables that containers inherit from the node's own environment.
     pub inherited_env: Vec<String>,
     /// Variables for every container, appended to any value that the application gives them.
@@ -71,7 +74,8 @@ impl NodeSettings {
             log_readers: LogReaders::read(reader),
             owner: None,
             capacity: capacity(reader),
-            label: label(reader),
+            label: provided(reader, "node-labels", "configured-node-partition"),
+            attributes: attributes(reader),
             inherited_env: reader
                 .list(&key("env-whitelist"))
                 .unwrap_or_else(|| crate::reader::split_list(INHERITED_BY_DEFAULT)),
@@ -131,13 +135,32 @@ fn capacity(reader: &mut Reader<'_>) -> Resource {
     Resource::new(memory_mb.map_or(default.memory_mb, u64::from), vcores.unwrap_or(default.vcores))
 }
 
-fn label(reader: &mut Reader<'_>) -> Option<String> {
-    let provider = key("node-labels.provider");
+fn provided(reader: &mut Reader<'_>, kind: &str, name: &str) -> Option<String> {
+    let provider = key(&format!("{kind}.provider"));
     if !reader.string(&provider)?.eq_ignore_ascii_case("config") {
         reader.warn(&provider, "the built-in node has only the \"config\" provider; use that");
         return None;
     }
-    reader.string(&key("node-labels.provider.configured-node-partition"))
+    reader.string(&format!("{provider}.{name}"))
+}
+
+/// `os,STRING,linux:disk,STRING,ssd`
+fn attributes(reader: &mut Reader<'_>) -> Vec<(String, String)> {
+    let list =
+        provided(reader, "node-attributes", "configured-node-attributes").unwrap_or_default();
+    let mut attributes = Vec::new();
+    for item in list.split(':').filter(|item| !item.trim().is_empty()) {
+        match item.split(',').map(str::trim).collect::<Vec<_>>()[..] {
+            [name, "STRING", value] => {
+                attributes.push((format!("{SET_BY_NODES}/{name}"), value.into()))
+            }
+            _ => reader.error(
+                &key("node-attributes.provider.configured-node-attributes"),
+                format!("{item:?} is not NAME,STRING,VALUE; put a colon between attributes"),
+            ),
+        }
+    }
+    attributes
 }
 
 /// `A=1,B=2` under the key itself, then one variable for each `admin-env.NAME` key.

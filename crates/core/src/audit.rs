@@ -19,6 +19,7 @@ impl Core {
     pub fn audit(&self) -> Result<(), String> {
         self.audit_nodes()?;
         self.audit_apps()?;
+        self.audit_tags()?;
         self.audit_queues()
     }
 

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use raddle_types::{ContainerId, ExitStatus, NodeId, Resource, Time};
 
+use crate::constraints::Tags;
 use crate::keys::NodeKey;
 use crate::schedule::asks::{AskKey, Level};
 
@@ -46,6 +47,7 @@ pub struct Grant {
     pub size: Resource,
     pub ask: AskKey,
     pub created: Time,
+    pub tags: Option<Tags>,
     /// Its holder has no current NM token for this node.
     pub needs_node_token: bool,
 }

@@ -4,6 +4,7 @@
 mod app;
 mod audit;
 mod cluster;
+mod constraints;
 mod container;
 mod explain;
 mod handlers;
@@ -38,6 +39,9 @@ pub use app::submission::{Opaque, Submission};
 pub use app::{App, AppState, FinalStatus};
 pub use cluster::host_rules::HostRules;
 pub use cluster::node::{NodeReport, NodeState, Orders, Utilization, Vitals};
+pub use constraints::{
+    ConstrainedAsk, Constraint, Delay, Handler, Namespace, Scope, Tags, attributes,
+};
 pub use container::{Completion, Container, Grant, Signal};
 pub use explain::{AttemptStory, Detail};
 pub use handlers::admin::Decommission;
@@ -84,6 +88,7 @@ pub struct Core {
     ended_apps: VecDeque<AppId>,
     /// Boxed, since half of the table is empty, and it is there twice while it grows.
     containers: FxHashMap<ContainerId, Box<Container>>,
+    tags: constraints::tags::TagBook,
     queues: queues::Queues,
     lines: schedule::lines::Lines,
     reservations: BTreeMap<keys::NodeKey, schedule::reservations::Reservation>,
@@ -145,6 +150,7 @@ impl Core {
             live_apps: BTreeSet::new(),
             ended_apps: VecDeque::new(),
             containers: FxHashMap::default(),
+            tags: Default::default(),
             queues,
             reservations: BTreeMap::new(),
             lines: schedule::lines::Lines::default(),

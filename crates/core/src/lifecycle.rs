@@ -80,7 +80,8 @@ impl Core {
         let node = &self.cluster[node];
         let label = self.cluster.partitions[node.partition].label.clone();
         let (node, http_port) = (node.id.clone(), node.http_port);
-        Some(Grant { id, node, http_port, label, size, ask, created, needs_node_token })
+        let tags = self.tags.of(id);
+        Some(Grant { id, node, http_port, label, size, ask, created, tags, needs_node_token })
     }
 
     /// The answer to [`Effect::Launch`].
@@ -133,6 +134,7 @@ impl Core {
             self.lines.wake_all = true;
         }
         let partition = node.partition;
+        self.untag(id);
         self.cluster.vacate(container.node, id, container.size);
         self.offer_room(container.node);
         if let Some(app) = self.apps.get_mut(&id.app()) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use raddle_types::{ExtraResource, Resource};
 use serde::{Deserialize, Serialize};
 
+use crate::constraints::Handler;
 use crate::handlers::ask_limits::AskLimits;
 use crate::health::HealthSettings;
 use crate::queues::access::Acl;
@@ -35,6 +36,7 @@ pub struct Settings {
     /// How long a relaxed ask holds out for its hosts, and then for its racks.
     pub host_wait: Duration,
     pub rack_wait: Duration,
+    pub constraints: Handler,
     pub labels_enabled: bool,
     /// Those that exist from the start.
     pub labels: Vec<Label>,
@@ -82,6 +84,7 @@ impl Default for Settings {
             recovery_wait: Duration::from_secs(10),
             host_wait: Duration::from_secs(1),
             rack_wait: Duration::from_secs(1),
+            constraints: Handler::Disabled,
             labels_enabled: false,
             labels: Vec::new(),
             master_label: None,

@@ -391,8 +391,8 @@ impl World {
             self.now,
         )?;
         *response_id = reply.response_id;
-        for &Grant { id, size, ask, created, .. } in &reply.granted {
-            self.origins.insert(id, Origin { size, ask, created: Some(created) });
+        for Grant { id, size, ask, created, tags, .. } in reply.granted.clone() {
+            self.origins.insert(id, Origin { size, ask, created: Some(created), tags });
         }
         self.settle();
         Ok(reply)
@@ -468,7 +468,7 @@ impl World {
 
 impl FakeNode {
     fn news(&self, origins: &BTreeMap<ContainerId, Origin>) -> Vec<ContainerNews> {
-        let origin = |id| origins.get(&id).copied().map(Box::new);
+        let origin = |id| origins.get(&id).cloned().map(Box::new);
         (self.containers.iter())
             .map(|(&id, exit)| ContainerNews { id, exit: exit.clone(), origin: origin(id) })
             .collect()

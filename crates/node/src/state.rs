@@ -80,6 +80,7 @@ impl Record {
             node_label_expression: Some(self.token.node_label_expression().into()),
             version: self.token.version,
             allocation_request_id: self.token.allocation_request_id,
+            allocation_tags: self.token.allocation_tags.clone(),
         }
     }
 

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant, SystemTime};
 use raddle_config::login_name;
 use raddle_types::{AppId, ContainerId, ExitStatus, Time, text};
 use raddle_wire::proto::{
-    NodeAction, NodeHealthStatus, NodeHeartbeatRequest, NodeHeartbeatResponse, NodeLabel,
-    NodeLabels, NodeStatus, RegisterNodeManagerRequest, UnRegisterNodeManagerRequest,
+    NodeAction, NodeAttribute, NodeAttributes, NodeHealthStatus, NodeHeartbeatRequest,
+    NodeHeartbeatResponse, NodeLabel, NodeLabels, NodeStatus, RegisterNodeManagerRequest,
+    UnRegisterNodeManagerRequest,
 };
 use raddle_wire::{CallError, Client, Exception, Login, Protocol, Request};
 use tokio::time::{sleep, timeout};
@@ -82,6 +83,7 @@ impl Tracker {
         lock(&node.keys).rm = None;
         self.may_be_known = true;
         let (container_statuses, running_applications) = node.inventory();
+        let attributes = node.settings.attributes.iter();
         let label = |name: &String| NodeLabel { name: Some(name.clone()), is_exclusive: None };
         let request = RegisterNodeManagerRequest {
             node_id: Some((&node.id).into()),
@@ -92,6 +94,11 @@ impl Tracker {
             running_applications,
             node_labels: (node.settings.label.as_ref())
                 .map(|name| NodeLabels { node_labels: vec![label(name)] }),
+            node_attributes: Some(NodeAttributes {
+                node_attributes: attributes
+                    .map(|(name, value)| NodeAttribute::new(name, value))
+                    .collect(),
+            }),
             node_status: Some(self.status(0)),
             ..RegisterNodeManagerRequest::default()
         };
@@ -105,6 +112,13 @@ impl Tracker {
                  the cluster and set yarn.node-labels.configuration-type to distributed",
                 node.id,
                 text::printable(response.diagnostics_message()),
+            );
+        }
+        if !node.settings.attributes.is_empty() && !response.are_node_attributes_accepted_by_rm() {
+            let why = text::printable(response.diagnostics_message());
+            tracing::warn!(
+                "{}: the ResourceManager did not accept the node's attributes: {why}",
+                node.id
             );
         }
         let mut keys = lock(&node.keys);

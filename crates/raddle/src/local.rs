@@ -244,6 +244,7 @@ fn small_cluster(nodes: u16) -> Pairs {
         ("yarn.scheduler.capacity.maximum-am-resource-percent", "0.5".into()),
         ("yarn.resourcemanager.hostname", "127.0.0.1".into()),
         ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "250".into()),
+        ("yarn.resourcemanager.placement-constraints.handler", "scheduler".into()),
         // Its tasks end with this process, so there would be nothing to wait for.
         (crate::commands::run::RESTART_WAIT_KEY, "0".into()),
         // Otherwise a client of a stopped cluster retries in silence for 15 minutes.

@@ -12,19 +12,22 @@ use crate::engine::Inbox;
 const MAX_NAME: usize = 256;
 
 /// All that a local cluster answers to another OS user. A new call is refused until it is listed.
-const READS: [&str; 19] = [
+const READS: [&str; 22] = [
     "explain",
     "getApplicationAttemptReport",
     "getApplicationAttempts",
     "getApplicationReport",
     "getApplications",
+    "getAttributesToNodes",
     "getClusterMetrics",
+    "getClusterNodeAttributes",
     "getClusterNodeLabels",
     "getClusterNodes",
     "getContainerReport",
     "getContainers",
     "getLabelsToNodes",
     "getNodeToLabels",
+    "getNodesToAttributes",
     "getQueueInfo",
     "getQueueUserAcls",
     "getResourceProfile",

@@ -30,6 +30,9 @@ pub struct Node {
     pub state: String,
     pub rack: String,
     pub label: String,
+    /// Its host's, by prefix and name, such as `rm.yarn.io/os`.
+    #[serde(default)]
+    pub attributes: BTreeMap<String, String>,
     pub containers: usize,
     pub used_mb: u64,
     pub memory_mb: u64,
@@ -184,6 +187,11 @@ fn node(NodeRow { report: node, standing, score, avoided_by, .. }: &NodeRow) -> 
         state: node.state.name().into(),
         rack: node.rack.to_string(),
         label: node.label.to_string(),
+        attributes: node
+            .attributes
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()))
+            .collect(),
         containers: node.containers,
         used_mb: node.used.memory_mb,
         memory_mb: node.capacity.memory_mb,

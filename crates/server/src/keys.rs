@@ -229,7 +229,7 @@ impl Keys {
             execution_type: Some(ExecutionType::Guaranteed.into()),
             version: Some(0),
             allocation_request_id: Some(grant.ask.request_id),
-            allocation_tags: Vec::new(),
+            allocation_tags: crate::constraints::written(&grant.tags),
         })
     }
 }

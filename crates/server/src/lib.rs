@@ -5,6 +5,7 @@
 mod access;
 pub mod api;
 mod audit;
+mod constraints;
 mod engine;
 mod failover;
 mod files;

@@ -8,7 +8,7 @@ use raddle_core::{
     ANYWHERE, Acl, AskKey, AskRow, ContainerNews, FinalStatus, Identity, LogStatus, Opaque, Signal,
     Submission, Utilization, Vitals,
 };
-use raddle_types::{AppId, ExitStatus, ExtraResource, Time, text};
+use raddle_types::{AppId, ExitStatus, ExtraResource, Resource, Time, text};
 use raddle_wire::proto::{
     self, ApplicationAccessType, ApplicationSubmissionContext, ContainerState, ExecutionType,
     FinalApplicationStatus, LogAggregationReport, LogAggregationStatus, NodeStatus,
@@ -68,6 +68,28 @@ pub fn blacklist(places: Vec<String>) -> Result<Vec<String>, RemoteError> {
     Ok(places)
 }
 
+/// Of one container. An error says what is wrong with the request.
+pub fn size(
+    size: Option<proto::Resource>,
+    kind: Option<proto::ExecutionTypeRequest>,
+    extras: &[ExtraResource],
+) -> Result<Resource, String> {
+    let kind = kind.unwrap_or_default();
+    // Unless it insists, a guaranteed container is an allowed answer, and the one Hadoop gives.
+    if kind.execution_type() == ExecutionType::Opportunistic && kind.enforce_execution_type() {
+        return Err(
+            "raddle does not support opportunistic containers; ask for guaranteed ones".into()
+        );
+    }
+    match size.ok_or("it has no size")?.read(extras).map_err(|Malformed(fault)| fault)? {
+        (_, Some(name)) => Err(format!(
+            "the cluster has no resource type {}; see yarn.resource-types",
+            clipped(&name)
+        )),
+        (size, None) => Ok(size),
+    }
+}
+
 pub fn ask_row(
     mut request: ResourceRequest,
     extras: &[ExtraResource],
@@ -75,21 +97,8 @@ pub fn ask_row(
     let invalid = |fault: &str| {
         Exception::InvalidResourceRequest.with(format!("Invalid resource request: {fault}"))
     };
-    let kind = request.execution_type_request.unwrap_or_default();
-    // Unless it insists, a guaranteed container is an allowed answer, and the one Hadoop gives.
-    if kind.execution_type() == ExecutionType::Opportunistic && kind.enforce_execution_type() {
-        return Err(invalid(
-            "raddle does not support opportunistic containers; ask for guaranteed ones",
-        ));
-    }
-    let size = request.capability.take().ok_or_else(|| invalid("it has no size"))?;
-    let (size, unknown) = size.read(extras).map_err(|Malformed(fault)| invalid(&fault))?;
-    if let Some(name) = unknown {
-        return Err(invalid(&format!(
-            "the cluster has no resource type {}; see yarn.resource-types",
-            clipped(&name)
-        )));
-    }
+    let size = size(request.capability.take(), request.execution_type_request, extras)
+        .map_err(|fault| invalid(&fault))?;
     let place = request.resource_name();
     if place.is_empty() {
         return Err(invalid("its resource name must be a host, a rack or *"));

@@ -179,6 +179,21 @@ impl proto::FinalApplicationStatus {
     }
 }
 
+impl proto::NodeAttribute {
+    /// `name` has its prefix, as in `rm.yarn.io/os`.
+    pub fn new(name: &str, value: &str) -> Self {
+        let (prefix, name) = name.split_once('/').unwrap_or(("", name));
+        Self {
+            attribute_key: proto::NodeAttributeKey {
+                attribute_prefix: Some(prefix.into()),
+                attribute_name: name.into(),
+            },
+            attribute_type: Some(proto::NodeAttributeType::String.into()),
+            attribute_value: Some(value.into()),
+        }
+    }
+}
+
 impl proto::StringStringMap {
     pub fn new(key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { key: Some(key.into()), value: Some(value.into()) }

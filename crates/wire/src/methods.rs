@@ -78,6 +78,9 @@ methods! {
     "getClusterNodeLabels": GetClusterNodeLabelsRequest => GetClusterNodeLabelsResponse;
     "getNodeToLabels": GetNodesToLabelsRequest => GetNodesToLabelsResponse;
     "getLabelsToNodes": GetLabelsToNodesRequest => GetLabelsToNodesResponse;
+    "getClusterNodeAttributes": GetClusterNodeAttributesRequest => GetClusterNodeAttributesResponse;
+    "getAttributesToNodes": GetAttributesToNodesRequest => GetAttributesToNodesResponse;
+    "getNodesToAttributes": GetNodesToAttributesRequest => GetNodesToAttributesResponse;
 
     // Protocol::Client and Protocol::Containers
     "signalToContainer": SignalContainerRequest => SignalContainerResponse;
@@ -109,6 +112,7 @@ methods! {
     "removeFromClusterNodeLabels":
         RemoveFromClusterNodeLabelsRequest => RemoveFromClusterNodeLabelsResponse;
     "replaceLabelsOnNodes": ReplaceLabelsOnNodeRequest => ReplaceLabelsOnNodeResponse;
+    "mapAttributesToNodes": NodesToAttributesMappingRequest => NodesToAttributesMappingResponse;
 
     // Protocol::Failover
     "getServiceStatus": GetServiceStatusRequest => GetServiceStatusResponse;

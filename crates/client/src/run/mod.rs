@@ -3,6 +3,7 @@
 mod failure;
 mod output;
 mod tasks;
+mod wishes;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -19,6 +20,8 @@ pub use self::failure::Failure;
 use self::output::Collector;
 pub use self::output::{Output, Stream};
 use self::tasks::{Task, Tasks};
+use self::wishes::Asked;
+pub use self::wishes::{AttributeTest, Wishes};
 use crate::cluster::has_ended;
 use crate::{Cluster, Error, Master, shell};
 
@@ -41,6 +44,7 @@ pub struct Job {
     pub size: Resource,
     pub queue: String,
     pub label: Option<String>,
+    pub wishes: Wishes,
     /// How long the ResourceManager may be away once the job is submitted.
     pub restart_wait: Duration,
 }
@@ -130,7 +134,7 @@ async fn drive(
         collector,
         on_event,
         tasks: Tasks::new(job.tasks, job.retries),
-        asked: None,
+        asked: Asked::default(),
         blacklist: BTreeSet::new(),
         release: Vec::new(),
         roll_call: None,
@@ -150,8 +154,7 @@ struct Run<'a> {
     collector: &'a mut Collector,
     on_event: &'a mut dyn FnMut(Event<'_>),
     tasks: Tasks,
-    /// The count that the ResourceManager holds, if we are sure of it.
-    asked: Option<u32>,
+    asked: Asked,
     blacklist: BTreeSet<Arc<str>>,
     release: Vec<ContainerId>,
     /// When to look for tasks that were lost while the ResourceManager was away.
@@ -230,7 +233,7 @@ impl Run<'_> {
         }
         let eventful = !completed.is_empty() || !response.allocated_containers.is_empty();
         for container in response.allocated_containers {
-            self.asked = None;
+            self.asked.on_grant();
             self.on_container(container)?;
         }
         let ended = self.job.tasks - self.unfinished();
@@ -250,17 +253,8 @@ impl Run<'_> {
     }
 
     fn next_request(&mut self) -> AllocateRequest {
-        let waiting = self.tasks.waiting();
-        let ask = (self.asked.replace(waiting) != Some(waiting)).then(|| ResourceRequest {
-            priority: Some(1.into()),
-            resource_name: Some("*".into()),
-            capability: Some(self.job.size.into()),
-            num_containers: waiting.try_into().ok(),
-            ..ResourceRequest::default()
-        });
         let before = std::mem::replace(&mut self.blacklist, self.tasks.unwanted_hosts());
-        AllocateRequest {
-            ask: ask.into_iter().collect(),
+        let mut request = AllocateRequest {
             release: self.release.iter().map(|&id| id.into()).collect(),
             blacklist_request: Some(ResourceBlacklistRequest {
                 blacklist_additions: self
@@ -275,7 +269,9 @@ impl Run<'_> {
             }),
             progress: Some(1.0 - self.unfinished() as f32 / self.job.tasks as f32),
             ..AllocateRequest::default()
-        }
+        };
+        self.job.wishes.ask(&mut self.asked, self.tasks.waiting(), self.job.size, &mut request);
+        request
     }
 
     async fn find_usable_hosts(&mut self) -> Result<(), Error> {
@@ -288,6 +284,7 @@ impl Run<'_> {
             let fits =
                 required(node.capability.clone()).is_ok_and(|room| self.job.size.fits_in(room));
             fits && node.node_labels.first() == self.job.label.as_ref()
+                && self.job.wishes.admit(node)
         });
         self.tasks.usable =
             nodes.into_iter().filter_map(|node| Some(node.node_id?.host?.into())).collect();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use raddle_core::health::HealthSettings;
-use raddle_core::{Acl, Avoidance, HealthMode, Label, Settings, Sizes};
+use raddle_core::{Acl, Avoidance, Handler, HealthMode, Label, Settings, Sizes};
 use raddle_types::{ExtraResource, MAX_EXTRA_RESOURCES, Resource, convert_units};
 
 use super::{heartbeat_interval, key, positive_millis, queues};
@@ -60,6 +60,18 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
             .map_or(default.recovery_wait, Duration::from_millis),
         host_wait,
         rack_wait,
+        constraints: reader
+            .parsed(
+                &key("placement-constraints.handler"),
+                "disabled, scheduler or placement-processor",
+                |handler| match handler {
+                    "disabled" => Some(Handler::Disabled),
+                    "scheduler" => Some(Handler::Scheduler),
+                    "placement-processor" => Some(Handler::Processor),
+                    _ => None,
+                },
+            )
+            .unwrap_or(default.constraints),
         labels_enabled,
         labels: labels(reader, labels_enabled),
         master_label: reader.string("yarn.node-labels.am.default-node-label-expression"),

@@ -17,6 +17,7 @@ use self::attempt::{Attempt, AttemptState};
 use self::logs::NodeLogs;
 use self::submission::Submission;
 use self::trouble::Troubles;
+use crate::constraints::{Constraint, Tags};
 use crate::container::Completion;
 use crate::handlers::master::Allocation;
 use crate::keys::{NodeKey, PartitionKey, QueueKey, UserKey};
@@ -111,6 +112,10 @@ pub(crate) struct Session {
     pub lags: bool,
     /// The nodes it holds a good NM token for.
     pub node_tokens: SparseSet<NodeKey>,
+    /// Those that it registered with, each with the tags of the requests that it is for.
+    pub constraints: Vec<(Tags, Constraint)>,
+    /// Why a scheduling request was last handed back, which the protocol has no field for.
+    pub rejection: Option<String>,
     /// Earlier attempts' containers that turned up after it registered, for the next reply.
     pub inherited: Vec<ContainerId>,
 }

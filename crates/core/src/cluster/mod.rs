@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use self::node::{Node, NodeReport, NodeState, Orders, Presence, Vitals};
 use self::room::RoomIndex;
+use crate::attributes::Attributes;
 use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey, Table};
 use crate::settings::{Label, Sizes};
 
@@ -24,6 +25,7 @@ pub(crate) struct Host {
     pub name: Arc<str>,
     /// Its active nodes; nearly always one.
     pub nodes: Vec<NodeKey>,
+    pub attributes: Arc<Attributes>,
 }
 
 pub(crate) struct Rack {
@@ -112,6 +114,7 @@ impl Cluster {
         self.by_id.insert(id.clone(), key);
         let host = self.host_key(&id.host);
         self.nodes.push(Node {
+            key,
             host,
             partition: self.partition_for(&id),
             id,
@@ -140,7 +143,11 @@ impl Cluster {
     }
 
     pub fn host_key(&mut self, name: &str) -> HostKey {
-        self.hosts.find_or_add(name, |name| Host { name, nodes: Vec::new() })
+        self.hosts.find_or_add(name, |name| Host {
+            name,
+            nodes: Vec::new(),
+            attributes: Arc::default(),
+        })
     }
 
     /// The key for a node that a stored attempt ran on, whether or not it is still known.
@@ -274,6 +281,7 @@ impl Cluster {
             http_port: node.http_port,
             rack: self.racks[node.rack].name.clone(),
             label: self.partitions[node.partition].label.clone(),
+            attributes: self.hosts[node.host].attributes.clone(),
             state: node.state,
             drain_timeout: node.drain.and_then(|drain| drain.timeout),
             vitals: node.vitals.clone(),

@@ -5,9 +5,10 @@ use std::time::Duration;
 use raddle_types::{AppId, ContainerId, NodeId, Resource, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::attributes::Attributes;
 use crate::container::Signal;
-use crate::keys::{HostKey, PartitionKey, RackKey};
 use crate::sparse::SparseSet;
+use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeState {
@@ -134,6 +135,7 @@ impl Drain {
 
 #[derive(Debug)]
 pub(crate) struct Node {
+    pub key: NodeKey,
     pub id: NodeId,
     /// What the host name resolved to, for include and exclude files that list addresses.
     pub address: Option<Arc<str>>,
@@ -179,6 +181,7 @@ pub struct NodeReport {
     pub http_port: u16,
     pub rack: Arc<str>,
     pub label: Arc<str>,
+    pub attributes: Arc<Attributes>,
     pub state: NodeState,
     pub drain_timeout: Option<Duration>,
     pub vitals: Vitals,

@@ -24,6 +24,7 @@ enum Obstacle {
     Standing,
     Blacklisted,
     NotAskedFor,
+    RuledOut,
     Decommissioning,
     Unhealthy,
 }
@@ -39,6 +40,7 @@ impl Core {
                 NodeState::Decommissioning => Obstacle::Decommissioning,
                 _ if search.level_for(node).is_none() => Obstacle::NotAskedFor,
                 _ if search.is_blacklisted(node) => Obstacle::Blacklisted,
+                _ if !search.meets_constraint(node) => Obstacle::RuledOut,
                 _ if !search.could_ever_fit(node) => Obstacle::TooSmall,
                 _ if node.presence != Presence::Here => Obstacle::NotBack,
                 _ if !self.settings.sizes.fits(ask.size, node.free()) => Obstacle::Full,
@@ -99,6 +101,7 @@ impl Core {
             }
             Obstacle::Blacklisted => "on the AM's own blacklist".into(),
             Obstacle::NotAskedFor => "not where it strictly asked to run".into(),
+            Obstacle::RuledOut => "ruled out by its constraint".into(),
             Obstacle::Decommissioning => "being decommissioned".into(),
             Obstacle::Unhealthy => {
                 let report = |key: NodeKey| {

@@ -51,7 +51,9 @@ impl Core {
         });
         let more = (waiting.len() > NAMED)
             .then(|| format!("{} behind these.", text::count(waiting.len() - NAMED, "more ask")));
-        named.chain(more).collect()
+        let rejection = app.work.session.rejection.as_ref();
+        let rejection = rejection.map(|why| format!("A scheduling request was rejected: {why}."));
+        named.chain(more).chain(rejection).collect()
     }
 
     /// Names only what the scheduler counts.
@@ -131,6 +133,7 @@ impl Core {
             true => format!("Waiting for {size} for its AM."),
             false => format!("Waiting for {} of {size}.", text::count(ask.wanted(), "container")),
         }];
+        told.extend(self.constraint_wait(app, ask, detail, now));
         if matches!(wait, Wait::NoNode | Wait::NoRoom | Wait::Avoiding { .. })
             && detail == Detail::Full
         {

@@ -36,6 +36,7 @@ impl Core {
         if now >= self.next_container_sweep {
             self.next_container_sweep = now + self.settings.allocation_expiry / CONTAINER_SWEEPS;
             self.sweep_containers(now);
+            self.forget_past_tag_watchers();
         }
         self.health.tick(now);
         self.review_trials(now);

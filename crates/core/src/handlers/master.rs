@@ -9,6 +9,7 @@ use crate::app::attempt::{AttemptState, Registration};
 use crate::app::submission::Opaque;
 use crate::app::{App, AppState, FinalStatus};
 use crate::cluster::node::{NodeReport, NodeState};
+use crate::constraints::{ConstrainedAsk, Placements};
 use crate::container::{Completion, Ending, Grant, Stage};
 use crate::health::Outcome;
 use crate::keys::PartitionKey;
@@ -41,6 +42,9 @@ pub struct Demand {
     pub progress: f32,
     pub tracking_url: Option<String>,
     pub rows: Vec<AskRow>,
+    pub constrained: Vec<ConstrainedAsk>,
+    /// Why one of the call's scheduling requests is being handed back.
+    pub rejection: Option<String>,
     pub release: Vec<ContainerId>,
     pub blacklist: Vec<String>,
     pub unblacklist: Vec<String>,
@@ -155,7 +159,6 @@ impl Core {
         mut demand: Demand,
         now: Time,
     ) -> Result<Arc<Allocation>, Refusal> {
-        let ask_limits = self.settings.ask_limits;
         let app =
             self.hear_from(id, now).ok_or_else(|| not_in_cache(RefusalKind::UnknownAttempt, id))?;
         let last = app.work.session.last_reply.as_ref().ok_or_else(|| not_registered(id))?;
@@ -165,12 +168,15 @@ impl Core {
             return Err(wrong_response_id(id, last.response_id, demand.response_id));
         }
         let (unregistered, last) = (app.end.is_some(), last.clone());
-        ask_limits.check(&mut app.work, &demand)?;
+        let placements = self.check_constrained(id.app, &mut demand, now)?;
+        if let Some(app) = self.apps.get_mut(&id.app) {
+            self.settings.ask_limits.check(&mut app.work, &demand)?;
+        }
         let partitions = self.check_demand(id, &mut demand, now)?;
         let response_id = next_response_id(demand.response_id);
         let mut held_back = self.maybe_counted_twice(id.app, &last, &demand);
         if !unregistered {
-            self.apply_demand(id.app, demand, partitions, now);
+            self.apply_demand(id.app, demand, partitions, placements, now);
             self.schedule(now);
         }
         self.reply(id.app, response_id, &mut held_back, now)
@@ -244,6 +250,7 @@ impl Core {
         id: AppId,
         demand: Demand,
         partitions: Vec<PartitionKey>,
+        placements: Placements,
         now: Time,
     ) {
         let Some(app) = self.apps.get_mut(&id) else { return };
@@ -258,6 +265,7 @@ impl Core {
                 self.journal.touch(Entry::App(id));
             }
         }
+        app.work.session.rejection = demand.rejection.or(app.work.session.rejection.take());
         let blacklist_changed = !demand.blacklist.is_empty() || !demand.unblacklist.is_empty();
         app.work.blacklist.extend(demand.blacklist);
         for place in &demand.unblacklist {
@@ -279,8 +287,11 @@ impl Core {
             for (row, partition) in demand.rows.iter().zip(partitions) {
                 self.set_row(id, row, partition, now);
             }
+            let replaced = self.set_placements(id, placements);
             for container in undelivered {
-                if self.charge_again(container, now).is_none() {
+                let is_void =
+                    self.containers.get(&container).is_some_and(|c| replaced.contains(&c.ask));
+                if is_void || self.charge_again(container, now).is_none() {
                     self.remove_container(container, now);
                 }
             }
@@ -301,9 +312,15 @@ impl Core {
         let ask = app.work.asks.get(&container.ask).filter(|ask| ask.size == container.size)?;
         let node = &self.cluster[container.node];
         let is_borrowed = self.cluster.partitions[node.partition].shared && app.may_borrow(ask);
-        let partition =
-            if is_borrowed { node.partition } else { self.partition_for(ask, app.queue) };
-        let search = Search::new(self, app, ask, now).within(partition);
+        // A constraint held when the grant was made, and its own tags must not now count against it.
+        let is_named =
+            ask.placement.as_ref().is_some_and(|own| own.partitions.contains(&node.partition));
+        let partition = if is_borrowed || is_named {
+            node.partition
+        } else {
+            self.partition_for(ask, app.queue)
+        };
+        let search = Search::new(self, app, ask, now).within(partition).with_outlook(None);
         let level = search.level_for(node).filter(|_| search.is_usable(node))?;
 
         let (work, container) =

@@ -8,6 +8,7 @@ use super::node::ContainerNews;
 use crate::Core;
 use crate::app::attempt::AttemptState;
 use crate::cluster::node::{NodeState, Presence};
+use crate::constraints::Tags;
 use crate::container::{Container, Ending, Stage};
 use crate::keys::NodeKey;
 use crate::schedule::asks::AskKey;
@@ -16,11 +17,12 @@ use crate::schedule::asks::AskKey;
 const MAX_SETTLED: usize = 1 << 20;
 
 /// What a node knows of a container from an earlier epoch.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Origin {
     pub size: Resource,
     pub ask: AskKey,
     pub created: Option<Time>,
+    pub tags: Option<Tags>,
 }
 
 /// Until the nodes are back, queues seem to hold less than they do, so nothing is granted.
@@ -159,6 +161,7 @@ impl Core {
                 Container { size, ask, created, node: key, is_master: false, stage },
                 now,
             );
+            self.tag(*id, origin.tags.clone());
             if !stays && exit.is_none() {
                 self.end_container(*id, Ending::NodeLost, now);
             }

@@ -8,6 +8,7 @@ use raddle_types::{Resource, Time};
 use super::lines::Spot;
 use super::search::Wait;
 use crate::cluster::DEFAULT_PARTITION;
+use crate::constraints::Placement;
 use crate::keys::{NodeKey, PartitionKey};
 
 /// The place of a row that accepts any host.
@@ -63,6 +64,7 @@ pub(crate) struct Ask {
     /// The one that its label names, and the one that it is served in.
     pub named_partition: PartitionKey,
     pub partition: PartitionKey,
+    pub placement: Option<Arc<Placement>>,
     pub anywhere: Row,
     /// Zero counts stay, because they mask the rack's host rows.
     pub racks: BTreeMap<Arc<str>, Row>,
@@ -87,6 +89,7 @@ impl Ask {
             size,
             named_partition: DEFAULT_PARTITION,
             partition: DEFAULT_PARTITION,
+            placement: None,
             anywhere: Row::default(),
             racks: BTreeMap::new(),
             hosts: BTreeMap::new(),

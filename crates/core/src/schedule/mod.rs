@@ -45,6 +45,7 @@ impl Core {
         while spent < BUDGET {
             self.admit(now);
             self.wake_watchers();
+            self.wake_tag_watchers();
             let Some(ticket) = self.next_ticket() else { return false };
             self.try_ask(ticket, now);
             spent += self.cost_of_try(ticket);
@@ -94,9 +95,29 @@ impl Core {
         if !app.work.admitted {
             return Err(Wait::NotAdmitted);
         }
+        match &ask.placement {
+            Some(placement) => {
+                self.decide_constrained(app, ask, placement, spot, patience_ends, now)
+            }
+            None => {
+                self.decide_in(app, ask, spot, Search::new(self, app, ask, now), patience_ends, now)
+            }
+        }
+    }
+
+    /// In the spot's partition, or else in one that the ask may borrow from.
+    pub(crate) fn decide_in(
+        &self,
+        app: &App,
+        ask: &Ask,
+        spot: Spot,
+        search: Search<'_>,
+        patience_ends: Time,
+        now: Time,
+    ) -> Result<Pick, Wait> {
         let mut own = match self.limit_in_the_way(app, ask, spot) {
             Some(wait) => wait,
-            None => match Search::new(self, app, ask, now).decide(patience_ends) {
+            None => match search.within(spot.partition).decide(patience_ends) {
                 Err(wait) if !matches!(wait, Wait::Locality { .. }) => wait,
                 settled => return settled,
             },
@@ -108,19 +129,18 @@ impl Core {
             .iter()
             .filter(|(_, partition)| partition.shared && app.may_borrow(ask));
         for (partition, _) in shared {
-            let wait =
-                match Search::new(self, app, ask, now).within(partition).decide(patience_ends) {
-                    // Its own partition is the alternative that the search did not see.
-                    Ok(pick)
-                        if pick.concern == Concern::Avoided
-                            && own != Wait::NoNode
-                            && now < patience_ends =>
-                    {
-                        Wait::Avoiding { until: patience_ends }
-                    }
-                    Ok(pick) => return Ok(pick),
-                    Err(wait) => wait,
-                };
+            let wait = match search.within(partition).decide(patience_ends) {
+                // Its own partition is the alternative that the search did not see.
+                Ok(pick)
+                    if pick.concern == Concern::Avoided
+                        && own != Wait::NoNode
+                        && now < patience_ends =>
+                {
+                    Wait::Avoiding { until: patience_ends }
+                }
+                Ok(pick) => return Ok(pick),
+                Err(wait) => wait,
+            };
             own = if own.until().is_none() && wait.until().is_some() { wait } else { own };
         }
         Err(own)
@@ -171,9 +191,13 @@ impl Core {
             .until()
             .into_iter()
             .chain((claims || (can_starve && !in_window)).then_some(window_changes))
+            .chain(ask.placement.as_ref().and_then(|placement| placement.alarm(now)))
             .min();
         let parked = Spot { line: Some(line(blocker)), alarm, ..spot };
 
+        if let Some(placement) = ask.placement.clone() {
+            self.watch_tags(spot.ticket, &placement);
+        }
         if let (Blocker::Nearby, Wait::Locality { level, .. }) = (blocker, wait) {
             self.watch(spot.ticket, level);
         }
@@ -195,6 +219,7 @@ impl Core {
         let node = &self.cluster[pick.node];
         ask.charge(pick.level, &node.id.host, &self.cluster.racks[node.rack].name);
         let (size, waited) = (ask.size, ask.avoiding_since.is_some());
+        let tags = ask.placement.as_ref().map(|placement| placement.tags.clone());
         ask.blocked_since = None;
         ask.avoiding_since.take_if(|_| pick.concern < Concern::Avoided);
 
@@ -214,6 +239,7 @@ impl Core {
         if !self.settings.sizes.fits(self.settings.sizes.minimum, self.cluster[pick.node].free()) {
             self.lines.offered.remove(&pick.node);
         }
+        self.tag(id, tags);
         self.wake(id.app(), ticket.ask);
         self.on_usage_changed(id.app());
         if is_master {

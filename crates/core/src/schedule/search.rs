@@ -9,6 +9,7 @@ use crate::Core;
 use crate::app::App;
 use crate::app::trouble::REPEATED;
 use crate::cluster::node::{Node, NodeState};
+use crate::constraints::Outlook;
 use crate::health::{Badness, Standing};
 use crate::keys::{HostKey, NodeKey, PartitionKey, QueueKey};
 
@@ -89,6 +90,7 @@ pub(crate) struct Pick {
     pub concern: Concern,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Search<'a> {
     core: &'a Core,
     app: &'a App,
@@ -98,6 +100,8 @@ pub(crate) struct Search<'a> {
     for_master: bool,
     /// Its AM has failed on some of the partition, but less than the threshold.
     insists: bool,
+    /// `None` if there is no constraint, or it is left out of account.
+    outlook: Option<Outlook>,
 }
 
 impl<'a> Search<'a> {
@@ -112,6 +116,7 @@ impl<'a> Search<'a> {
                 now,
                 for_master: false,
                 insists: false,
+                outlook: ask.placement.as_ref().map(|placement| placement.outlook(now)),
             },
         }
     }
@@ -124,12 +129,25 @@ impl<'a> Search<'a> {
         let failed = app.work.troubles.master_hosts().filter(inside).count();
         let insists = failed > 0
             && (failed as f64) < app.avoidance.threshold * partition.count_ones(..) as f64;
-        Self { core, app, ask, partition: ask.partition, now, for_master: true, insists }
+        Self {
+            core,
+            app,
+            ask,
+            partition: ask.partition,
+            now,
+            for_master: true,
+            insists,
+            outlook: None,
+        }
     }
 
     /// Looks in a partition that the ask may borrow from.
     pub fn within(self, partition: PartitionKey) -> Self {
         Self { partition, ..self }
+    }
+
+    pub fn with_outlook(self, outlook: Option<Outlook>) -> Self {
+        Self { outlook, ..self }
     }
 
     /// `patience_ends` is when an avoided host becomes acceptable.
@@ -155,7 +173,9 @@ impl<'a> Search<'a> {
             (None, Some((_, pick)))
                 if pick.concern == Concern::Avoided
                     && self.now < patience_ends
-                    && self.has_alternative(|concern, _| concern < Concern::Avoided) =>
+                    && self
+                        .with_outlook(self.outlook.map(Outlook::hopeful))
+                        .has_alternative(|concern, _| concern < Concern::Avoided) =>
             {
                 Err(Wait::Avoiding { until: patience_ends })
             }
@@ -257,6 +277,14 @@ impl<'a> Search<'a> {
         node.state == NodeState::Running
             && node.partition == self.partition
             && !self.is_blacklisted(node)
+            && self.meets_constraint(node)
+    }
+
+    pub fn meets_constraint(&self, node: &Node) -> bool {
+        let (Some(outlook), Some(placement)) = (self.outlook, &self.ask.placement) else {
+            return true;
+        };
+        self.core.admits(self.app.id(), placement, node, outlook)
     }
 
     pub fn is_blacklisted(&self, node: &Node) -> bool {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::apps::SizeRecord;
 use crate::Core;
+use crate::attributes::Attributes;
 use crate::cluster::Place;
 use crate::cluster::host_rules::Verdict;
 use crate::cluster::node::{Drain, Node, NodeState, Presence};
@@ -31,6 +32,8 @@ pub(super) struct HostRecord {
     /// Its active nodes.
     pub nodes: Vec<NodeRecord>,
     pub score: Option<ScoreRecord>,
+    #[serde(default)]
+    pub attributes: Arc<Attributes>,
 }
 
 /// A label for each port, where 0 stands for the whole host.
@@ -84,9 +87,11 @@ impl Core {
         };
         let nodes = self.cluster.hosts[host].nodes.iter().map(|&key| record(&self.cluster[key]));
         let score = self.health.score_record(host, &self.cluster, &self.users);
-        Some(HostRecord { nodes: nodes.collect(), score }).filter(|host| {
-            !host.nodes.is_empty() || host.score.as_ref().is_some_and(|s| s.matters())
-        })
+        let (nodes, attributes) =
+            (Vec::from_iter(nodes), self.cluster.hosts[host].attributes.clone());
+        let matters =
+            nodes.len() + attributes.len() > 0 || score.as_ref().is_some_and(|s| s.matters());
+        matters.then_some(HostRecord { nodes, score, attributes })
     }
 
     /// It counts towards the cluster's size, but has no room until it has reported what it holds.

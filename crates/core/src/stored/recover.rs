@@ -101,6 +101,8 @@ impl Core {
         }
         // The caps depend on how many hosts there are, so all nodes come before any score.
         for (name, host) in &mut records.hosts {
+            let key = core.cluster.host_key(name);
+            core.cluster.hosts[key].attributes = host.attributes.clone();
             host.nodes.drain(..).for_each(|node| core.expect_node(name, node, now));
         }
         let scores = records.hosts.into_iter().filter_map(|(name, host)| Some((name, host.score?)));

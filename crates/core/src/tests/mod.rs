@@ -3,6 +3,8 @@
 mod asks;
 mod attempts;
 mod avoidance;
+mod constraint_oracle;
+mod constraints;
 mod labels;
 mod limits;
 mod nodes;

@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 use raddle_client::run::{self, Event, Job, Outcome, Output, Stream};
+use raddle_client::run::{AttributeTest, Wishes};
 use raddle_client::{Cluster, RESTART_WAIT};
 use raddle_config::Reader;
+use raddle_core::attributes::SET_BY_ADMINS;
 use raddle_types::{ExitStatus, Resource, text};
 use rustix::fs::{FileType, fstat};
 use tokio::sync::Notify;
@@ -51,11 +53,37 @@ pub struct Args {
     /// Run only on nodes with this label
     #[arg(long, value_name = "L")]
     label: Option<String>,
+    /// Run only on this host; may be repeated, and adds to --rack
+    #[arg(long = "host", value_name = "H")]
+    hosts: Vec<String>,
+    /// Run only in this rack; may be repeated, and adds to --host
+    #[arg(long = "rack", value_name = "R", value_parser = parse_rack)]
+    racks: Vec<String>,
+    /// Run only on nodes with NAME=VALUE, or without it given NAME!=VALUE; may be repeated
+    #[arg(long = "attribute", value_name = "TEST", value_parser = parse_attribute)]
+    attributes: Vec<AttributeTest>,
+    /// Run at most one task at a time on each host
+    #[arg(long)]
+    spread: bool,
     #[command(flatten)]
     conf: ConfArgs,
     /// The program and its arguments, passed on exactly
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+fn parse_rack(argument: &str) -> Result<String, &'static str> {
+    argument
+        .starts_with('/')
+        .then(|| argument.into())
+        .ok_or("a rack starts with /, as `raddle nodes` shows")
+}
+
+fn parse_attribute(argument: &str) -> Result<AttributeTest, &'static str> {
+    let (name, value) = argument.split_once('=').ok_or("use NAME=VALUE or NAME!=VALUE")?;
+    let (name, equal) = name.strip_suffix('!').map_or((name, true), |name| (name, false));
+    let name = if name.contains('/') { name.into() } else { format!("{SET_BY_ADMINS}/{name}") };
+    Ok(AttributeTest { name, equal, value: value.into() })
 }
 
 fn parse_memory(argument: &str) -> Result<u64, &'static str> {
@@ -76,7 +104,20 @@ fn parse_memory(argument: &str) -> Result<u64, &'static str> {
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals::stop_requested()?;
-    let Args { tasks, memory, retries, queue, label, conf, mut command } = args;
+    let Args {
+        tasks,
+        memory,
+        retries,
+        queue,
+        label,
+        hosts,
+        racks,
+        attributes,
+        spread,
+        conf,
+        mut command,
+    } = args;
+    let wishes = Wishes { hosts, racks, attributes, spread };
     // Only the program: its arguments may hold secrets, and every user can list applications.
     let name = format!("raddle run {}", command[0].to_string_lossy());
     if command[0].as_bytes().contains(&b'/') {
@@ -84,7 +125,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let label = label.filter(|label| !label.is_empty());
     let (size, restart_wait) = (Resource::new(memory, 1), Duration::ZERO);
-    let mut job = Job { name, command, tasks, retries, size, queue, label, restart_wait };
+    let mut job = Job { name, command, tasks, retries, size, queue, label, wishes, restart_wait };
 
     let source = conf.client_source();
     if let Some(mut cluster) = configure::connect(&source)? {

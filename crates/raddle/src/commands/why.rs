@@ -73,6 +73,12 @@ fn host(host: &Host) -> Vec<String> {
             format!("Its node on port {} is {}. {}", node.port, node.state, node.health_report);
         printable(line.trim_end()).into_owned()
     }));
+    let attributes = host.nodes.iter().take(1).flat_map(|node| &node.attributes);
+    let attributes = Vec::from_iter(attributes.map(|(name, value)| format!("{name}={value}")));
+    told.extend(
+        (!attributes.is_empty())
+            .then(|| format!("Attributes: {}", printable(&attributes.join(", ")))),
+    );
     told.extend(host.users.iter().map(|own| {
         printable(&format!("For {} alone it is {}. {}", own.user, own.standing, own.next))
             .into_owned()

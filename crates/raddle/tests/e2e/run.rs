@@ -148,3 +148,36 @@ fn java_home_comes_from_the_path_unless_it_is_set() {
     assert_eq!(Process::start(&mut command).wait().success(), format!("{}\n", jdk.display()));
     assert_eq!(Process::start(command.env("JAVA_HOME", "/opt/j")).wait().success(), "/opt/j\n");
 }
+
+#[test]
+fn tasks_keep_to_the_hosts_racks_and_attributes_that_are_named() {
+    let provider = "-Dyarn.nodemanager.node-attributes.provider";
+    let up = crate::cluster::Up::new(&[
+        &format!("{provider}=config"),
+        &format!("{provider}.configured-node-attributes=disk,STRING,ssd"),
+    ]);
+    assert_eq!(up.json(&["nodes"])[0]["attributes"]["nm.yarn.io/disk"], "ssd");
+    let hosts = |flags: &[&str]| {
+        let output = up
+            .raddle(&[&["run"], flags, &["sh", "-c", "echo $NM_HOST; sleep 0.3"]].concat())
+            .success();
+        let mut hosts = Vec::from_iter(output.lines().map(|line| line.chars().last().unwrap()));
+        hosts.sort_unstable();
+        String::from_iter(hosts)
+    };
+    assert_eq!(hosts(&["-n3", "--host=127.0.0.2"]), "222");
+    assert_eq!(hosts(&["-n3", "--spread", "--rack=/default-rack"]), "123");
+    assert_eq!(
+        hosts(&["-n2", "--spread", "--host=127.0.0.3", "--attribute=nm.yarn.io/disk=ssd"]),
+        "33"
+    );
+    for (flag, cause) in [
+        (
+            "--attribute=nm.yarn.io/disk!=ssd",
+            "0 of 1 placed; every node has the attribute nm.yarn.io/disk=ssd",
+        ),
+        ("--rack=/elsewhere", "not where it strictly asked to run"),
+    ] {
+        up.start(&["run", flag, "true"]).wait_to_say(cause);
+    }
+}

@@ -177,6 +177,7 @@ pub(crate) fn node(node: &NodeReport, extras: &[ExtraResource]) -> proto::NodeRe
         node_state: Some(node_state(node.state).into()),
         health_report: Some(node.vitals.report.clone()),
         last_health_report_time: Some(node.vitals.checked.0),
+        node_attributes: crate::services::attributes::write(&node.attributes),
         node_labels: Some(node.label.to_string())
             .filter(|label| !label.is_empty())
             .into_iter()

@@ -2,8 +2,8 @@
 
 use raddle_config::{HostFiles, Reader, RmSettings, Topology};
 use raddle_core::{Decommission, Identity, Label, NodeState, Settings};
-use raddle_wire::proto::NodeIdToLabels;
 use raddle_wire::proto::admin::*;
+use raddle_wire::proto::{NodeIdToLabels, NodesToAttributesMappingRequest};
 use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Request, Service, dispatch, required};
 
 use super::{Admins, Answer};
@@ -49,6 +49,7 @@ impl Admins {
             AddToClusterNodeLabelsRequest => add_labels,
             RemoveFromClusterNodeLabelsRequest => remove_labels,
             ReplaceLabelsOnNodeRequest => label_nodes,
+            NodesToAttributesMappingRequest => map_attributes,
         })
     }
 

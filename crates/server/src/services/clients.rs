@@ -59,6 +59,9 @@ impl Service for Clients {
             GetClusterNodeLabelsRequest => labels,
             GetNodesToLabelsRequest => nodes_to_labels,
             GetLabelsToNodesRequest => labels_to_nodes,
+            GetClusterNodeAttributesRequest => attribute_names,
+            GetAttributesToNodesRequest => attributes_to_nodes,
+            GetNodesToAttributesRequest => nodes_to_attributes,
 
             ListNodesRequest => list_nodes,
             ListQueuesRequest => list_queues,

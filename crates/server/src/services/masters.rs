@@ -1,15 +1,14 @@
 //! The protocol that ApplicationMasters speak.
 
-use raddle_core::{Demand, Grant, NodeState, Registration};
+use raddle_core::{Demand, Grant, Handler, NodeState, Registration};
 use raddle_types::{AttemptId, ExtraResource};
 use raddle_wire::proto::*;
-use raddle_wire::{
-    Auth, Call, Exception, Message, Protocol, RemoteError, Reply, Service, dispatch,
-};
+use raddle_wire::{Auth, Call, Exception, Message, Protocol, Reply, Service, dispatch};
 
 use super::{Answer, Masters};
 use crate::access::check_owner;
 use crate::audit::Event;
+use crate::constraints;
 use crate::engine::Inbox;
 use crate::keys::{Holder, Master};
 use crate::reports;
@@ -37,21 +36,54 @@ impl Service for Masters {
     }
 }
 
-fn no_constraints(field: &str) -> RemoteError {
-    Exception::Yarn.with(format!(
-        "raddle does not support placement constraints ({field}); use ordinary container requests"
-    ))
-}
-
 impl Masters {
+    fn require_handler(&self) -> Answer<Handler> {
+        match self.0.settings.core.constraints {
+            Handler::Disabled => Err(Exception::Yarn.with(
+                "this cluster takes no placement constraints; an admin can set \
+                 yarn.resourcemanager.placement-constraints.handler to scheduler",
+            )),
+            handler => Ok(handler),
+        }
+    }
+
+    /// Returns the requests to hand back, as AMs of Hadoop's placement processor expect. Under its
+    /// other handler, a bad one fails the call.
+    fn read_constrained(
+        &self,
+        requests: Vec<SchedulingRequest>,
+        demand: &mut Demand,
+    ) -> Answer<Vec<RejectedSchedulingRequest>> {
+        let mut rejected = Vec::new();
+        for request in requests {
+            match (self.require_handler()?, constraints::ask(&request, &self.0.settings)) {
+                (_, Ok(ask)) => demand.constrained.push(ask),
+                (Handler::Processor, Err(fault)) => {
+                    demand.rejection = Some(fault);
+                    let reason = RejectionReason::RrpCouldNotPlaceOnNode.into();
+                    rejected.push(RejectedSchedulingRequest { reason, request });
+                }
+                (_, Err(fault)) => {
+                    let message = format!("Invalid scheduling request: {fault}");
+                    return Err(Exception::InvalidResourceRequest.with(message));
+                }
+            }
+        }
+        Ok(rejected)
+    }
+
     async fn register(
         &self,
         Master { attempt, .. }: Master,
         request: RegisterApplicationMasterRequest,
     ) -> Answer<RegisterApplicationMasterResponse> {
         if !request.placement_constraints.is_empty() {
-            return Err(no_constraints("placement_constraints"));
+            self.require_handler()?;
         }
+        let standing = constraints::standing(&request.placement_constraints, &self.0.settings)
+            .map_err(|fault| {
+                Exception::Yarn.with(format!("Invalid placement constraints: {fault}"))
+            })?;
         let registration = Registration {
             host: bounded(request.host(), "AM's host")?,
             rpc_port: request.rpc_port(),
@@ -60,7 +92,9 @@ impl Masters {
         let engine = &self.0.engine;
         let welcome = engine
             .settle(Inbox::Masters, Some(attempt.app), move |core, now| {
-                core.on_register(attempt, registration, now)
+                let welcome = core.on_register(attempt, registration, now)?;
+                core.on_standing_constraints(attempt, standing);
+                Ok(welcome)
             })
             .await?
             .value;
@@ -98,12 +132,9 @@ impl Masters {
     }
 
     async fn allocate(&self, master: Master, request: AllocateRequest) -> Answer<AllocateResponse> {
-        if !request.scheduling_requests.is_empty() {
-            return Err(no_constraints("scheduling_requests"));
-        }
         let (response_id, progress) = (request.response_id(), request.progress());
         let blacklist = request.blacklist_request.unwrap_or_default();
-        let demand = Demand {
+        let mut demand = Demand {
             response_id,
             progress,
             tracking_url: (request.tracking_url.as_deref())
@@ -121,7 +152,9 @@ impl Masters {
                 .collect::<Result<_, _>>()?,
             blacklist: requests::blacklist(blacklist.blacklist_additions)?,
             unblacklist: blacklist.blacklist_removals,
+            ..Demand::default()
         };
+        let rejected = self.read_constrained(request.scheduling_requests, &mut demand)?;
         let attempt = master.attempt;
         let reply = self
             .0
@@ -150,6 +183,7 @@ impl Masters {
             response_id: Some(reply.response_id),
             allocated_containers,
             containers_from_previous_attempts: inherited,
+            rejected_scheduling_requests: rejected,
             nm_tokens,
             completed_container_statuses: reply.completed.iter().map(reports::completion).collect(),
             limit: Some(Resource::write(reply.headroom, self.0.extras())),
@@ -203,6 +237,7 @@ impl Masters {
             priority: Some(grant.ask.priority.into()),
             container_token: Some(keys.container_token(grant, holder)),
             allocation_request_id: Some(grant.ask.request_id),
+            allocation_tags: constraints::written(&grant.tags),
             ..Container::default()
         };
         let node_token = |grant: &Grant| NmToken {

@@ -1,6 +1,7 @@
 //! One service per port.
 
 mod admins;
+pub mod attributes;
 mod changes;
 mod clients;
 mod lists;

@@ -1,5 +1,6 @@
 //! The protocol that NodeManagers speak.
 
+use raddle_core::attributes::{Attributes, Edit, SET_BY_NODES};
 use raddle_core::{
     AskKey, ContainerNews, Core, Enrolment, Heartbeat, HeartbeatReply, Origin, Signal,
 };
@@ -7,7 +8,7 @@ use raddle_types::Time;
 use raddle_wire::proto::*;
 use raddle_wire::{Auth, Call, Malformed, Protocol, Reply, Service, dispatch, required};
 
-use super::{Answer, Nodes};
+use super::{Answer, Nodes, attributes};
 use crate::access::check_owner;
 use crate::engine::Inbox;
 use crate::requests::{container_news, log_reports, vitals};
@@ -37,11 +38,12 @@ impl Service for Nodes {
 /// Labels and attributes, which a node sends only when it has a provider for them.
 struct Traits {
     labels: Option<Vec<String>>,
-    has_attributes: bool,
+    attributes: Option<Attributes>,
 }
 
 struct Acceptance {
     labels: bool,
+    attributes: bool,
     /// The node logs it.
     objection: Option<String>,
 }
@@ -52,17 +54,28 @@ impl Traits {
             labels: labels.map(|labels| {
                 labels.node_labels.into_iter().filter_map(|label| label.name).collect()
             }),
-            has_attributes: attributes
-                .is_some_and(|attributes| !attributes.node_attributes.is_empty()),
+            attributes: attributes.map(|reported| attributes::read(&reported.node_attributes)),
         }
     }
 
     fn apply(self, core: &mut Core, node: &raddle_types::NodeId) -> Acceptance {
-        let attributes =
-            self.has_attributes.then(|| "raddle does not support node attributes".into());
-        match self.labels.map(|labels| core.on_reported_labels(node, &labels)) {
-            Some(Err(refusal)) => Acceptance { labels: false, objection: Some(refusal.message) },
-            accepted => Acceptance { labels: accepted.is_some(), objection: attributes },
+        let labels = self.labels.map(|labels| core.on_reported_labels(node, &labels));
+        let attributes = self.attributes.map(|attributes| {
+            core.on_attributes(
+                SET_BY_NODES,
+                Edit::Replace,
+                &[(node.host.to_string(), attributes)],
+                false,
+            )
+        });
+        Acceptance {
+            labels: labels == Some(Ok(())),
+            attributes: attributes == Some(Ok(())),
+            objection: labels
+                .into_iter()
+                .chain(attributes)
+                .find_map(Result::err)
+                .map(|refusal| refusal.message),
         }
     }
 }
@@ -75,10 +88,16 @@ impl Nodes {
         size: &Option<Resource>,
         ask: AskKey,
         created: Option<Time>,
+        tags: &[String],
     ) -> Result<ContainerNews, Malformed> {
         if news.id.epoch() != self.0.keys.epoch {
             let (size, _) = size.clone().unwrap_or_default().read(self.0.extras())?;
-            news.origin = Some(Box::new(Origin { size, ask, created }));
+            news.origin = Some(Box::new(Origin {
+                size,
+                ask,
+                created,
+                tags: crate::constraints::tags(tags).ok(),
+            }));
         }
         Ok(news)
     }
@@ -111,7 +130,13 @@ impl Nodes {
                 priority: status.priority.unwrap_or_default().priority(),
                 request_id: status.allocation_request_id(),
             };
-            self.with_origin(news, &status.resource, ask, status.creation_time.map(Time))
+            self.with_origin(
+                news,
+                &status.resource,
+                ask,
+                status.creation_time.map(Time),
+                &status.allocation_tags,
+            )
         };
         let enrolment = Enrolment {
             id: id.clone(),
@@ -150,6 +175,7 @@ impl Nodes {
                 rm_version: Some(rm.settings.hadoop_version.clone()),
                 diagnostics_message: acceptance.objection,
                 are_node_labels_accepted_by_rm: Some(acceptance.labels),
+                are_node_attributes_accepted_by_rm: Some(acceptance.attributes),
             },
             Err(objection) => RegisterNodeManagerResponse {
                 node_action: Some(NodeAction::Shutdown.into()),
@@ -172,7 +198,13 @@ impl Nodes {
                 status.exit_status(),
                 status.diagnostics(),
             )?;
-            self.with_origin(news, &status.capability, AskKey { priority: 0, request_id: -1 }, None)
+            self.with_origin(
+                news,
+                &status.capability,
+                AskKey { priority: 0, request_id: -1 },
+                None,
+                &[],
+            )
         };
         let mut containers = Vec::with_capacity(status.containers_statuses.len());
         // Used up here, so that a heartbeat which has to wait holds only the small form.
@@ -216,6 +248,7 @@ impl Nodes {
                 applications_to_cleanup: orders.clean_up.into_iter().map(Into::into).collect(),
                 containers_to_signal: orders.signal.into_iter().map(signal).collect(),
                 are_node_labels_accepted_by_rm: acceptance.labels.then_some(true),
+                are_node_attributes_accepted_by_rm: acceptance.attributes.then_some(true),
                 ..order(NodeAction::Normal, acceptance.objection)
             },
         })

@@ -91,6 +91,7 @@ impl Node {
                 size: grant.size,
                 ask: grant.ask,
                 created: Some(grant.created),
+                tags: grant.tags.clone(),
             })),
         };
         let (id, all) = (self.id.clone(), self.processes.values());

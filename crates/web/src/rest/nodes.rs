@@ -99,6 +99,11 @@ fn write(
     if is_scheduled {
         sizes.put_all(out, &[("usedResource", node.used), ("availableResource", free)]);
     }
-    out.empty("nodeAttributesInfo");
+    out.object("nodeAttributesInfo", |out| {
+        out.list("nodeAttributeInfo", node.attributes.iter(), |out, (name, value)| {
+            let (prefix, name) = name.split_once('/').unwrap_or_default();
+            out.put("prefix", prefix).put("name", name).put("type", "STRING").put("value", value);
+        });
+    });
     sizes.put(out, "totalResource", node.capacity);
 }

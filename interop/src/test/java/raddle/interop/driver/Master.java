@@ -4,7 +4,9 @@ import java.lang.reflect.UndeclaredThrowableException;
 import java.security.PrivilegedExceptionAction;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
+import java.util.Set;
 import java.util.concurrent.Callable;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
@@ -24,6 +26,7 @@ import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.Priority;
+import org.apache.hadoop.yarn.api.resource.PlacementConstraint;
 import org.apache.hadoop.yarn.client.ClientRMProxy;
 import org.apache.hadoop.yarn.client.api.AMRMClient;
 import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
@@ -119,7 +122,12 @@ public final class Master {
     }
 
     public void register() throws Exception {
-        registration = asMaster(() -> rm.registerApplicationMaster("am.test", 4321, "http://am.test:1234/ui"));
+        register(Map.of());
+    }
+
+    public void register(Map<Set<String>, PlacementConstraint> constraints) throws Exception {
+        registration =
+                asMaster(() -> rm.registerApplicationMaster("am.test", 4321, "http://am.test:1234/ui", constraints));
     }
 
     public void finish(FinalApplicationStatus status, String diagnostics) throws Exception {

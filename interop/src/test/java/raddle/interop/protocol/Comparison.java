@@ -69,12 +69,15 @@ abstract class Comparison {
                 .set("yarn.resourcemanager.am.max-attempts", 3)
                 .set("yarn.webapp.enable-rest-app-submissions", true)
                 .set("raddle.audit.containers", true)
+                .set("yarn.resourcemanager.placement-constraints.handler", "scheduler")
                 .set("yarn.resourcemanager.application-timeouts.monitor.interval-ms", 200)
                 .set("yarn.resourcemanager.decommissioning-nodes-watcher.poll-interval-secs", 1)
                 .set("yarn.nodemanager.resource-monitor.interval-ms", 1000));
         LossyLink link = new LossyLink(cluster.conf().get(YarnConfiguration.RM_RESOURCE_TRACKER_ADDRESS));
         LINKS.put(cluster, link);
-        Site second = new Site().set(YarnConfiguration.RM_RESOURCE_TRACKER_ADDRESS, link.address());
+        Site second = new Site().set(YarnConfiguration.RM_RESOURCE_TRACKER_ADDRESS, link.address())
+                .set("yarn.nodemanager.node-attributes.provider", "config")
+                .set("yarn.nodemanager.node-attributes.provider.configured-node-attributes", "disk,STRING,ssd");
         if (pairing.nodes() == NodeKind.STOCK) {
             Path script = Scripts.write(cluster.folder().resolve("health.sh"),
                     "[ ! -e " + sickFile(cluster) + " ] || echo ERROR the fan has stopped");
