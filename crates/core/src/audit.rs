@@ -35,7 +35,11 @@ impl Core {
                 "{id}: use is off"
             );
             require!(running == node.running, "{id}: the count of running containers is off");
-            require!(self.settings.sizes.fits(node.used, node.capacity), "{id} is over-committed");
+            require!(
+                self.settings.sizes.fits(node.used, node.capacity)
+                    || self.holds_only_inherited(node),
+                "{id} is over-committed"
+            );
             require!(
                 node.state.holds_containers() || node.containers.is_empty(),
                 "{id} is out, but holds containers"

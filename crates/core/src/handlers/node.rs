@@ -109,7 +109,7 @@ impl Core {
         for app in apps {
             self.note_app_on(key, app);
         }
-        self.adopt_inherited(key, &containers, true, now);
+        self.adopt_inherited(key, &containers, now);
         self.take_news(key, containers, now);
         self.take_logs(key, logs);
         Ok(())
@@ -151,7 +151,7 @@ impl Core {
         }
 
         self.take_vitals(key, beat.vitals, now);
-        self.adopt_inherited(key, &beat.containers, false, now);
+        self.adopt_inherited(key, &beat.containers, now);
         self.take_news(key, beat.containers, now);
         if self.cluster[key].presence == Presence::Returning {
             self.on_node_back(key, now);

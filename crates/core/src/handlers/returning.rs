@@ -7,7 +7,7 @@ use raddle_types::{ContainerId, ExitStatus, Resource, Time, text};
 use super::node::ContainerNews;
 use crate::Core;
 use crate::app::attempt::AttemptState;
-use crate::cluster::node::{NodeState, Presence};
+use crate::cluster::node::{Node, NodeState, Presence};
 use crate::constraints::Tags;
 use crate::container::{Container, Ending, Stage};
 use crate::keys::NodeKey;
@@ -136,21 +136,14 @@ impl Core {
     }
 
     /// Takes on the inherited containers among those that a node reports.
-    pub(crate) fn adopt_inherited(
-        &mut self,
-        key: NodeKey,
-        news: &[ContainerNews],
-        is_inventory: bool,
-        now: Time,
-    ) {
+    pub(crate) fn adopt_inherited(&mut self, key: NodeKey, news: &[ContainerNews], now: Time) {
         for ContainerNews { id, exit, origin } in news {
             let Some(origin) = origin.as_deref().filter(|_| self.is_inherited(*id)) else {
                 continue;
             };
             let node = &self.cluster[key];
             // Otherwise it has turned up after its room was given away.
-            let has_room = is_inventory
-                || node.presence != Presence::Here
+            let has_room = self.holds_only_inherited(node)
                 || self.settings.sizes.fits(origin.size, node.free());
             let stays = exit.is_none() && has_room && node.state.holds_containers();
             let size = if stays { origin.size } else { Resource::ZERO };
@@ -166,6 +159,12 @@ impl Core {
                 self.end_container(*id, Ending::NodeLost, now);
             }
         }
+    }
+
+    /// Such a node may be over-committed: the last run can have given away the room of a container
+    /// whose order to die never arrived. There is no telling which, so all of them stay.
+    pub(crate) fn holds_only_inherited(&self, node: &Node) -> bool {
+        node.containers.iter().all(|id| id.epoch() != self.epoch)
     }
 
     pub(crate) fn adopt(&mut self, id: ContainerId, container: Container, now: Time) {

@@ -49,6 +49,11 @@ impl Ledger {
         self.grants.get(&id).map_or(0, |&(rm, _)| rm)
     }
 
+    fn note_ended(&mut self, core: &Core) {
+        let ended = core.apps().into_iter().filter(|app| app.finished().is_some());
+        self.ended.extend(ended.map(App::id));
+    }
+
     fn is_calm_since(&self, node: usize, since: Time) -> bool {
         self.disturbed.get(&node).is_none_or(|&until| until < since)
     }
@@ -82,7 +87,7 @@ fn is_live(app: &App, attempt: AttemptId) -> bool {
 }
 
 impl World {
-    /// Returns false for a call that the ResourceManager cannot be expected to handle.
+    /// Returns false for a repeated call that the ResourceManager cannot be expected to know as one.
     pub(super) fn before_call(&mut self, caller: Caller, call: &Call) -> bool {
         let Some(core) = self.rm.core() else { return false };
         match (caller, call) {
@@ -217,9 +222,13 @@ impl World {
     pub(super) fn check_step(&mut self) -> Checked {
         self.note_disturbances();
         let Some(core) = self.rm.core() else { return Ok(()) };
-        let ended = core.apps().into_iter().filter(|app| app.finished().is_some());
-        self.ledger.ended.extend(ended.map(App::id));
-        for report in core.nodes() {
+        self.ledger.note_ended(core);
+        // What the last run left on a node is not this one's booking.
+        let granted =
+            core.live_apps().flat_map(App::containers).filter(|id| id.epoch() == core.epoch());
+        let booked: BTreeSet<_> =
+            granted.filter_map(|id| Some(core.container(id).ok()?.node)).collect();
+        for report in core.nodes().filter(|report| booked.contains(&report.id)) {
             let node = self.node_named(&report.id);
             let is_off_the_books = |Process { grant, exit, .. }: &&Process| {
                 exit.is_none()
@@ -235,6 +244,8 @@ impl World {
 
     pub(super) fn check_recovered(&mut self, core: &Core) -> Checked {
         core.audit()?;
+        // Recovery may itself end an application, and so prune an older one.
+        self.ledger.note_ended(core);
         for &id in self.ledger.accepted.iter().filter(|&&id| !self.may_be_pruned(id)) {
             require!(core.app(id).is_ok(), "{id} was accepted, and is lost");
         }

@@ -250,6 +250,7 @@ impl World {
     fn take_call(&mut self, ticket: Ticket, call: Call) -> Checked {
         let now = self.rm.clock(self.now);
         if !self.before_call(ticket.caller, &call) {
+            self.answer(ticket, &Reply::Done);
             return Ok(());
         }
         let Some(Run { core, .. }) = &mut self.rm.run else { return Ok(()) };
