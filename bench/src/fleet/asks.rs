@@ -3,7 +3,10 @@
 use std::collections::VecDeque;
 
 use raddle_types::Resource;
-use raddle_wire::proto::ResourceRequest;
+use raddle_wire::proto::{
+    PlacementConstraint, PlacementConstraintTarget, ResourceRequest, ResourceSizing,
+    SchedulingRequest, SimplePlacementConstraint, TargetType,
+};
 use tokio::time::Instant;
 
 use crate::layout::{self, rack_of};
@@ -108,6 +111,35 @@ pub fn row(place: String, size: Resource, count: usize, request_id: i64) -> Reso
         num_containers: Some(count as i32),
         allocation_request_id: Some(request_id),
         ..ResourceRequest::default()
+    }
+}
+
+/// A `*` row's containers, each on a node that has no other of them.
+pub fn apart(row: ResourceRequest) -> SchedulingRequest {
+    let tags = vec!["task".to_owned()];
+    let target = PlacementConstraintTarget {
+        target_type: TargetType::AllocationTag.into(),
+        target_key: None,
+        target_values: tags.clone(),
+    };
+    let none_there = SimplePlacementConstraint {
+        scope: "node".into(),
+        target_expressions: vec![target],
+        ..Default::default()
+    };
+    SchedulingRequest {
+        allocation_request_id: row.allocation_request_id,
+        priority: row.priority,
+        execution_type: None,
+        allocation_tags: tags,
+        resource_sizing: Some(ResourceSizing {
+            num_allocations: row.num_containers,
+            resources: row.capability,
+        }),
+        placement_constraint: Some(PlacementConstraint {
+            simple_constraint: Some(none_there),
+            composite_constraint: None,
+        }),
     }
 }
 

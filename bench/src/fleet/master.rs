@@ -75,8 +75,10 @@ pub struct Master {
     due: f64,
     release: Vec<(usize, ContainerId)>,
     received: usize,
-    /// Received, and not yet reported as completed.
-    live: rustc_hash::FxHashSet<i64>,
+    /// Received, and not yet reported as completed, each with its node.
+    live: rustc_hash::FxHashMap<i64, usize>,
+    /// The nodes of those, while they must be apart.
+    taken: rustc_hash::FxHashSet<usize>,
 }
 
 impl Master {
@@ -95,6 +97,7 @@ impl Master {
             release: Vec::new(),
             received: 0,
             live: Default::default(),
+            taken: Default::default(),
         };
         master.introduce_itself().await?;
         Ok(master)
@@ -142,7 +145,9 @@ impl Master {
             self.asks.cancel();
         }
         let count = match demand {
-            Demand::Waiting(window) => window.saturating_sub(self.asks.len()),
+            Demand::Waiting(window) | Demand::Apart(window) => {
+                window.saturating_sub(self.asks.len())
+            }
             Demand::PerSecond(rate) => {
                 self.due += rate * elapsed.as_secs_f64();
                 let whole = self.due.floor();
@@ -163,7 +168,8 @@ impl Master {
             Demand::Nothing | Demand::Keep { .. } | Demand::Separate { .. } => 0,
         };
         for _ in 0..count.min(quota.saturating_sub(self.received + self.asks.len())) {
-            let is_local = self.random.random_ratio(1, LOCAL_ONE_IN);
+            let is_local =
+                !matches!(demand, Demand::Apart(_)) && self.random.random_ratio(1, LOCAL_ONE_IN);
             self.asks
                 .add(is_local.then(|| self.random.random_range(..self.world.nodes.len())), now);
         }
@@ -184,6 +190,9 @@ impl Master {
             rows.extend(self.asks.changed_rows(self.size));
             (request.ask, request.response_id) =
                 (std::mem::take(&mut rows), Some(self.response_id));
+            if let Demand::Apart(_) = self.demand {
+                request.scheduling_requests = request.ask.drain(..).map(asks::apart).collect();
+            }
             let sent = Instant::now();
             match self.link.call(&request).await {
                 Err(CallError::Refused(error)) if error.is(Exception::MasterNotRegistered) => {
@@ -208,13 +217,20 @@ impl Master {
         };
         let nodes: Option<Vec<_>> = reply.allocated_containers.iter().map(node_of).collect();
         let nodes = nodes.context("a container is on a node that is not simulated")?;
+        for status in reply.completed_container_statuses {
+            if let Some(node) = self.live.remove(&status.container_id.unwrap_or_default().id()) {
+                self.taken.remove(&node);
+            }
+        }
         let answers = self.asks.answer(&nodes);
         for ((container, number), answer) in
             reply.allocated_containers.into_iter().zip(nodes).zip(answers)
         {
             let (id, size): (ContainerId, Resource) =
                 (required(container.id)?, required(container.resource)?);
-            ensure!(self.live.insert(id.number), "{id} was granted twice");
+            ensure!(self.live.insert(id.number, number).is_none(), "{id} was granted twice");
+            let must_be_apart = matches!(self.demand, Demand::Apart(_));
+            ensure!(!must_be_apart || self.taken.insert(number), "{id} breaks anti-affinity");
             ensure!(size.memory_mb == self.size.memory_mb, "{id} has {size}, not {}", self.size);
             let mut node = world.nodes[number].borrow_mut();
             if self.random.random_ratio(1, CHECKED_ONE_IN) && node.is_registered() {
@@ -237,9 +253,6 @@ impl Master {
             tally.asked_near += usize::from(locality != Locality::NotAsked);
             tally.on_host += usize::from(locality == Locality::Host);
             tally.on_rack += usize::from(locality == Locality::Rack);
-        }
-        for status in reply.completed_container_statuses {
-            self.live.remove(&status.container_id.unwrap_or_default().id());
         }
         Ok(())
     }

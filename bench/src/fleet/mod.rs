@@ -37,6 +37,8 @@ pub enum Demand {
     Nothing,
     /// Short tasks, topped up to this many open asks in every call.
     Waiting(usize),
+    /// The same, but no two of one application may share a node.
+    Apart(usize),
     /// Short tasks, asked for at a steady rate whatever is granted.
     PerSecond(f64),
     /// Containers that never end.

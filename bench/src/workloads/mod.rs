@@ -2,6 +2,7 @@
 
 pub mod blocked;
 pub mod churn;
+pub mod constraints;
 pub mod hold;
 pub mod recovery;
 pub mod scale;
@@ -12,5 +13,7 @@ pub mod web;
 use std::time::Duration;
 
 const SECOND: Duration = Duration::from_secs(1);
+/// As Spark's while it has asks open.
+const CALL_INTERVAL: Duration = Duration::from_millis(200);
 /// A quota that no AM reaches.
 const FOR_EVER: usize = usize::MAX;

@@ -3,14 +3,12 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::{FOR_EVER, SECOND};
+use super::{CALL_INTERVAL, FOR_EVER, SECOND};
 use crate::contest::{CPU_PER_CONTAINER, Contender, Contest, PEAK_MEMORY, RATE, STOCK, Stage};
 use crate::fleet::Demand;
 use crate::results::{Figure, Results};
 use crate::spread::percentile;
 
-/// As Spark's while it has asks open.
-const CALL_INTERVAL: Duration = Duration::from_millis(200);
 /// Long enough for cancelled asks and the backlog to clear.
 const SETTLE: Duration = Duration::from_secs(5);
 

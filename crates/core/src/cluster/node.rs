@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::attributes::Attributes;
 use crate::container::Signal;
-use crate::sparse::SparseSet;
 use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey};
+use crate::sparse::SparseSet;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeState {
