@@ -49,9 +49,15 @@ impl Ledger {
         self.grants.get(&id).map_or(0, |&(rm, _)| rm)
     }
 
+    /// One step can end so many that the first is pruned before it is seen to have ended.
     fn note_ended(&mut self, core: &Core) {
         let ended = core.apps().into_iter().filter(|app| app.finished().is_some());
-        self.ended.extend(ended.map(App::id));
+        let ended = Vec::from_iter(ended.map(App::id));
+        let all_are_new = ended.iter().all(|id| !self.ended.contains(id));
+        if all_are_new && ended.len() == core.settings().max_finished_apps {
+            self.ended.extend(self.accepted.iter().filter(|&&id| core.app(id).is_err()));
+        }
+        self.ended.extend(ended);
     }
 
     fn is_calm_since(&self, node: usize, since: Time) -> bool {
