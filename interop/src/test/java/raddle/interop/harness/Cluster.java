@@ -62,6 +62,7 @@ public final class Cluster implements AutoCloseable {
         Site site = settings
                 .set(YarnConfiguration.RM_NODES_INCLUDE_FILE_PATH, Files.createFile(folder.resolve("include")))
                 .set(YarnConfiguration.RM_NODES_EXCLUDE_FILE_PATH, Files.createFile(folder.resolve("exclude")))
+                .set(YarnConfiguration.FS_NODE_ATTRIBUTE_STORE_ROOT_DIR, folder.resolve("attributes").toUri())
                 .set("hadoop.tmp.dir", folder.resolve("tmp"));
         List<String> ids = IntStream.rangeClosed(1, kinds.length).mapToObj(number -> "rm" + number).toList();
         boolean alone = kinds.length == 1;

@@ -16,6 +16,7 @@ import static org.apache.hadoop.yarn.api.resource.PlacementConstraints.targetNod
 import static org.apache.hadoop.yarn.api.resource.PlacementConstraints.targetNotIn;
 import static org.apache.hadoop.yarn.api.resource.PlacementConstraints.timedClockConstraint;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static raddle.interop.harness.Cluster.HOST_A;
@@ -47,10 +48,11 @@ class ConstraintTest extends Comparison {
     void antiAffinityAndCardinalityLimitWhatANodeOrRackTakes() throws Exception {
         compare(stage -> {
             Master master = stage.unmanaged();
+            Master other = stage.unmanaged();
             long apart = ask(master, 3, "db", targetNotIn(NODE, allocationTag("db")));
-            long pairs = ask(master, 5, "web", maxCardinality(RACK, 1, "web"));
-            assertEquals("AB", hosts(master, apart, 2));
-            assertEquals("AABB", hosts(master, pairs, 4));
+            long pairs = ask(other, 5, "web", maxCardinality(RACK, 1, "web"));
+            assertEquals("AB", onlyHosts(stage, master, apart, 2));
+            assertEquals("AABB", onlyHosts(stage, other, pairs, 4));
             Container first = granted(master, apart).get(0);
             stage.see("tags", first.getAllocationTags());
             if (stage.isRaddle()) {
@@ -79,7 +81,7 @@ class ConstraintTest extends Comparison {
                 long far = ask(master, 1, "web", targetNotIn(RACK, allocationTagWithNamespace(namespace, "db")));
                 assertEquals("BA", hosts(master, near, 1) + hosts(master, far, 1), namespace);
             }
-            assertEquals("", hosts(master, ask(master, 1, "web", targetIn(NODE, allocationTag("db"))), 0));
+            assertEquals("", onlyHosts(stage, master, ask(master, 1, "web", targetIn(NODE, allocationTag("db"))), 0));
         });
     }
 
@@ -91,7 +93,7 @@ class ConstraintTest extends Comparison {
             assertEquals("A", hosts(master, ask(master, 1, "db", ON_A), 1));
             long beside = ask(master, 2, "web", and(targetIn(NODE, allocationTag("db")), or(ON_A, ON_B)));
             assertEquals("AA", hosts(master, beside, 2));
-            assertEquals("B", hosts(master, ask(master, 2, "db", or(ON_A, ON_B)), 1));
+            assertEquals("B", onlyHosts(stage, master, ask(master, 2, "db", or(ON_A, ON_B)), 1));
         });
     }
 
@@ -109,7 +111,7 @@ class ConstraintTest extends Comparison {
                 assertTrue(hasPassed || master.granted().isEmpty());
                 return hasPassed;
             });
-            stage.differs("hosts", hosts(master, wish, stage.isRaddle() ? 1 : 0), "", "B");
+            stage.differs("hosts", onlyHosts(stage, master, wish, stage.isRaddle() ? 1 : 0), "", "B");
         });
     }
 
@@ -139,9 +141,12 @@ class ConstraintTest extends Comparison {
             attributes(stage, "-replace", HOST_A + ":os=linux,java=17 " + HOST_B + ":os=bsd", "-failOnUnknownNodes");
             attributes(stage, "-add", HOST_B + ":java=21.0");
             attributes(stage, "-remove", HOST_A + ":java");
-            attributes(stage, "-remove", HOST_A + ":java");
-            attributes(stage, "-add", "stranger:os=linux", "-failOnUnknownNodes");
-            attributes(stage, "-add", HOST_A + ":os=_bad");
+            // The Java RM refuses with an exception that its own client retries for a quarter of an hour.
+            if (stage.isRaddle()) {
+                assertNotEquals(0, command(stage, System.out, "-remove", HOST_A + ":java"));
+                assertNotEquals(0, command(stage, System.out, "-add", "stranger:os=linux", "-failOnUnknownNodes"));
+                assertNotEquals(0, command(stage, System.out, "-add", HOST_A + ":os=_bad"));
+            }
             attributes(stage, "-list");
             attributes(stage, "-attributestonodes", "-attributes", "java");
             attributes(stage, "-nodestoattributes");
@@ -159,18 +164,22 @@ class ConstraintTest extends Comparison {
     /** Notes the command's status, and its lines in order, since Hadoop prints them in none. */
     private static void attributes(Stage stage, String... arguments) throws Exception {
         ByteArrayOutputStream output = new ByteArrayOutputStream();
+        int status = command(stage, new PrintStream(output, true, StandardCharsets.UTF_8), arguments);
+        stage.see(stage.nextStep() + String.join(" ", arguments),
+                status + " " + output.toString(StandardCharsets.UTF_8).lines().sorted().toList());
+    }
+
+    private static int command(Stage stage, PrintStream output, String... arguments) throws Exception {
         NodeAttributesCLI cli = new NodeAttributesCLI() {
             @Override
             protected ClientCommandHandler getClientCommandHandler() {
                 ClientCommandHandler handler = super.getClientCommandHandler();
-                handler.setSysOut(new PrintStream(output, true, StandardCharsets.UTF_8));
+                handler.setSysOut(output);
                 return handler;
             }
         };
         cli.setConf(stage.cluster().conf());
-        int status = cli.run(arguments);
-        stage.see(stage.nextStep() + String.join(" ", arguments),
-                status + " " + output.toString(StandardCharsets.UTF_8).lines().sorted().toList());
+        return cli.run(arguments);
     }
 
     private static long ask(Master master, int count, String tag, AbstractConstraint constraint) {
@@ -183,12 +192,25 @@ class ConstraintTest extends Comparison {
         return master.granted().stream().filter(container -> container.getAllocationRequestId() == id).toList();
     }
 
-    /** A letter for each grant, once there are that many and each node has had a chance to give more. */
+    /**
+     * As {@link #hosts}, after each node has had a chance to give more. Another application shows that it had, since
+     * the Java RM serves nothing to this one behind a request that it cannot meet.
+     */
+    private static String onlyHosts(Stage stage, Master master, long id, int count) throws Exception {
+        hosts(master, id, count);
+        master.heartbeat();
+        Master probe = stage.unmanaged();
+        for (String host : List.of(HOST_A, HOST_B)) {
+            probe.obtainOn(host);
+        }
+        stage.client().killApplication(probe.app().id());
+        master.heartbeat();
+        return hosts(master, id, count);
+    }
+
+    /** A letter for each grant, once there are that many. */
     private static String hosts(Master master, long id, int count) throws Exception {
         master.heartbeatUntil(count + " containers", () -> granted(master, id).size() >= count);
-        for (String host : List.of(HOST_A, HOST_B)) {
-            master.rm().releaseAssignedContainer(master.obtainOn(host).getId());
-        }
         return granted(master, id).stream()
                 .map(container -> container.getNodeId().getHost().equals(HOST_A) ? "A" : "B")
                 .sorted()
