@@ -51,13 +51,16 @@ pub(super) enum Move {
     Down,
 }
 
+/// A tag, whose containers bear it, and which way their count moves.
+type Watched = (Arc<str>, Owner, Move);
+
 #[derive(Default)]
 pub(crate) struct TagBook {
     /// With the rack that it was counted in, which its node may since have left.
     containers: FxHashMap<ContainerId, (Tags, [Site; 2])>,
     counts: FxHashMap<(Arc<str>, Owner), FxHashMap<Site, u32>>,
     /// An entry may outlive its wait, until the next sweep.
-    watchers: FxHashMap<(Arc<str>, Owner, Move), BTreeSet<(AppId, AskKey)>>,
+    watchers: FxHashMap<Watched, BTreeSet<(AppId, AskKey)>>,
     due: BTreeSet<(AppId, AskKey)>,
 }
 

@@ -164,6 +164,7 @@ mod tests {
     fn map(hosts: usize, per_rack: usize) -> Map {
         let row = |number: usize| NodeRow {
             report: NodeReport {
+                attributes: Default::default(),
                 id: NodeId::new(&format!("n{number}")[..], 1),
                 http_port: 0,
                 rack: format!("/{}", number / per_rack).into(),
