@@ -53,7 +53,9 @@ pub fn configure(dir: &Path, nodes: usize) -> std::io::Result<Settings> {
     let table = dir.join("racks");
     let line = |node| format!("{} {}\n", host(node), rack_name(rack_of(node)));
     fs::write(&table, String::from_iter((0..nodes).map(line)))?;
+    let groups = String::from_iter((0..USERS).map(|number| format!("{}=users;", user(number))));
     let mut all = settings([
+        ("hadoop.user.group.static.mapping.overrides", &groups),
         ("net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.TableMapping"),
         ("net.topology.table.file.name", &table.to_string_lossy()),
         ("yarn.scheduler.maximum-allocation-mb", "32768"),

@@ -40,6 +40,7 @@ pub async fn submit(world: &World, client: &mut Link, number: usize) -> anyhow::
         queue: Some(world.queues[layout::queue_of(number, world.queues.len())].clone()),
         am_container_spec: Some(Vec::new()),
         unmanaged_am: Some(true),
+        max_app_attempts: Some(1),
         ..ApplicationSubmissionContext::default()
     };
     client

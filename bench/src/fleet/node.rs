@@ -114,6 +114,9 @@ impl Node {
             resource: Some(task.size.into()),
             priority: Some(PRIORITY.into()),
             container_exit_status: task.exit.map(|status| status.0),
+            // RMContainerImpl ends the Java ResourceManager if they are absent.
+            diagnostics: Some(String::new()),
+            node_label_expression: Some(String::new()),
             allocation_request_id: Some(0),
             ..NmContainerStatus::default()
         };
