@@ -16,7 +16,6 @@ import static org.apache.hadoop.yarn.api.resource.PlacementConstraints.targetNod
 import static org.apache.hadoop.yarn.api.resource.PlacementConstraints.targetNotIn;
 import static org.apache.hadoop.yarn.api.resource.PlacementConstraints.timedClockConstraint;
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static raddle.interop.harness.Cluster.HOST_A;
@@ -141,12 +140,9 @@ class ConstraintTest extends Comparison {
             attributes(stage, "-replace", HOST_A + ":os=linux,java=17 " + HOST_B + ":os=bsd", "-failOnUnknownNodes");
             attributes(stage, "-add", HOST_B + ":java=21.0");
             attributes(stage, "-remove", HOST_A + ":java");
-            // The Java RM refuses with an exception that its own client retries for a quarter of an hour.
-            if (stage.isRaddle()) {
-                assertNotEquals(0, command(stage, System.out, "-remove", HOST_A + ":java"));
-                assertNotEquals(0, command(stage, System.out, "-add", "stranger:os=linux", "-failOnUnknownNodes"));
-                assertNotEquals(0, command(stage, System.out, "-add", HOST_A + ":os=_bad"));
-            }
+            attributes(stage, "-remove", HOST_A + ":java");
+            attributes(stage, "-add", "stranger:os=linux", "-failOnUnknownNodes");
+            attributes(stage, "-add", HOST_A + ":os=_bad");
             attributes(stage, "-list");
             attributes(stage, "-attributestonodes", "-attributes", "java");
             attributes(stage, "-nodestoattributes");
@@ -164,22 +160,26 @@ class ConstraintTest extends Comparison {
     /** Notes the command's status, and its lines in order, since Hadoop prints them in none. */
     private static void attributes(Stage stage, String... arguments) throws Exception {
         ByteArrayOutputStream output = new ByteArrayOutputStream();
-        int status = command(stage, new PrintStream(output, true, StandardCharsets.UTF_8), arguments);
-        stage.see(stage.nextStep() + String.join(" ", arguments),
-                status + " " + output.toString(StandardCharsets.UTF_8).lines().sorted().toList());
-    }
-
-    private static int command(Stage stage, PrintStream output, String... arguments) throws Exception {
+        // Its handlers read the class path's configuration, whatever the command is given.
         NodeAttributesCLI cli = new NodeAttributesCLI() {
+            @Override
+            protected AdminCommandHandler getAdminCommandHandler() {
+                AdminCommandHandler handler = super.getAdminCommandHandler();
+                handler.setConf(stage.cluster().conf());
+                return handler;
+            }
+
             @Override
             protected ClientCommandHandler getClientCommandHandler() {
                 ClientCommandHandler handler = super.getClientCommandHandler();
-                handler.setSysOut(output);
+                handler.setConf(stage.cluster().conf());
+                handler.setSysOut(new PrintStream(output, true, StandardCharsets.UTF_8));
                 return handler;
             }
         };
-        cli.setConf(stage.cluster().conf());
-        return cli.run(arguments);
+        int status = cli.run(arguments);
+        stage.see(stage.nextStep() + String.join(" ", arguments),
+                status + " " + output.toString(StandardCharsets.UTF_8).lines().sorted().toList());
     }
 
     private static long ask(Master master, int count, String tag, AbstractConstraint constraint) {
