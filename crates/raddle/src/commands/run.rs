@@ -62,7 +62,7 @@ pub struct Args {
     /// Run only on nodes with NAME=VALUE, or without it given NAME!=VALUE; may be repeated
     #[arg(long = "attribute", value_name = "TEST", value_parser = parse_attribute)]
     attributes: Vec<AttributeTest>,
-    /// Run at most one task at a time on each host
+    /// Run at most one task at a time on each node
     #[arg(long)]
     spread: bool,
     #[command(flatten)]

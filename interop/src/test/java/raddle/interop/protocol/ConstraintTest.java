@@ -40,8 +40,10 @@ import raddle.interop.driver.Master;
 
 /** Node attributes, and scheduling requests under the handler {@code scheduler}. HOST_B reports disk=ssd. */
 class ConstraintTest extends Comparison {
-    private static final AbstractConstraint ON_B = targetNodeAttribute(NODE, EQ, nodeAttribute("nm.yarn.io/disk", "ssd"));
-    private static final AbstractConstraint ON_A = targetNodeAttribute(NODE, NE, nodeAttribute("nm.yarn.io/disk", "ssd"));
+    private static final AbstractConstraint ON_B =
+            targetNodeAttribute(NODE, EQ, nodeAttribute("nm.yarn.io/disk", "ssd"));
+    private static final AbstractConstraint ON_A =
+            targetNodeAttribute(NODE, NE, nodeAttribute("nm.yarn.io/disk", "ssd"));
 
     @Test
     void antiAffinityAndCardinalityLimitWhatANodeOrRackTakes() throws Exception {

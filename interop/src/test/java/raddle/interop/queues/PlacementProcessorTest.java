@@ -50,7 +50,8 @@ class PlacementProcessorTest {
                 assertTrue(cluster.kind() == RmKind.JAVA || said.contains("rejected: there is no namespace"), said);
                 return heard.stream().sorted().toList();
             });
-            List<String> expected = List.of(Arena.host(0), Arena.host(1), Arena.host(2), "COULD_NOT_PLACE_ON_NODE [web]");
+            List<String> expected =
+                    List.of(Arena.host(0), Arena.host(1), Arena.host(2), "COULD_NOT_PLACE_ON_NODE [web]");
             assertEquals(new Rivals.Results<>(expected, expected), results);
         }
     }
