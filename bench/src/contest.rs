@@ -15,30 +15,30 @@ use crate::layout::{self, Settings, settings};
 use crate::results::{Figure, Subject};
 use crate::rm::{Launch, Program, Rm};
 
-/// The fastest that were found. docs/performance.md lists what else was tried.
+/// docs/performance.md lists what else was tried.
 const TUNED: [(&str, &str); 4] = [
     ("yarn.scheduler.capacity.schedule-asynchronously.enable", "false"),
     ("yarn.scheduler.capacity.per-node-heartbeat.maximum-container-assignments", "-1"),
     ("yarn.scheduler.capacity.per-node-heartbeat.maximum-offswitch-assignments", "1000"),
     ("ipc.server.listen.queue.size", "4096"),
 ];
-const TUNED_JVM: [&str; 2] = ["-XX:+UseSerialGC", "-Xmx2g"];
+const TUNED_JVM: [&str; 3] = ["-XX:+UseSerialGC", "-Xms1g", "-Xmx1g"];
 
 pub const RADDLE: Subject = Subject("raddle", "raddle");
 pub const STOCK: Subject = Subject("stock", "Java, tuned");
 const STOCK_DEFAULT: Subject = Subject("stock_default", "Java, default");
 
-pub const RM_BUSY: Figure = Figure("rm_cpu_percent", "The ResourceManager's CPU, % of a core", 0);
-pub const GENERATOR_BUSY: Figure =
+const RM_BUSY: Figure = Figure("rm_cpu_percent", "The ResourceManager's CPU, % of a core", 0);
+const GENERATOR_BUSY: Figure =
     Figure("generator_cpu_percent", "The generator's CPU, % of a core", 0);
-pub const CPU_PER_CONTAINER: Figure = Figure("cpu_us_per_container", "CPU per container, µs", 1);
+const CPU_PER_CONTAINER: Figure = Figure("cpu_us_per_container", "CPU per container, µs", 1);
 pub const RATE: Figure = Figure("containers_per_second", "Containers a second", 0);
 pub const PEAK_MEMORY: Figure = Figure("peak_rss_mb", "Peak resident memory, MB", 0);
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Contender {
     Raddle,
-    /// Hadoop's ResourceManager with the fastest settings
+    /// Hadoop's ResourceManager with the tuned settings
     Stock,
     /// Hadoop's ResourceManager with its default scheduler and JVM settings
     StockDefault,
@@ -199,6 +199,11 @@ impl Window {
 
     pub fn cpu_us_per_container(&self) -> f64 {
         self.rm_cpu_seconds * 1e6 / self.tally.containers() as f64
+    }
+
+    pub fn cost(&self) -> [(Figure, f64); 3] {
+        let cpu = self.cpu_us_per_container();
+        [(RATE, self.rate()), (PEAK_MEMORY, self.rm.peak_mb), (CPU_PER_CONTAINER, cpu)]
     }
 
     pub fn busy(&self) -> [(Figure, f64); 2] {

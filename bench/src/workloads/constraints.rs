@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::{CALL_INTERVAL, FOR_EVER, SECOND};
-use crate::contest::{CPU_PER_CONTAINER, Contender, Contest, PEAK_MEMORY, RATE};
+use crate::contest::{Contender, Contest};
 use crate::fleet::Demand;
 use crate::layout::settings;
 use crate::results::{Results, Subject};
@@ -37,11 +37,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
         stage.fleet.want(demand);
         stage.fleet.run_for(SECOND * args.seconds).await?;
         let window = stage.measure(SECOND * args.seconds).await?;
-        let cost = window.cpu_us_per_container();
-        results.record(
-            subject,
-            [(RATE, window.rate()), (CPU_PER_CONTAINER, cost), (PEAK_MEMORY, window.rm.peak_mb)],
-        );
+        results.record(subject, window.cost());
         results.record(subject, window.busy());
     }
     Ok(())

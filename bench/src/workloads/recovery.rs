@@ -58,7 +58,6 @@ pub async fn restart(raddle: &Path, mut args: Args, results: &mut Results) -> an
             results.record(who.subject(), [(SERVING, serving), (GRANTING, granting)]);
         }
     }
-    results.chart("restart", &[SERVING, GRANTING]);
     Ok(())
 }
 
@@ -110,7 +109,6 @@ pub async fn failover(raddle: &Path, mut args: Args, results: &mut Results) -> a
         }
         active.daemon.kill()?;
     }
-    results.chart("failover", &[GRANTING_AGAIN]);
     Ok(())
 }
 

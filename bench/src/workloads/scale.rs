@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::{FOR_EVER, SECOND};
-use crate::contest::{CPU_PER_CONTAINER, Contender, Contest, PEAK_MEMORY, RATE};
+use crate::contest::{Contender, Contest};
 use crate::fleet::Demand;
 use crate::results::{Results, Subject};
 
@@ -36,11 +36,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
         stage.fleet.want(Demand::PerSecond(CONTAINERS_PER_CALL));
         stage.fleet.run_for(3 * SECOND).await?;
         let window = stage.measure(SECOND * args.seconds).await?;
-        let cost = window.cpu_us_per_container();
-        results.record(
-            subject,
-            [(RATE, window.rate()), (CPU_PER_CONTAINER, cost), (PEAK_MEMORY, window.rm.peak_mb)],
-        );
+        results.record(subject, window.cost());
         results.record(subject, window.busy());
     }
     Ok(())

@@ -49,6 +49,5 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
         }
         results.record(who.subject(), [(EXPIRED, expired as f64)]);
     }
-    results.chart("storms", &[REGISTERED, ACCEPTED]);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use anyhow::ensure;
 
 use super::{CALL_INTERVAL, FOR_EVER, SECOND};
-use crate::contest::{CPU_PER_CONTAINER, Contender, Contest, PEAK_MEMORY, RATE, STOCK, Stage};
+use crate::contest::{Contender, Contest, PEAK_MEMORY, RATE, STOCK, Stage};
 use crate::fleet::Demand;
 use crate::results::{Figure, Results};
 use crate::spread::percentile;
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, default_value_t = 100)]
     waiting: usize,
     /// Seconds of full load before a JVM is measured; raddle gets a sixth of it
-    #[arg(long, default_value_t = 60)]
+    #[arg(long, default_value_t = 90)]
     warm_up: u32,
     /// How long each measurement lasts
     #[arg(long, default_value_t = 15)]
@@ -97,18 +97,14 @@ async fn flat_out(
     let window = stage.measure(SECOND * args.seconds).await?;
     let tally = &window.tally;
     ensure!(tally.containers() > 0, "no container was granted");
-    let mut figures = vec![
-        (RATE, window.rate()),
-        (PEAK_MEMORY, window.rm.peak_mb),
-        (CPU_PER_CONTAINER, window.cpu_us_per_container()),
+    let own = [
         (KERNEL, window.rm_kernel_seconds * 1e6 / tally.containers() as f64),
         (ON_HOST, percent(tally.on_host, tally.asked_near)),
         (ON_RACK, percent(tally.on_host + tally.on_rack, tally.asked_near)),
         (OCCUPANCY, 100.0 * stage.fleet.occupancy()),
         (HEARTBEATS, tally.heartbeats as f64 / window.seconds),
     ];
-    figures.extend(window.busy());
-    Ok(figures)
+    Ok([&window.cost()[..], &own, &window.busy()].concat())
 }
 
 async fn paced(stage: &mut Stage, pace: f64, args: &Args) -> anyhow::Result<Vec<(Figure, f64)>> {
