@@ -10,7 +10,7 @@ use crate::Core;
 use crate::app::logs::LogStatus;
 use crate::cluster::Place;
 use crate::cluster::node::{NodeState, Orders, Presence, Vitals};
-use crate::container::{Ending, Stage};
+use crate::container::{Container, Ending, Stage};
 use crate::keys::NodeKey;
 use crate::stored::Entry;
 
@@ -130,7 +130,7 @@ impl Core {
         })
     }
 
-    /// A heartbeat that repeats the last one gets the same reply again, and changes nothing.
+    /// A heartbeat that repeats the last one gets the same reply again. Only its exits are taken.
     pub fn on_heartbeat(&mut self, beat: Heartbeat, now: Time) -> HeartbeatReply {
         let known = self.cluster.find(&beat.id);
         let Some(key) = known.filter(|&key| self.cluster[key].state.is_active()) else {
@@ -143,6 +143,7 @@ impl Core {
         node.last_heard = now;
         if next_response_id(beat.response_id) == node.response_id {
             let (response_id, orders) = (node.response_id, node.last_orders.clone());
+            self.take_unseen_exits(key, beat.containers, now);
             return HeartbeatReply::Orders { response_id, orders };
         } else if beat.response_id != node.response_id {
             let why = format!("it answered reply {}, not {}", beat.response_id, node.response_id);
@@ -210,9 +211,7 @@ impl Core {
     fn take_news(&mut self, key: NodeKey, news: Vec<ContainerNews>, now: Time) {
         let mut running = Vec::with_capacity(news.len());
         for ContainerNews { id, exit, .. } in news {
-            let container = (self.containers.get_mut(&id)).filter(|container| {
-                container.node == key && !matches!(container.stage, Stage::Granted(_))
-            });
+            let container = self.containers.get_mut(&id).filter(|held| held.may_run_on(key));
             match (container, exit) {
                 (Some(container), None) => {
                     running.push(id);
@@ -244,6 +243,17 @@ impl Core {
                         format!("Container {id} was running, but its node no longer reports it");
                     self.end_container(id, Ending::Exited(ExitStatus::ABORTED, why), now);
                 }
+            }
+        }
+    }
+
+    /// A heartbeat can bear the last one's number and still say more, and an exit is told only once.
+    fn take_unseen_exits(&mut self, key: NodeKey, news: Vec<ContainerNews>, now: Time) {
+        for ContainerNews { id, exit, .. } in news {
+            let is_held = self.containers.get(&id).is_some_and(|held| held.may_run_on(key));
+            if let Some((status, diagnostics)) = exit.filter(|_| is_held) {
+                self.note_app_on(key, id.app());
+                self.end_container(id, Ending::Exited(status, diagnostics), now);
             }
         }
     }
@@ -318,5 +328,11 @@ impl Core {
         for id in self.cluster[key].containers.clone() {
             self.end_container(id, Ending::NodeLost, now);
         }
+    }
+}
+
+impl Container {
+    fn may_run_on(&self, node: NodeKey) -> bool {
+        self.node == node && !matches!(self.stage, Stage::Granted(_))
     }
 }
