@@ -353,16 +353,11 @@ impl Core {
             }
         }
 
-        let Some(Work { completions, unacknowledged, blacklist, .. }) =
-            self.apps.get_mut(&id).map(|app| &mut app.work)
-        else {
-            return;
-        };
-        // The last reply may never have arrived, so the next AM hears those completions too.
-        completions.splice(0..0, unacknowledged.drain(..));
+        let Some(work) = self.apps.get_mut(&id).map(|app| &mut app.work) else { return };
+        work.repeat_last_completions();
         if !keep_containers {
-            blacklist.clear();
-            let completions = std::mem::take(completions);
+            work.blacklist.clear();
+            let completions = std::mem::take(&mut work.completions);
             self.acknowledge(completions);
         }
     }

@@ -3,7 +3,9 @@ use raddle_sim::{Tally, simulate};
 #[test]
 fn every_promise_holds_through_every_kind_of_fault() {
     let mut all = Tally::new();
-    for seed in 0..300 {
+    // In these a late message bears the number of a current one, or an AM registers twice.
+    let rare = [3845, 5010, 7369];
+    for seed in (0..300).chain(rare) {
         let tally =
             simulate(seed).unwrap_or_else(|broken| panic!("{}\n{broken}", broken.log.join("\n")));
         all.extend(tally);

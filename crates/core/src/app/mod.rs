@@ -102,6 +102,13 @@ pub(crate) struct Work {
     pub session: Session,
 }
 
+impl Work {
+    /// The last reply may never have arrived, so whoever registers next hears those completions too.
+    pub fn repeat_last_completions(&mut self) {
+        self.completions.splice(0..0, self.unacknowledged.drain(..));
+    }
+}
+
 /// The conversation with the current attempt's AM.
 #[derive(Default)]
 pub(crate) struct Session {

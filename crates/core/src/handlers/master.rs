@@ -120,6 +120,7 @@ impl Core {
         app.work.session.last_reply = Some(Arc::default());
         app.work.session.node_tokens.clear();
         app.work.session.inherited.clear();
+        app.work.repeat_last_completions();
         app.launched.get_or_insert(now);
         let gets_further =
             app.attempts.len() > 1 && app.attempts.iter().all(|a| a.registration.is_none());
