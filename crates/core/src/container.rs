@@ -19,6 +19,10 @@ pub struct Container {
 }
 
 impl Container {
+    pub(crate) fn may_run_on(&self, node: NodeKey) -> bool {
+        self.node == node && !matches!(self.stage, Stage::Granted(_))
+    }
+
     pub(crate) fn ran_for(&self, now: Time) -> Duration {
         match self.stage {
             Stage::Running(since) => now - since,

@@ -1,7 +1,6 @@
 //! How many containers carry each tag, on each node and in each rack.
 
 use std::collections::BTreeSet;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use raddle_types::{AppId, ContainerId};
@@ -99,23 +98,17 @@ impl TagBook {
                 self.due.extend(
                     self.watchers.remove(&(tag.clone(), owner.clone(), way)).unwrap_or_default(),
                 );
-                let Entry::Occupied(mut counts) = self.counts.entry((tag.clone(), owner.clone()))
-                else {
-                    self.counts.insert(
-                        (tag.clone(), owner.clone()),
-                        sites.map(|site| (site, 1)).into_iter().collect(),
-                    );
-                    continue;
-                };
+                let key = (tag.clone(), owner.clone());
+                let counts = self.counts.entry(key.clone()).or_default();
                 for site in sites {
-                    let count = counts.get_mut().entry(site).or_default();
+                    let count = counts.entry(site).or_default();
                     *count = if way == Move::Up { *count + 1 } else { *count - 1 };
                     if *count == 0 {
-                        counts.get_mut().remove(&site);
+                        counts.remove(&site);
                     }
                 }
-                if counts.get().is_empty() {
-                    counts.remove();
+                if counts.is_empty() {
+                    self.counts.remove(&key);
                 }
             }
         }

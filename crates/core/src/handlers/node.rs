@@ -10,7 +10,7 @@ use crate::Core;
 use crate::app::logs::LogStatus;
 use crate::cluster::Place;
 use crate::cluster::node::{NodeState, Orders, Presence, Vitals};
-use crate::container::{Container, Ending, Stage};
+use crate::container::{Ending, Stage};
 use crate::keys::NodeKey;
 use crate::stored::Entry;
 
@@ -328,11 +328,5 @@ impl Core {
         for id in self.cluster[key].containers.clone() {
             self.end_container(id, Ending::NodeLost, now);
         }
-    }
-}
-
-impl Container {
-    fn may_run_on(&self, node: NodeKey) -> bool {
-        self.node == node && !matches!(self.stage, Stage::Granted(_))
     }
 }
