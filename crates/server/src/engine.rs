@@ -1,6 +1,8 @@
 //! The one task that owns the core.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use raddle_core::{Core, Effect, Refusal, RefusalKind};
@@ -13,10 +15,9 @@ use tokio::time::{Instant, sleep_until};
 use crate::journal::{Changes, Progress};
 use crate::{Rm, launcher};
 
-/// Calls waiting in one inbox. Beyond this, callers wait their turn on their own connection.
-const INBOX_SIZE: usize = 4096;
-/// Calls taken from one inbox before the next gets its turn.
-const BATCH: usize = 256;
+/// The seats in each [`Inbox`], which is also how many of its calls the core takes in one turn.
+/// An AM's call can be a hundred times the work of a heartbeat, and must not keep nodes waiting.
+const SEATS: [usize; 3] = [1024, 16, 256];
 
 /// Wall time as it was at the start, advanced steadily, so that setting the clock expires no one.
 #[derive(Clone, Copy)]
@@ -58,7 +59,23 @@ type Job = Box<dyn FnOnce(&mut Core, Time) + Send>;
 pub struct Engine {
     pub clock: Clock,
     inboxes: [mpsc::Sender<Job>; 3],
+    /// How many callers wait for a seat in each.
+    standing: [AtomicUsize; 3],
     progress: watch::Receiver<Progress>,
+}
+
+/// A place in an inbox. A call that gets one before it is decoded takes little memory as it waits.
+pub struct Seat<'a> {
+    engine: &'a Engine,
+    permit: mpsc::Permit<'a, Job>,
+}
+
+struct Standing<'a>(&'a AtomicUsize);
+
+impl Drop for Standing<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 /// A job's result, once what it may reveal is stored or has failed to be.
@@ -81,13 +98,24 @@ impl Engine {
         clock: Clock,
         progress: watch::Receiver<Progress>,
     ) -> (Self, [mpsc::Receiver<Job>; 3]) {
-        let [(a, from_a), (b, from_b), (c, from_c)] = [(); 3].map(|()| mpsc::channel(INBOX_SIZE));
-        (Self { clock, inboxes: [a, b, c], progress }, [from_a, from_b, from_c])
+        let [(a, from_a), (b, from_b), (c, from_c)] = SEATS.map(mpsc::channel);
+        let standing = Default::default();
+        (Self { clock, inboxes: [a, b, c], standing, progress }, [from_a, from_b, from_c])
     }
 
     /// How many calls wait in each inbox.
     pub fn waiting(&self) -> [usize; 3] {
-        self.inboxes.each_ref().map(|inbox| inbox.max_capacity() - inbox.capacity())
+        std::array::from_fn(|at| {
+            SEATS[at] - self.inboxes[at].capacity() + self.standing[at].load(Relaxed)
+        })
+    }
+
+    /// Callers are seated in the order they came.
+    pub async fn seat(&self, inbox: Inbox) -> Result<Seat<'_>, RemoteError> {
+        let standing = Standing(&self.standing[inbox as usize]);
+        standing.0.fetch_add(1, Relaxed);
+        let permit = self.inboxes[inbox as usize].reserve().await.map_err(|_| stopping())?;
+        Ok(Seat { engine: self, permit })
     }
 
     pub fn store_is_failing(&self) -> bool {
@@ -100,11 +128,7 @@ impl Engine {
         inbox: Inbox,
         job: impl FnOnce(&mut Core, Time) -> T + Send + 'static,
     ) -> Result<T, RemoteError> {
-        let (reply, answer) = oneshot::channel();
-        let job: Job = Box::new(move |core, now| drop(reply.send(job(core, now))));
-        // If the core is gone, so is the job, and with it the reply's sender.
-        let _ = self.inboxes[inbox as usize].send(job).await;
-        answer.await.map_err(|_| stopping())
+        self.seat(inbox).await?.run(job).await
     }
 
     /// Runs `job`, then waits for the unsaved changes of one application, or with `None` for all.
@@ -114,16 +138,7 @@ impl Engine {
         app: Option<AppId>,
         job: impl FnOnce(&mut Core, Time) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<Settled<T>, RemoteError> {
-        let job = move |core: &mut Core, now| (job(core, now), core.unsaved(app));
-        let (result, unsaved) = self.run(inbox, job).await?;
-        let mut trouble = None;
-        if let Some(batch) = unsaved {
-            let mut progress = self.progress.clone();
-            let reached = progress.wait_for(|at| at.stored >= batch || at.trouble.is_some()).await;
-            let reached = reached.map_err(|_| stopping())?;
-            trouble = reached.trouble.clone().filter(|_| reached.stored < batch);
-        }
-        Ok(Settled { value: result.map_err(refused)?, trouble })
+        self.seat(inbox).await?.settle(app, job).await
     }
 
     /// Runs `job` on the core, with the time. Clients see only what is stored, unless the store
@@ -164,6 +179,41 @@ impl Engine {
     }
 }
 
+// These are not `async`, so that the job is in the inbox and not also in the caller's future.
+impl Seat<'_> {
+    /// As [`Engine::run`].
+    pub fn run<T: Send + 'static, F: FnOnce(&mut Core, Time) -> T + Send + 'static>(
+        self,
+        job: F,
+    ) -> impl Future<Output = Result<T, RemoteError>> + use<T, F> {
+        let (reply, answer) = oneshot::channel();
+        // If the core is gone, so is the job, and with it the reply's sender.
+        self.permit.send(Box::new(move |core, now| drop(reply.send(job(core, now)))));
+        async { answer.await.map_err(|_| stopping()) }
+    }
+
+    /// As [`Engine::settle`].
+    pub fn settle<T: Send + 'static>(
+        self,
+        app: Option<AppId>,
+        job: impl FnOnce(&mut Core, Time) -> Result<T, Refusal> + Send + 'static,
+    ) -> impl Future<Output = Result<Settled<T>, RemoteError>> {
+        let engine = self.engine;
+        let answer = self.run(move |core, now| (job(core, now), core.unsaved(app)));
+        async move {
+            let (result, unsaved) = answer.await?;
+            let mut trouble = None;
+            if let Some(batch) = unsaved {
+                let mut progress = engine.progress.clone();
+                let is_over = |at: &Progress| at.stored >= batch || at.trouble.is_some();
+                let reached = progress.wait_for(is_over).await.map_err(|_| stopping())?;
+                trouble = reached.trouble.clone().filter(|_| reached.stored < batch);
+            }
+            Ok(Settled { value: result.map_err(refused)?, trouble })
+        }
+    }
+}
+
 fn exception(kind: RefusalKind) -> Exception {
     match kind {
         RefusalKind::UnknownApp => Exception::ApplicationNotFound,
@@ -199,9 +249,8 @@ pub async fn run(
             () = &mut tick => None,
         };
         let now = clock.now();
-        let queued = inboxes
-            .iter_mut()
-            .flat_map(|inbox| std::iter::from_fn(|| inbox.try_recv().ok()).take(BATCH));
+        let queued = (inboxes.iter_mut().zip(SEATS))
+            .flat_map(|(inbox, seats)| std::iter::from_fn(|| inbox.try_recv().ok()).take(seats));
         for job in first.into_iter().chain(queued) {
             job(&mut core, now);
             carry_out(&mut core, &rm, &mut launches);

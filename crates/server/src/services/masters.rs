@@ -1,6 +1,6 @@
 //! The protocol that ApplicationMasters speak.
 
-use raddle_core::{Demand, Grant, Handler, NodeState, Registration};
+use raddle_core::{Allocation, Core, Demand, Grant, Handler, NodeState, Registration};
 use raddle_types::{AttemptId, ExtraResource};
 use raddle_wire::proto::*;
 use raddle_wire::{Auth, Call, Exception, Message, Protocol, Reply, Service, dispatch};
@@ -28,12 +28,24 @@ impl Service for Masters {
 
     async fn call(&self, master: &Master, call: Call) -> Answer<Reply> {
         check_owner(&call)?;
-        dispatch!(self, *master, call, {
-            RegisterApplicationMasterRequest => register,
-            AllocateRequest => allocate,
-            FinishApplicationMasterRequest => finish,
+        if call.is::<AllocateRequest>() {
+            return self.allocate(*master, call).await;
+        }
+        // Boxed, or every `allocate` would carry room for a registration.
+        Box::pin(async {
+            dispatch!(self, *master, call, {
+                RegisterApplicationMasterRequest => register,
+                FinishApplicationMasterRequest => finish,
+            })
         })
+        .await
     }
+}
+
+/// The parts of an `allocate` call that go back to the AM without reaching the core.
+struct Declined {
+    rejected: Vec<RejectedSchedulingRequest>,
+    updates: Vec<Vec<u8>>,
 }
 
 impl Masters {
@@ -131,7 +143,18 @@ impl Masters {
         })
     }
 
-    async fn allocate(&self, master: Master, request: AllocateRequest) -> Answer<AllocateResponse> {
+    async fn allocate(&self, master: Master, call: Call) -> Answer<Reply> {
+        let (seat, attempt) = (self.0.engine.seat(Inbox::Masters).await?, master.attempt);
+        let (answer, declined) = {
+            let (demand, declined) = self.read_demand(call.request()?)?;
+            let allocate = move |core: &mut Core, now| core.on_allocate(attempt, demand, now);
+            (seat.settle(Some(attempt.app), allocate), declined)
+        };
+        let allocation = answer.await?.value;
+        Ok(Reply::to::<AllocateRequest>(&self.write_allocation(master, &allocation, declined)))
+    }
+
+    fn read_demand(&self, request: AllocateRequest) -> Answer<(Demand, Declined)> {
         let (response_id, progress) = (request.response_id(), request.progress());
         let blacklist = request.blacklist_request.unwrap_or_default();
         let mut demand = Demand {
@@ -155,16 +178,16 @@ impl Masters {
             ..Demand::default()
         };
         let rejected = self.read_constrained(request.scheduling_requests, &mut demand)?;
-        let attempt = master.attempt;
-        let reply = self
-            .0
-            .engine
-            .settle(Inbox::Masters, Some(attempt.app), move |core, now| {
-                core.on_allocate(attempt, demand, now)
-            })
-            .await?
-            .value;
+        Ok((demand, Declined { rejected, updates: request.update_requests }))
+    }
 
+    fn write_allocation(
+        &self,
+        master: Master,
+        reply: &Allocation,
+        Declined { rejected, updates }: Declined,
+    ) -> AllocateResponse {
+        let attempt = master.attempt;
         let holder = Holder {
             user: &reply.user,
             log_aggregation: reply.log_aggregation.as_deref(),
@@ -179,7 +202,7 @@ impl Masters {
             update_request: Some(request),
             current_container_version: Some(0),
         };
-        Ok(AllocateResponse {
+        AllocateResponse {
             response_id: Some(reply.response_id),
             allocated_containers,
             containers_from_previous_attempts: inherited,
@@ -195,8 +218,8 @@ impl Masters {
             num_cluster_nodes: reply.cluster_nodes.try_into().ok(),
             am_rm_token: self.0.keys.renewed_token(master),
             application_priority: Some(reply.priority.into()),
-            update_errors: request.update_requests.into_iter().map(not_resized).collect(),
-        })
+            update_errors: updates.into_iter().map(not_resized).collect(),
+        }
     }
 
     async fn finish(

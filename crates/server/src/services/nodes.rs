@@ -27,11 +27,17 @@ impl Service for Nodes {
 
     async fn call(&self, (): &(), call: Call) -> Answer<Reply> {
         check_owner(&call)?;
-        dispatch!(self, (), call, {
-            RegisterNodeManagerRequest => register,
-            NodeHeartbeatRequest => heartbeat,
-            UnRegisterNodeManagerRequest => unregister,
+        if call.is::<NodeHeartbeatRequest>() {
+            return self.heartbeat(call).await;
+        }
+        // Boxed, or every heartbeat would carry room for a registration.
+        Box::pin(async {
+            dispatch!(self, (), call, {
+                RegisterNodeManagerRequest => register,
+                UnRegisterNodeManagerRequest => unregister,
+            })
         })
+        .await
     }
 }
 
@@ -39,6 +45,12 @@ impl Service for Nodes {
 struct Traits {
     labels: Option<Vec<String>>,
     attributes: Option<Attributes>,
+}
+
+/// The last that a node was given.
+struct KnownKeys {
+    container: Option<MasterKey>,
+    node: Option<MasterKey>,
 }
 
 struct Acceptance {
@@ -109,8 +121,7 @@ impl Nodes {
     ) -> Answer<RegisterNodeManagerResponse> {
         let rm = &self.0;
         let id: raddle_types::NodeId = required(request.node_id.clone())?;
-        // Boxed, or every heartbeat would carry room for running a script.
-        let (address, rack) = Box::pin(rm.racks.locate(&id.host)).await;
+        let (address, rack) = rm.racks.locate(&id.host).await;
         let http_port = request.http_port().try_into().unwrap_or(0);
         let traits = Traits::new(request.node_labels, request.node_attributes);
         let (capacity, unknown) = request.resource.unwrap_or_default().read(rm.extras())?;
@@ -185,12 +196,23 @@ impl Nodes {
         })
     }
 
-    async fn heartbeat(
+    async fn heartbeat(&self, call: Call) -> Answer<Reply> {
+        let seat = self.0.engine.seat(Inbox::Nodes).await?;
+        let (answer, known_keys) = {
+            let (beat, traits, known_keys) = self.read_heartbeat(call.request()?)?;
+            let report =
+                |core: &mut Core, now| (traits.apply(core, &beat.id), core.on_heartbeat(beat, now));
+            (seat.run(report), known_keys)
+        };
+        let (acceptance, reply) = answer.await?;
+        Ok(Reply::to::<NodeHeartbeatRequest>(&self.write_orders(reply, acceptance, known_keys)))
+    }
+
+    fn read_heartbeat(
         &self,
-        (): (),
         request: NodeHeartbeatRequest,
-    ) -> Answer<NodeHeartbeatResponse> {
-        let (rm, mut status) = (&self.0, request.node_status.unwrap_or_default());
+    ) -> Answer<(Heartbeat, Traits, KnownKeys)> {
+        let status = request.node_status.unwrap_or_default();
         let news = |status: &ContainerStatus| {
             let news = container_news(
                 status.container_id,
@@ -207,9 +229,8 @@ impl Nodes {
             )
         };
         let mut containers = Vec::with_capacity(status.containers_statuses.len());
-        // Used up here, so that a heartbeat which has to wait holds only the small form.
-        for status in std::mem::take(&mut status.containers_statuses) {
-            containers.push(news(&status)?);
+        for status in &status.containers_statuses {
+            containers.push(news(status)?);
         }
         let beat = Heartbeat {
             response_id: status.response_id(),
@@ -218,27 +239,33 @@ impl Nodes {
             logs: log_reports(&request.log_aggregation_reports_for_apps)?,
             id: required(status.node_id)?,
         };
+        let known_keys = KnownKeys {
+            container: request.last_known_container_token_master_key,
+            node: request.last_known_nm_token_master_key,
+        };
+        Ok((beat, Traits::new(request.node_labels, request.node_attributes), known_keys))
+    }
+
+    fn write_orders(
+        &self,
+        reply: HeartbeatReply,
+        acceptance: Acceptance,
+        known: KnownKeys,
+    ) -> NodeHeartbeatResponse {
+        let rm = &self.0;
         let order = |action: NodeAction, why| NodeHeartbeatResponse {
             node_action: Some(action.into()),
             diagnostics_message: why,
             next_heart_beat_interval: rm.settings.heartbeat_interval.as_millis().try_into().ok(),
             ..NodeHeartbeatResponse::default()
         };
-        let traits = Traits::new(request.node_labels, request.node_attributes);
-        let report =
-            |core: &mut Core, now| (traits.apply(core, &beat.id), core.on_heartbeat(beat, now));
-        let (acceptance, reply) = rm.engine.ask(Inbox::Nodes, report).await?;
-        Ok(match reply {
+        match reply {
             HeartbeatReply::RegisterAgain(why) => order(NodeAction::Resync, Some(why)),
             HeartbeatReply::ShutDown(why) => order(NodeAction::Shutdown, Some(why)),
             HeartbeatReply::Orders { response_id, orders } => NodeHeartbeatResponse {
                 response_id: Some(response_id),
-                container_token_master_key: (rm.keys.container)
-                    .update_for(request.last_known_container_token_master_key.as_ref()),
-                nm_token_master_key: rm
-                    .keys
-                    .node
-                    .update_for(request.last_known_nm_token_master_key.as_ref()),
+                container_token_master_key: rm.keys.container.update_for(known.container.as_ref()),
+                nm_token_master_key: rm.keys.node.update_for(known.node.as_ref()),
                 containers_to_cleanup: orders.kill.into_iter().map(Into::into).collect(),
                 containers_to_be_removed_from_nm: orders
                     .forget
@@ -251,7 +278,7 @@ impl Nodes {
                 are_node_attributes_accepted_by_rm: acceptance.attributes.then_some(true),
                 ..order(NodeAction::Normal, acceptance.objection)
             },
-        })
+        }
     }
 
     async fn unregister(

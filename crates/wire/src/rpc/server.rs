@@ -27,6 +27,8 @@ const MAX_UNSENT_BYTES: usize = 1 << 20;
 /// Past this, the calls still in flight get no large replies either.
 const MAX_UNREAD_BYTES: usize = 64 << 20;
 const SMALL_REPLY: usize = 64 << 10;
+/// Enough for the length of a frame and the header of a successful reply.
+const HEADER_ROOM: usize = 16;
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Takes the claimed user name, and the name of whoever is acting for that user.
@@ -95,6 +97,10 @@ impl Call {
     /// Whether the port has an [owner](crate::Guards::owner), and this came from someone else.
     pub fn is_strangers(&self) -> bool {
         self.is_strangers
+    }
+
+    pub fn is<R: Request>(&self) -> bool {
+        self.method() == R::METHOD
     }
 
     pub fn is_of(&self, protocol: Protocol) -> bool {
@@ -315,6 +321,7 @@ async fn answer<S: Service>(
 }
 
 fn write_reply(out: &mut Vec<u8>, id: i32, result: Result<Reply, RemoteError>) {
+    out.reserve(HEADER_ROOM + result.as_ref().map_or(0, |Reply(body)| body.len()));
     write_frame(out, |out| match result {
         Ok(Reply(body)) => {
             put(out, &success_header(id));
