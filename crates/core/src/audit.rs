@@ -31,7 +31,7 @@ impl Core {
             let running = held().filter(|held| matches!(held.stage, Stage::Running(_))).count();
             require!(held().all(|held| held.node == key), "{id} holds another node's container");
             require!(
-                held().map(|held| held.size).sum::<Resource>() == node.used,
+                held().map(|held| held.shape.size).sum::<Resource>() == node.used,
                 "{id}: use is off"
             );
             require!(running == node.running, "{id}: the count of running containers is off");
@@ -78,7 +78,7 @@ impl Core {
         for (id, app) in &self.apps {
             let held = app.containers().filter_map(|id| self.containers.get(&id));
             require!(
-                held.map(|held| held.size).sum::<Resource>() == app.held(),
+                held.map(|held| held.shape.size).sum::<Resource>() == app.held(),
                 "{id}: use is off"
             );
             let is_live = app.attempt_state().is_some_and(|state| !state.is_over());
@@ -122,7 +122,7 @@ impl Core {
                     .filter_map(|id| self.containers.get(&id));
                 let used = held
                     .filter(|held| self.cluster[held.node].partition == partition)
-                    .map(|held| held.size)
+                    .map(|held| held.shape.size)
                     .sum();
                 let book = queue.book(partition);
                 require!(book.used == used, "{path}: use is off");

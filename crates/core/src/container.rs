@@ -7,11 +7,17 @@ use crate::constraints::Tags;
 use crate::keys::NodeKey;
 use crate::schedule::asks::{AskKey, Level};
 
+/// What a container was asked for as. Containers that are alike share one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shape {
+    pub size: Resource,
+    pub ask: AskKey,
+}
+
 /// Room on a node that belongs to an application. Dropped when it completes.
 #[derive(Clone, Debug)]
 pub struct Container {
-    pub size: Resource,
-    pub ask: AskKey,
+    pub shape: Arc<Shape>,
     pub created: Time,
     pub(crate) node: NodeKey,
     pub(crate) is_master: bool,
@@ -48,8 +54,7 @@ pub struct Grant {
     pub node: NodeId,
     pub http_port: u16,
     pub label: Arc<str>,
-    pub size: Resource,
-    pub ask: AskKey,
+    pub shape: Arc<Shape>,
     pub created: Time,
     pub tags: Option<Tags>,
     /// Its holder has no current NM token for this node.

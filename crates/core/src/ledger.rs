@@ -67,7 +67,7 @@ impl Core {
             self.ledger.entries.push_back(LedgerEntry::Container {
                 allocated,
                 id,
-                size: held.size,
+                size: held.shape.size,
                 user: app.submission.owner.user.clone(),
                 queue: self.queues[app.queue].settings.name().into(),
                 label: self.cluster.partitions[self.cluster[held.node].partition].label.clone(),

@@ -29,8 +29,9 @@ mod views;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Time};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use app::attempt::{Attempt, AttemptState, LaunchFault, Registration};
 pub use app::logs::LogStatus;
@@ -42,7 +43,7 @@ pub use cluster::node::{NodeReport, NodeState, Orders, Utilization, Vitals};
 pub use constraints::{
     ConstrainedAsk, Constraint, Delay, Handler, Namespace, Scope, Tags, attributes,
 };
-pub use container::{Completion, Container, Grant, Signal};
+pub use container::{Completion, Container, Grant, Shape, Signal};
 pub use explain::{AttemptStory, Detail};
 pub use handlers::admin::Decommission;
 pub use handlers::ask_limits::AskLimits;
@@ -86,8 +87,8 @@ pub struct Core {
     live_apps: BTreeSet<AppId>,
     /// Oldest first.
     ended_apps: VecDeque<AppId>,
-    /// Boxed, since half of the table is empty, and it is there twice while it grows.
-    containers: FxHashMap<ContainerId, Box<Container>>,
+    /// Dense, since half of a plain hash table is empty, and it is there twice while it grows.
+    containers: IndexMap<ContainerId, Container, FxBuildHasher>,
     tags: constraints::tags::TagBook,
     queues: queues::Queues,
     lines: schedule::lines::Lines,
@@ -149,7 +150,7 @@ impl Core {
             apps: FxHashMap::default(),
             live_apps: BTreeSet::new(),
             ended_apps: VecDeque::new(),
-            containers: FxHashMap::default(),
+            containers: IndexMap::default(),
             tags: Default::default(),
             queues,
             reservations: BTreeMap::new(),

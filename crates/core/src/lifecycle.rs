@@ -3,7 +3,7 @@
 use raddle_types::{AppId, ContainerId, ExitStatus, Time, text};
 
 use crate::app::attempt::{Attempt, AttemptState, Cause, Failure, LaunchFault, Master};
-use crate::app::{AppState, End, FinalStatus, Session, Work};
+use crate::app::{AppState, End, FinalStatus, Session, Told, Work};
 use crate::container::{Completion, Container, Ending, Grant, Stage};
 use crate::health::Outcome;
 use crate::keys::NodeKey;
@@ -76,12 +76,12 @@ impl Core {
     }
 
     pub(crate) fn grant_of(&self, id: ContainerId, needs_node_token: bool) -> Option<Grant> {
-        let Container { size, ask, created, node, .. } = **self.containers.get(&id)?;
+        let Container { shape, created, node, .. } = self.containers.get(&id)?.clone();
         let node = &self.cluster[node];
         let label = self.cluster.partitions[node.partition].label.clone();
         let (node, http_port) = (node.id.clone(), node.http_port);
         let tags = self.tags.of(id);
-        Some(Grant { id, node, http_port, label, size, ask, created, tags, needs_node_token })
+        Some(Grant { id, node, http_port, label, shape, created, tags, needs_node_token })
     }
 
     /// The answer to [`Effect::Launch`].
@@ -113,7 +113,7 @@ impl Core {
 
     pub(crate) fn add_container(&mut self, id: ContainerId, container: Container, now: Time) {
         let Some(app) = self.apps.get_mut(&id.app()) else { return };
-        let Container { node, size, .. } = container;
+        let (node, size) = (container.node, container.shape.size);
         app.work.containers.insert(id);
         app.usage.hold(app.usage.held + size, now);
         self.queues.charge(app.queue, self.cluster[node].partition, app.user, size);
@@ -121,12 +121,12 @@ impl Core {
         self.queues[app.queue].tally.allocated += 1;
         self.enter_container(id, &container, true);
         self.cluster.occupy(node, id, size);
-        self.containers.insert(id, container.into());
+        self.containers.insert(id, container);
     }
 
     /// Takes a container off the books, and tells nobody.
     pub(crate) fn remove_container(&mut self, id: ContainerId, now: Time) -> Option<Container> {
-        let container = *self.containers.remove(&id)?;
+        let container = self.containers.swap_remove(&id)?;
         let node = &mut self.cluster[container.node];
         node.running -= usize::from(matches!(container.stage, Stage::Running(_)));
         if let Some(trial) = self.trials.get_mut(&node.host).filter(|trial| **trial == Some(id)) {
@@ -135,15 +135,15 @@ impl Core {
         }
         let partition = node.partition;
         self.untag(id);
-        self.cluster.vacate(container.node, id, container.size);
+        self.cluster.vacate(container.node, id, container.shape.size);
         self.offer_room(container.node);
         if let Some(app) = self.apps.get_mut(&id.app()) {
             app.work.containers.remove(id);
             if id.epoch() != self.epoch {
                 app.work.settled.insert(id);
             }
-            app.usage.hold(app.usage.held - container.size, now);
-            self.queues.discharge(app.queue, partition, app.user, container.size);
+            app.usage.hold(app.usage.held - container.shape.size, now);
+            self.queues.discharge(app.queue, partition, app.user, container.shape.size);
             self.queues[app.queue].tally.released += 1;
         }
         self.enter_container(id, &container, false);
@@ -190,10 +190,10 @@ impl Core {
         let Some(app) = self.apps.get_mut(&id) else { return };
         let node = &self.cluster[container.node];
         if let (Stage::Granted(level), Some(ask)) =
-            (container.stage, app.work.asks.get_mut(&container.ask))
+            (container.stage, app.work.asks.get_mut(&container.shape.ask))
         {
             ask.refund(level, &node.id.host, &self.cluster.racks[node.rack].name);
-            self.wake(id, container.ask);
+            self.wake(id, container.shape.ask);
         }
     }
 
@@ -357,15 +357,16 @@ impl Core {
         work.repeat_last_completions();
         if !keep_containers {
             work.blacklist.clear();
-            let completions = std::mem::take(&mut work.completions);
-            self.acknowledge(completions);
+            work.tell_completions();
+            let completions = std::mem::take(&mut work.unacknowledged);
+            self.acknowledge(&completions);
         }
     }
 
     /// Lets nodes forget completions that no AM needs any more.
-    pub(crate) fn acknowledge(&mut self, completions: Vec<(Option<NodeKey>, Completion)>) {
-        for (node, Completion { id, .. }) in completions {
-            let Some(node) = node.map(|node| &mut self.cluster[node]) else { continue };
+    pub(crate) fn acknowledge(&mut self, completions: &Told) {
+        for (node, id) in completions.on_nodes() {
+            let node = &mut self.cluster[node];
             if node.unacknowledged.remove(&id) {
                 node.orders.forget.push(id);
             }

@@ -391,7 +391,8 @@ impl World {
             self.now,
         )?;
         *response_id = reply.response_id;
-        for Grant { id, size, ask, created, tags, .. } in reply.granted.clone() {
+        for Grant { id, shape, created, tags, .. } in reply.granted.clone() {
+            let crate::Shape { size, ask } = *shape;
             self.origins.insert(id, Origin { size, ask, created: Some(created), tags });
         }
         self.settle();

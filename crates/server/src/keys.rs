@@ -216,11 +216,11 @@ impl Keys {
             container_id: Some(grant.id.into()),
             nm_host_addr: Some(address),
             app_submitter: Some(holder.user.into()),
-            resource: Some(proto::Resource::spelled_out(grant.size, &self.extra_resources)),
+            resource: Some(proto::Resource::spelled_out(grant.shape.size, &self.extra_resources)),
             expiry_time_stamp: Some(expiry),
             master_key_id: Some(key_id),
             rm_identifier: Some(self.rm_identifier()),
-            priority: Some(grant.ask.priority.into()),
+            priority: Some(grant.shape.ask.priority.into()),
             creation_time: Some(grant.created.0),
             log_aggregation_context: (holder.log_aggregation)
                 .and_then(|context| LogAggregationContext::decode(context).ok()),
@@ -228,7 +228,7 @@ impl Keys {
             container_type: Some(holder.kind.into()),
             execution_type: Some(ExecutionType::Guaranteed.into()),
             version: Some(0),
-            allocation_request_id: Some(grant.ask.request_id),
+            allocation_request_id: Some(grant.shape.ask.request_id),
             allocation_tags: crate::constraints::written(&grant.tags),
         })
     }

@@ -14,7 +14,9 @@ pub struct ParseIdError {
     example: &'static str,
 }
 
+/// Packed, which takes a quarter off every container's id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[repr(Rust, packed(4))]
 pub struct AppId {
     /// When the ResourceManager that issued the id started, in milliseconds.
     pub cluster: i64,
@@ -68,26 +70,28 @@ impl ContainerId {
 
 impl fmt::Display for AppId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "application_{}_{:04}", self.cluster, self.number)
+        let Self { cluster, number } = *self;
+        write!(f, "application_{cluster}_{number:04}")
     }
 }
 
 impl fmt::Display for AttemptId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "appattempt_{}_{:04}_{:06}", self.app.cluster, self.app.number, self.number)
+        let Self { app: AppId { cluster, number: app }, number } = *self;
+        write!(f, "appattempt_{cluster}_{app:04}_{number:06}")
     }
 }
 
 impl fmt::Display for ContainerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let AttemptId { app, number: attempt } = self.attempt;
+        let AttemptId { app: AppId { cluster, number: app }, number: attempt } = self.attempt;
         let epoch = self.number >> EPOCH_SHIFT;
         let number = self.number & ((1 << EPOCH_SHIFT) - 1);
         f.write_str("container_")?;
         if epoch > 0 {
             write!(f, "e{epoch:02}_")?;
         }
-        write!(f, "{}_{:04}_{attempt:02}_{number:06}", app.cluster, app.number)
+        write!(f, "{cluster}_{app:04}_{attempt:02}_{number:06}")
     }
 }
 

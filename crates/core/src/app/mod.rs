@@ -18,7 +18,7 @@ use self::logs::NodeLogs;
 use self::submission::Submission;
 use self::trouble::Troubles;
 use crate::constraints::{Constraint, Tags};
-use crate::container::Completion;
+use crate::container::{Completion, Shape};
 use crate::handlers::master::Allocation;
 use crate::keys::{NodeKey, PartitionKey, QueueKey, UserKey};
 use crate::schedule::asks::{Ask, AskKey, AskRow};
@@ -86,12 +86,13 @@ pub(crate) struct Work {
     /// Never less than the rows in `asks`.
     pub rows_at_most: usize,
     pub containers: SparseSet<ContainerId>,
+    pub last_shape: Option<Arc<Shape>>,
     /// Granted, for the next reply.
     pub undelivered: Vec<ContainerId>,
     /// Completed, for the next reply, each with the node that may be keeping the news.
     pub completions: Vec<(Option<NodeKey>, Completion)>,
     /// In the last reply. The AM's next call proves that it arrived.
-    pub unacknowledged: Vec<(Option<NodeKey>, Completion)>,
+    pub unacknowledged: Told,
     /// Containers of earlier epochs that are over, whatever their nodes may yet say.
     pub settled: FxHashSet<ContainerId>,
     /// Hosts and racks, by the names its AM gave.
@@ -105,7 +106,38 @@ pub(crate) struct Work {
 impl Work {
     /// The last reply may never have arrived, so whoever registers next hears those completions too.
     pub fn repeat_last_completions(&mut self) {
-        self.completions.splice(0..0, self.unacknowledged.drain(..));
+        let Told { nodes, completions } = std::mem::take(&mut self.unacknowledged);
+        self.completions.splice(0..0, nodes.into_iter().zip(completions.iter().cloned()));
+    }
+
+    pub fn share(&mut self, shape: Shape) -> Arc<Shape> {
+        self.last_shape.take_if(|last| **last != shape);
+        self.last_shape.get_or_insert_with(|| shape.into()).clone()
+    }
+
+    /// Moves the waiting completions into a reply. Returns those of the last reply.
+    pub fn tell_completions(&mut self) -> Told {
+        let waiting = std::mem::take(&mut self.completions);
+        let nodes = waiting.iter().map(|&(node, _)| node).collect();
+        let completions = match waiting.is_empty() {
+            true => Arc::default(),
+            false => waiting.into_iter().map(|(_, completion)| completion).collect(),
+        };
+        std::mem::replace(&mut self.unacknowledged, Told { nodes, completions })
+    }
+}
+
+/// The completions of one reply, shared with it, and the node that may be keeping each.
+#[derive(Default)]
+pub(crate) struct Told {
+    nodes: Vec<Option<NodeKey>>,
+    pub completions: Arc<[Completion]>,
+}
+
+impl Told {
+    pub fn on_nodes(&self) -> impl Iterator<Item = (NodeKey, ContainerId)> {
+        (self.nodes.iter().zip(&*self.completions))
+            .filter_map(|(&node, completion)| Some((node?, completion.id)))
     }
 }
 

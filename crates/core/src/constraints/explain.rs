@@ -25,7 +25,7 @@ impl Core {
     ) -> Option<String> {
         let (placement, key) = (ask.placement.as_ref()?, ask.spot?.ticket.ask);
         let held = app.containers().filter_map(|id| self.containers.get(&id));
-        let placed = held.filter(|held| held.ask == key && !held.is_master).count() as u64;
+        let placed = held.filter(|held| held.shape.ask == key && !held.is_master).count() as u64;
         let mut told = format!("{placed} of {} placed", placed + u64::from(ask.wanted()));
         let mut objections = BTreeMap::<String, usize>::new();
         let mut nodes = 0;

@@ -69,7 +69,7 @@ impl Core {
         // Grants that the AM has not seen are still part of what it asked for.
         let mut counts = BTreeMap::<AskKey, u32>::new();
         for container in app.work.undelivered.iter().filter_map(|id| self.containers.get(id)) {
-            *counts.entry(container.ask).or_default() += 1;
+            *counts.entry(container.shape.ask).or_default() += 1;
         }
         let ordinary: BTreeSet<_> = demand.rows.iter().map(|row| row.key).collect();
         let mut rows = BTreeMap::<AskKey, AskRow>::new();

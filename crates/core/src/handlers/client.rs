@@ -188,8 +188,8 @@ impl Core {
         self.journal.touch(Entry::App(id));
         for container in app.containers().filter_map(|id| self.containers.get(&id)) {
             let partition = self.cluster[container.node].partition;
-            self.queues.discharge(from, partition, user, container.size);
-            self.queues.charge(to, partition, user, container.size);
+            self.queues.discharge(from, partition, user, container.shape.size);
+            self.queues.charge(to, partition, user, container.shape.size);
         }
         self.enter_queue(id);
         self.lines.wake_all = true;

@@ -150,8 +150,8 @@ impl Core {
                 if let (Some(app), Some(container)) =
                     (self.apps.get(&id.app()), self.containers.get(id))
                 {
-                    self.queues.discharge(app.queue, from, app.user, container.size);
-                    self.queues.charge(app.queue, node.partition, app.user, container.size);
+                    self.queues.discharge(app.queue, from, app.user, container.shape.size);
+                    self.queues.charge(app.queue, node.partition, app.user, container.shape.size);
                 }
             }
             self.on_host_changed(node.host);

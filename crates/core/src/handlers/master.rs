@@ -58,7 +58,7 @@ pub struct Allocation {
     pub granted: Vec<Grant>,
     /// Earlier attempts' containers, whose nodes came back only after the AM had registered.
     pub inherited: Vec<Grant>,
-    pub completed: Vec<Completion>,
+    pub completed: Arc<[Completion]>,
     pub changed_nodes: Vec<NodeReport>,
     pub headroom: Resource,
     pub cluster_nodes: usize,
@@ -200,11 +200,11 @@ impl Core {
             return counts;
         };
         // A prompt client lowers its count in the very next call.
-        session.lags |= last.granted.iter().any(|grant| !restated.contains(&grant.ask));
+        session.lags |= last.granted.iter().any(|grant| !restated.contains(&grant.shape.ask));
         for grant in
-            last.granted.iter().filter(|grant| session.lags && restated.contains(&grant.ask))
+            last.granted.iter().filter(|grant| session.lags && restated.contains(&grant.shape.ask))
         {
-            *counts.entry(grant.ask).or_default() += 1;
+            *counts.entry(grant.shape.ask).or_default() += 1;
         }
         counts
     }
@@ -282,7 +282,7 @@ impl Core {
             for container in &undelivered {
                 if let Some(container) = self.containers.get(container).cloned() {
                     self.refund(id, &container);
-                    changed.insert(container.ask);
+                    changed.insert(container.shape.ask);
                 }
             }
             for (row, partition) in demand.rows.iter().zip(partitions) {
@@ -290,8 +290,10 @@ impl Core {
             }
             let replaced = self.set_placements(id, placements);
             for container in undelivered {
-                let is_void =
-                    self.containers.get(&container).is_some_and(|c| replaced.contains(&c.ask));
+                let is_void = self
+                    .containers
+                    .get(&container)
+                    .is_some_and(|c| replaced.contains(&c.shape.ask));
                 if is_void || self.charge_again(container, now).is_none() {
                     self.remove_container(container, now);
                 }
@@ -310,7 +312,11 @@ impl Core {
     /// `None` if the ask, as it now stands, would not have been given this container.
     fn charge_again(&mut self, id: ContainerId, now: Time) -> Option<()> {
         let (app, container) = (self.apps.get(&id.app())?, self.containers.get(&id)?);
-        let ask = app.work.asks.get(&container.ask).filter(|ask| ask.size == container.size)?;
+        let ask = app
+            .work
+            .asks
+            .get(&container.shape.ask)
+            .filter(|ask| ask.size == container.shape.size)?;
         let node = &self.cluster[container.node];
         let is_borrowed = self.cluster.partitions[node.partition].shared && app.may_borrow(ask);
         // A constraint held when the grant was made, and its own tags must not now count against it.
@@ -326,7 +332,7 @@ impl Core {
 
         let (work, container) =
             (&mut self.apps.get_mut(&id.app())?.work, self.containers.get_mut(&id)?);
-        work.asks.get_mut(&container.ask)?.charge(
+        work.asks.get_mut(&container.shape.ask)?.charge(
             level,
             &node.id.host,
             &self.cluster.racks[node.rack].name,
@@ -345,21 +351,22 @@ impl Core {
     ) -> Option<Arc<Allocation>> {
         let work = &mut self.apps.get_mut(&id)?.work;
         let is_due = |id: &mut ContainerId| {
-            let left =
-                self.containers.get(id).and_then(|container| held_back.get_mut(&container.ask));
+            let left = self
+                .containers
+                .get(id)
+                .and_then(|container| held_back.get_mut(&container.shape.ask));
             left.filter(|left| **left > 0).map(|left| *left -= 1).is_none()
         };
         let undelivered: Vec<_> =
             work.undelivered.extract_if(.., is_due).take(GRANTS_PER_REPLY).collect();
-        let completions = std::mem::take(&mut work.completions);
-        let completed = completions.iter().map(|(_, completion)| completion.clone()).collect();
-        let acknowledged = std::mem::replace(&mut work.unacknowledged, completions);
+        let acknowledged = work.tell_completions();
+        let completed = work.unacknowledged.completions.clone();
         let seen_change = std::mem::replace(&mut work.seen_change, self.cluster.latest_change());
         if work.undelivered.is_empty() {
             work.asks.retain(|_, ask| !ask.is_spent());
         }
         let inherited = std::mem::take(&mut work.session.inherited);
-        self.acknowledge(acknowledged);
+        self.acknowledge(&acknowledged);
         for id in &undelivered {
             if let Some(container) = self.containers.get_mut(id) {
                 container.stage = Stage::Delivered(now);
@@ -397,7 +404,10 @@ impl Core {
             let is_first_there = self.apps.get_mut(&app)?.work.session.node_tokens.insert(node);
             self.grant_of(id, is_first_there)
         };
-        containers.into_iter().filter_map(grant).collect()
+        // Exact, since the reply is kept until the next.
+        let mut grants = Vec::with_capacity(containers.len());
+        grants.extend(containers.into_iter().filter_map(grant));
+        grants
     }
 
     /// What the application's user could take now, on nodes that it has not blacklisted.

@@ -9,7 +9,7 @@ use crate::Core;
 use crate::app::attempt::AttemptState;
 use crate::cluster::node::{Node, NodeState, Presence};
 use crate::constraints::Tags;
-use crate::container::{Container, Ending, Stage};
+use crate::container::{Container, Ending, Shape, Stage};
 use crate::keys::NodeKey;
 use crate::schedule::asks::AskKey;
 
@@ -148,12 +148,8 @@ impl Core {
             let stays = exit.is_none() && has_room && node.state.holds_containers();
             let size = if stays { origin.size } else { Resource::ZERO };
             let created = origin.created.unwrap_or(now).min(now);
-            let (ask, stage) = (origin.ask, Stage::Running(created));
-            self.adopt(
-                *id,
-                Container { size, ask, created, node: key, is_master: false, stage },
-                now,
-            );
+            let (shape, stage) = (Shape { size, ask: origin.ask }.into(), Stage::Running(created));
+            self.adopt(*id, Container { shape, created, node: key, is_master: false, stage }, now);
             self.tag(*id, origin.tags.clone());
             if !stays && exit.is_none() {
                 self.end_container(*id, Ending::NodeLost, now);
@@ -170,7 +166,7 @@ impl Core {
     pub(crate) fn adopt(&mut self, id: ContainerId, container: Container, now: Time) {
         self.let_in(id.app(), now);
         let Some(app) = self.apps.get_mut(&id.app()) else { return };
-        app.usage.catch_up(container.size, container.created, now);
+        app.usage.catch_up(container.shape.size, container.created, now);
         let is_from_earlier_attempt = app.attempts.last().is_some_and(|last| last.id != id.attempt);
         app.work.session.inherited.extend(is_from_earlier_attempt.then_some(id));
         self.cluster[container.node].running +=

@@ -246,7 +246,7 @@ impl Core {
         } else {
             for container in app.containers().filter_map(|id| self.containers.get(&id)) {
                 let partition = self.cluster[container.node].partition;
-                held.entry(partition).or_default().used += container.size;
+                held.entry(partition).or_default().used += container.shape.size;
             }
         }
         for ask in app.work.asks.values().filter(|ask| ask.wanted() > 0) {

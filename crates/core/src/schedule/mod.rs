@@ -19,7 +19,7 @@ use crate::Core;
 use crate::app::App;
 use crate::cluster::DEFAULT_PARTITION;
 use crate::cluster::node::NodeState;
-use crate::container::{Container, Stage};
+use crate::container::{Container, Shape, Stage};
 use crate::keys::{NodeKey, PartitionKey};
 use crate::queues::settings::Ordering;
 
@@ -231,11 +231,9 @@ impl Core {
         }
         self.next_node = NodeKey(pick.node.0 + 1);
         let stage = if is_master { Stage::Delivered(now) } else { Stage::Granted(pick.level) };
-        self.add_container(
-            id,
-            Container { size, ask: ticket.ask, created: now, node: pick.node, is_master, stage },
-            now,
-        );
+        let shape = app.work.share(Shape { size, ask: ticket.ask });
+        let container = Container { shape, created: now, node: pick.node, is_master, stage };
+        self.add_container(id, container, now);
         if !self.settings.sizes.fits(self.settings.sizes.minimum, self.cluster[pick.node].free()) {
             self.lines.offered.remove(&pick.node);
         }

@@ -52,8 +52,10 @@ impl Core {
     /// AMs stay for as long as their applications do, so their room is not worth waiting for.
     pub(crate) fn could_drain_to(&self, node: &Node, size: Resource) -> bool {
         let held = node.containers.iter().filter_map(|id| self.containers.get(id));
-        let masters =
-            held.filter(|container| container.is_master).map(|container| container.size).sum();
+        let masters = held
+            .filter(|container| container.is_master)
+            .map(|container| container.shape.size)
+            .sum();
         self.settings.sizes.fits(size, node.capacity - masters)
     }
 

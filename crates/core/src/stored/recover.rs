@@ -12,7 +12,7 @@ use super::{Entry, EpochRecord};
 use crate::app::attempt::AttemptState;
 use crate::app::{App, AppState, FinalStatus};
 use crate::cluster::host_rules::HostRules;
-use crate::container::{Container, Ending, Stage};
+use crate::container::{Container, Ending, Shape, Stage};
 use crate::health::UserRecord;
 use crate::queues::ROOT;
 use crate::schedule::asks::AskKey;
@@ -168,7 +168,13 @@ impl Core {
             let (ask, stage) = (AskKey::MASTER, Stage::Delivered(now));
             self.adopt(
                 container,
-                Container { size, ask, created, node, is_master: true, stage },
+                Container {
+                    shape: Shape { size, ask }.into(),
+                    created,
+                    node,
+                    is_master: true,
+                    stage,
+                },
                 now,
             );
             if !self.cluster[node].state.holds_containers() {

@@ -12,7 +12,7 @@ fn sizes_round_up_and_one_that_no_node_could_hold_is_refused() {
     let mut world = World::new(1);
     let app = world.unmanaged();
     let odd = AskRow { size: Resource::new(1025, 3), ..row(ANYWHERE, 1) };
-    assert_eq!(world.ask(app, [odd])[0].size, Resource::new(2 * GB, 1));
+    assert_eq!(world.ask(app, [odd])[0].shape.size, Resource::new(2 * GB, 1));
     world.advance(MINUTE);
     let refusal =
         world.try_call(app, Demand { rows: vec![sized(5, 1)], ..Demand::default() }).unwrap_err();

@@ -47,7 +47,7 @@ fn an_ended_attempt_gives_up_its_containers_asks_and_voice() {
     world.advance(SECOND);
     assert!(world.nodes.values().all(|node| node.containers.is_empty()));
     world.register(app);
-    assert_eq!(world.poll(app).completed, []);
+    assert_eq!(*world.poll(app).completed, []);
 }
 
 #[test]

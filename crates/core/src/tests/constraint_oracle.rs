@@ -184,8 +184,8 @@ impl Oracle {
             let grant = world.core.container(id).unwrap();
             let node = NODES.iter().position(|node| node.0 == &*grant.node.host).unwrap();
             if self.placed.iter().all(|known| known.id != id) {
-                self.asks[grant.ask.request_id as usize].left -= 1;
-                new.push(Placed { id, node, request: grant.ask.request_id });
+                self.asks[grant.shape.ask.request_id as usize].left -= 1;
+                new.push(Placed { id, node, request: grant.shape.ask.request_id });
             }
         }
         assert!(self.takes(&new, world.now), "a constraint was broken");

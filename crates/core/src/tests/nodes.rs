@@ -25,7 +25,7 @@ fn a_node_keeps_a_completion_until_the_am_has_shown_that_it_arrived() {
     assert_eq!(world.poll(app).completed.len(), 1, "reported twice, told once");
     world.beat("n1");
     assert!(world.node("n1").containers.contains_key(&container));
-    assert_eq!(world.poll(app).completed, []);
+    assert_eq!(*world.poll(app).completed, []);
     world.beat("n1");
     assert!(world.node("n1").containers.is_empty());
 }
@@ -77,7 +77,7 @@ fn a_restarted_node_keeps_the_containers_it_still_has() {
     let [(kept_app, _), (lost_app, lost)] = [(); 2].map(|()| running_on_n1(&mut world));
     world.node("n1").containers.remove(&lost);
     world.join("n1", "/r", 4).unwrap();
-    assert_eq!(world.poll(kept_app).completed, []);
+    assert_eq!(*world.poll(kept_app).completed, []);
     assert_eq!(world.poll(lost_app).completed[0].status, ExitStatus::ABORTED);
 }
 

@@ -113,8 +113,8 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
             let app = running(world, app)?;
             let is_first = world.app(app).work.asks.is_empty();
             let reply = world.try_call(app, Demand { rows, ..Demand::default() }).ok()?;
-            for grant in reply.granted.iter().filter(|grant| grant.ask.priority == priority) {
-                assert_eq!(grant.size.memory_mb, gb * GB);
+            for grant in reply.granted.iter().filter(|grant| grant.shape.ask.priority == priority) {
+                assert_eq!(grant.shape.size.memory_mb, gb * GB);
                 assert_eq!(&*grant.label == "x", labelled, "a label was broken");
                 let is_strict_and_fresh = matches!(host, Some((_, false))) && is_first;
                 assert!(

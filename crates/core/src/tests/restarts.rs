@@ -88,7 +88,7 @@ fn an_exit_during_the_restart_reaches_the_am_and_an_early_release_reaches_the_no
     world.come_back("n1");
     assert!(world.node("n1").containers[&tasks[1].id].is_some(), "it was killed");
     let exit = Completion { id: tasks[0].id, status: ExitStatus(7), diagnostics: "oops".into() };
-    assert_eq!(world.poll(app).completed, [exit]);
+    assert_eq!(*world.poll(app).completed, [exit]);
 }
 
 #[test]

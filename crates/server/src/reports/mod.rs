@@ -135,9 +135,9 @@ pub fn container(grant: &Grant, user: &str, extras: &[ExtraResource]) -> proto::
     let node = format!("http://{}", http_address(&grant.node, grant.http_port));
     proto::ContainerReport {
         container_id: Some(grant.id.into()),
-        resource: Some(proto::Resource::write(grant.size, extras)),
+        resource: Some(proto::Resource::write(grant.shape.size, extras)),
         node_id: Some((&grant.node).into()),
-        priority: Some(grant.ask.priority.into()),
+        priority: Some(grant.shape.ask.priority.into()),
         creation_time: Some(grant.created.0),
         finish_time: Some(0),
         diagnostics_info: None,

@@ -256,10 +256,10 @@ impl Masters {
             id: Some(grant.id.into()),
             node_id: Some((&grant.node).into()),
             node_http_address: Some(reports::http_address(&grant.node, grant.http_port)),
-            resource: Some(Resource::write(grant.size, self.0.extras())),
-            priority: Some(grant.ask.priority.into()),
+            resource: Some(Resource::write(grant.shape.size, self.0.extras())),
+            priority: Some(grant.shape.ask.priority.into()),
             container_token: Some(keys.container_token(grant, holder)),
-            allocation_request_id: Some(grant.ask.request_id),
+            allocation_request_id: Some(grant.shape.ask.request_id),
             allocation_tags: constraints::written(&grant.tags),
             ..Container::default()
         };

@@ -242,7 +242,8 @@ impl World {
                     && self.is_wanted(core, node, grant.id)
             };
             let unbooked = self.nodes[node].processes.values().filter(is_off_the_books);
-            let used = report.used + unbooked.map(|process| process.grant.size).sum::<Resource>();
+            let used =
+                report.used + unbooked.map(|process| process.grant.shape.size).sum::<Resource>();
             require!(used.memory_mb <= CAPACITY.memory_mb, "{} is double-booked", report.id);
         }
         Ok(())

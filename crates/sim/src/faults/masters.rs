@@ -151,7 +151,7 @@ impl World {
             }
         }
         let Some(master) = self.masters.get_mut(&id) else { return };
-        for completion in &allocation.completed {
+        for completion in &*allocation.completed {
             master.releases.remove(&completion.id);
             match (master.tasks.remove(&completion.id), completion.status) {
                 (Some(_), ExitStatus::SUCCESS) => master.to_do = master.to_do.saturating_sub(1),

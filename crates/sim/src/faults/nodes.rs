@@ -88,8 +88,8 @@ impl Node {
             id: grant.id,
             exit: exit.map(|status| (status, String::new())),
             origin: Some(Box::new(Origin {
-                size: grant.size,
-                ask: grant.ask,
+                size: grant.shape.size,
+                ask: grant.shape.ask,
                 created: Some(grant.created),
                 tags: grant.tags.clone(),
             })),

@@ -154,10 +154,10 @@ pub async fn container(
 fn write_container(out: &mut Object<'_>, rm: &Active, grant: &Grant, user: &str) {
     let (report, now): (_, Time) = (reports::container(grant, user, &[]), rm.now());
     out.put("containerId", grant.id.to_string())
-        .put("allocatedMB", grant.size.memory_mb)
-        .put("allocatedVCores", grant.size.vcores)
+        .put("allocatedMB", grant.shape.size.memory_mb)
+        .put("allocatedVCores", grant.shape.size.vcores)
         .put("assignedNodeId", grant.node.to_string())
-        .put("priority", grant.ask.priority)
+        .put("priority", grant.shape.ask.priority)
         .put("startedTime", grant.created.0)
         .put("finishedTime", report.finish_time())
         .put("elapsedTime", (now - grant.created).as_millis())
@@ -167,7 +167,7 @@ fn write_container(out: &mut Object<'_>, rm: &Active, grant: &Grant, user: &str)
         .put("nodeHttpAddress", report.node_http_address())
         .put("nodeId", grant.node.to_string())
         .object("allocatedResources", |out| {
-            out.list("entry", Sizes::of(rm).amounts(grant.size), |out, (name, _, amount)| {
+            out.list("entry", Sizes::of(rm).amounts(grant.shape.size), |out, (name, _, amount)| {
                 out.put("key", name).put("value", amount);
             });
         })
