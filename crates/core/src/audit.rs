@@ -93,6 +93,7 @@ impl Core {
             for (key, ask) in &app.work.asks {
                 let is_filed = ask.spot.is_some_and(|spot| self.lines.holds(spot));
                 require!(is_filed == (ask.wanted() > 0), "{id}: {key:?} is misfiled");
+                require!(ask.count_of_racks_is_right(), "{id}: {key:?} miscounts its racks");
                 let holder = ask.reserved.and_then(|node| self.reservations.get(&node));
                 let holds = holder.map(|holder| holder.ticket) == ask.spot.map(|spot| spot.ticket);
                 require!(ask.reserved.is_none() || holds, "{id}: {key:?} has lost its reservation");

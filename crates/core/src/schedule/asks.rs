@@ -68,6 +68,8 @@ pub(crate) struct Ask {
     pub anywhere: Row,
     /// Zero counts stay, because they mask the rack's host rows.
     pub racks: BTreeMap<Arc<str>, Row>,
+    /// How many of those are above zero, so that a search need not walk the others.
+    racks_wanted: usize,
     pub hosts: BTreeMap<Arc<str>, Row>,
     /// How often it has been served in full. Rows from earlier rounds are leftovers.
     round: u32,
@@ -92,6 +94,7 @@ impl Ask {
             placement: None,
             anywhere: Row::default(),
             racks: BTreeMap::new(),
+            racks_wanted: 0,
             hosts: BTreeMap::new(),
             since: now,
             avoiding_since: None,
@@ -108,7 +111,7 @@ impl Ask {
     }
 
     pub fn is_spent(&self) -> bool {
-        self.wanted() == 0 && self.hosts.is_empty() && self.racks.values().all(|row| row.count == 0)
+        self.wanted() == 0 && self.hosts.is_empty() && self.racks_wanted == 0
     }
 
     /// Whether only the hosts that it names will do.
@@ -118,7 +121,21 @@ impl Ask {
 
     /// The racks in which any host will do.
     pub fn open_racks(&self) -> impl Iterator<Item = (&Arc<str>, &Row)> {
-        self.racks.iter().filter(|(_, row)| row.relax && row.count > 0)
+        let wanted = self.racks.iter().filter(|(_, row)| row.count > 0).take(self.racks_wanted);
+        wanted.filter(|(_, row)| row.relax)
+    }
+
+    /// Does nothing, and returns false, if there is no such row.
+    fn change_rack(&mut self, rack: &str, change: impl FnOnce(&mut Row)) -> bool {
+        let Some(row) = self.racks.get_mut(rack) else { return false };
+        self.racks_wanted -= usize::from(row.count > 0);
+        change(row);
+        self.racks_wanted += usize::from(row.count > 0);
+        true
+    }
+
+    pub fn count_of_racks_is_right(&self) -> bool {
+        self.racks_wanted == self.racks.values().filter(|row| row.count > 0).count()
     }
 
     /// Whether a row is worth waiting for. A leftover may still attract a grant, but delays none.
@@ -140,9 +157,9 @@ impl Ask {
             (self.anywhere, self.size) = (sent, row.size);
             (self.named_partition, self.partition) = (partition, partition);
         } else if place.starts_with('/') {
-            match self.racks.get_mut(place) {
-                Some(row) => *row = sent,
-                None => drop(self.racks.insert(place.into(), sent)),
+            if !self.change_rack(place, |row| *row = sent) {
+                self.racks.insert(place.into(), sent);
+                self.racks_wanted += usize::from(sent.count > 0);
             }
         } else if sent.count == 0 {
             self.hosts.remove(place);
@@ -170,10 +187,8 @@ impl Ask {
     pub fn charge(&mut self, level: Level, host: &str, rack: &str) {
         self.anywhere.count -= 1;
         self.round = self.round.saturating_add(u32::from(self.wanted() == 0));
-        if level <= Level::Rack
-            && let Some(row) = self.racks.get_mut(rack)
-        {
-            row.count -= 1;
+        if level <= Level::Rack {
+            self.change_rack(rack, |row| row.count -= 1);
         }
         if level == Level::Host
             && let Some(row) = self.hosts.get_mut(host)
@@ -189,8 +204,8 @@ impl Ask {
     pub fn refund(&mut self, level: Level, host: &Arc<str>, rack: &str) {
         self.round = self.round.saturating_sub(u32::from(self.wanted() == 0));
         self.anywhere.count = self.anywhere.count.saturating_add(1);
-        if let Some(row) = self.racks.get_mut(rack).filter(|_| level <= Level::Rack) {
-            row.count = row.count.saturating_add(1);
+        if level <= Level::Rack {
+            self.change_rack(rack, |row| row.count = row.count.saturating_add(1));
         }
         if level == Level::Host {
             let row = self.hosts.entry(host.clone()).or_default();
