@@ -95,7 +95,7 @@ impl Cluster {
         self.by_id.get(id).copied()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = NodeKey> + use<> {
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = NodeKey> + use<> {
         (0..self.nodes.len()).map(NodeKey::from)
     }
 

@@ -27,9 +27,13 @@ impl Core {
         }
     }
 
+    pub fn node_rows(&self) -> usize {
+        self.cluster.keys().len()
+    }
+
     /// Nodes are numbered from 0 as they first register.
     pub fn node_row_at(&self, number: usize, now: Time) -> Option<NodeRow> {
-        self.cluster.nodes().nth(number).map(|_| self.node_row(number.into(), now))
+        (number < self.node_rows()).then(|| self.node_row(number.into(), now))
     }
 
     pub fn find_node_row(&self, id: &NodeId, now: Time) -> Option<NodeRow> {

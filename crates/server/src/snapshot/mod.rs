@@ -110,6 +110,7 @@ struct AppsBuild {
 
 impl Build for AppsBuild {
     type Rows = Apps;
+    const BUILDS_ON_PREVIOUS: bool = true;
 
     fn begin(core: &Core, previous: Arc<Apps>) -> Self {
         let mut left = core.app_ids();
@@ -138,8 +139,8 @@ struct NodesBuild(Vec<NodeRow>);
 impl Build for NodesBuild {
     type Rows = Vec<NodeRow>;
 
-    fn begin(_: &Core, previous: Arc<Vec<NodeRow>>) -> Self {
-        Self(Vec::with_capacity(previous.len()))
+    fn begin(core: &Core, _: Arc<Vec<NodeRow>>) -> Self {
+        Self(Vec::with_capacity(core.node_rows()))
     }
 
     fn step(&mut self, core: &Core, now: Time) -> bool {

@@ -22,6 +22,8 @@ const REST: u32 = 2;
 /// A table under construction.
 pub trait Build: Send + 'static {
     type Rows: Default + Send + Sync + 'static;
+    /// Whether `begin` has a use for the previous rows. If not, they go with their last reader.
+    const BUILDS_ON_PREVIOUS: bool = false;
 
     fn begin(core: &Core, previous: Arc<Self::Rows>) -> Self;
     /// Copies one row. False if there was none left.
@@ -29,7 +31,11 @@ pub trait Build: Send + 'static {
     fn finish(self) -> Self::Rows;
 }
 
-pub struct Table<B: Build>(Mutex<Latest<B::Rows>>);
+pub struct Table<B: Build> {
+    latest: Mutex<Latest<B::Rows>>,
+    /// Each caller holds a copy while it waits.
+    callers: Arc<()>,
+}
 
 #[derive(Default)]
 struct Latest<T> {
@@ -40,17 +46,26 @@ struct Latest<T> {
 
 impl<B: Build> Default for Table<B> {
     fn default() -> Self {
-        Self(Mutex::default())
+        Self { latest: Mutex::default(), callers: Arc::default() }
     }
 }
 
 impl<B: Build> Table<B> {
     pub async fn get(&self, engine: &Engine) -> Result<Arc<B::Rows>, RemoteError> {
-        let asked = Instant::now();
-        let mut latest = self.0.lock().await;
-        if latest.began.is_some_and(|began| began > asked) {
+        let (asked, waiting) = (Instant::now(), self.callers.clone());
+        let mut latest = self.latest.lock().await;
+        drop(waiting);
+        if latest.began.is_none_or(|began| began <= asked) {
+            Self::renew(&mut latest, engine).await?;
+        }
+        if B::BUILDS_ON_PREVIOUS || Arc::strong_count(&self.callers) > 1 {
             return Ok(latest.rows.clone());
         }
+        latest.began = None;
+        Ok(std::mem::take(&mut latest.rows))
+    }
+
+    async fn renew(latest: &mut Latest<B::Rows>, engine: &Engine) -> Result<(), RemoteError> {
         if let Some(until) = latest.rest_until.filter(|&until| until > Instant::now()) {
             sleep_until(until).await;
         }
@@ -62,7 +77,7 @@ impl<B: Build> Table<B> {
         if worked > SLICE {
             tokio::task::spawn_blocking(move || drop(stale));
         }
-        Ok(latest.rows.clone())
+        Ok(())
     }
 }
 
