@@ -1,6 +1,6 @@
 //! How many containers carry each tag, on each node and in each rack.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use raddle_types::{AppId, ContainerId};
@@ -66,6 +66,15 @@ pub(crate) struct TagBook {
 impl TagBook {
     pub fn of(&self, id: ContainerId) -> Option<Tags> {
         self.containers.get(&id).map(|(tags, _)| tags.clone())
+    }
+
+    pub fn tally(&self, ids: impl Iterator<Item = ContainerId>) -> BTreeMap<Arc<str>, usize> {
+        let mut counts = BTreeMap::new();
+        if !self.containers.is_empty() {
+            let tags = ids.filter_map(|id| self.containers.get(&id)).flat_map(|(tags, _)| &**tags);
+            tags.for_each(|tag| *counts.entry(tag.clone()).or_default() += 1);
+        }
+        counts
     }
 
     pub(super) fn count(

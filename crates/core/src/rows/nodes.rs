@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use raddle_types::{NodeId, Resource, Time};
@@ -17,6 +18,8 @@ pub struct NodeRow {
     /// The NodeManager's version and the machine's size, as it reported them.
     pub version: Arc<str>,
     pub machine: Option<Resource>,
+    /// How many of its containers carry each allocation tag.
+    pub tags: BTreeMap<Arc<str>, usize>,
 }
 
 impl Core {
@@ -68,6 +71,7 @@ impl Core {
             avoided_by: avoiding.map(|own| self.users[own.user].clone()).collect(),
             version: node.version.clone(),
             machine: node.machine,
+            tags: self.tags.tally(node.containers.iter().copied()),
         }
     }
 }

@@ -178,6 +178,7 @@ mod tests {
             },
             standing: if number == 0 { Standing::Quarantined } else { Standing::Healthy },
             score: 0.0,
+            tags: Default::default(),
             avoided_by: Vec::new(),
             version: "".into(),
             machine: None,

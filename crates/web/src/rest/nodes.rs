@@ -50,7 +50,7 @@ pub async fn one(Rm(rm): Rm, _: Viewer, Path(text): Path<String>) -> Answer {
 fn write(
     out: &mut Object<'_>,
     sizes: Sizes<'_>,
-    NodeRow { report: node, version, machine, .. }: &NodeRow,
+    NodeRow { report: node, version, machine, tags, .. }: &NodeRow,
 ) {
     // Hadoop's scheduler knows only these, and the others have no use or room to show.
     let is_scheduled = matches!(node.state, NodeState::Running | NodeState::Decommissioning);
@@ -87,7 +87,11 @@ fn write(
         out.put(opportunistic, 0);
     }
     out.maybe("nodeLabels", Some([&node.label]).filter(|_| !node.label.is_empty()))
-        .empty("allocationTags")
+        .object("allocationTags", |out| {
+            out.list("allocationTagInfo", tags, |out, (tag, count)| {
+                out.put("allocationTag", tag).put("allocationsCount", count);
+            });
+        })
         .object("resourceUtilization", |out| {
             out.put("nodePhysicalMemoryMB", whole.physical_mb)
                 .put("nodeVirtualMemoryMB", whole.virtual_mb)
