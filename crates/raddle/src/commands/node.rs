@@ -12,7 +12,7 @@ use crate::{logging, signals};
 #[command(after_help = "\
 Examples:
   raddle node --conf ./conf --host 127.0.0.4 --dir /tmp/node4
-  raddle node --conf ./conf --host 127.0.0.5 --dir /tmp/node5 -D yarn.nodemanager.resource.memory-mb=2048")]
+  raddle node --host 127.0.0.5 --dir /tmp/node5 -D yarn.nodemanager.resource.memory-mb=2048")]
 pub struct Args {
     /// The node's name, and the address it listens on
     #[arg(long, value_name = "ADDR")]

@@ -36,6 +36,7 @@ const UNREAD: u8 = 141;
 Examples:
   raddle run -- uname -a
   raddle run -n 8 --memory 2G -- sh -c 'echo shard $RADDLE_TASK_INDEX of $RADDLE_TASK_COUNT'
+  raddle run -n 3 --spread --attribute os=linux -- hostname
   raddle run --label gpu --retries 0 -- /opt/jobs/train.sh")]
 pub struct Args {
     /// How many tasks
