@@ -16,13 +16,16 @@ use crate::results::{Figure, Subject};
 use crate::rm::{Launch, Program, Rm};
 
 /// docs/performance.md lists what else was tried.
-const TUNED: [(&str, &str); 4] = [
+const TUNED: [(&str, &str); 6] = [
+    // Fifty handlers each would leave the scheduler's one thread a sliver of the core.
+    ("yarn.resourcemanager.scheduler.client.thread-count", "1"),
+    ("yarn.resourcemanager.resource-tracker.client.thread-count", "1"),
     ("yarn.scheduler.capacity.schedule-asynchronously.enable", "false"),
     ("yarn.scheduler.capacity.per-node-heartbeat.maximum-container-assignments", "-1"),
-    ("yarn.scheduler.capacity.per-node-heartbeat.maximum-offswitch-assignments", "1000"),
+    ("yarn.scheduler.capacity.per-node-heartbeat.maximum-offswitch-assignments", "3"),
     ("ipc.server.listen.queue.size", "4096"),
 ];
-const TUNED_JVM: [&str; 3] = ["-XX:+UseSerialGC", "-Xms1g", "-Xmx1g"];
+const TUNED_JVM: [&str; 3] = ["-XX:+UseSerialGC", "-Xms2g", "-Xmx2g"];
 
 pub const RADDLE: Subject = Subject("raddle", "raddle");
 pub const STOCK: Subject = Subject("stock", "Java, tuned");
@@ -79,7 +82,20 @@ pub struct Contest {
     #[arg(skip)]
     raddle: PathBuf,
     #[arg(skip)]
-    rm_core: Option<String>,
+    cores: Option<Cores>,
+}
+
+#[derive(Clone, Copy)]
+struct Cores {
+    rm: u32,
+    generator: u32,
+}
+
+fn pin(process: u32, cores: &str) -> anyhow::Result<()> {
+    let pinned = Command::new("taskset").args(["-apc", cores, &process.to_string()]).output();
+    let pinned = pinned.context("cannot run taskset; pass --unpinned")?;
+    ensure!(pinned.status.success(), "taskset: {}", String::from_utf8_lossy(&pinned.stderr));
+    Ok(())
 }
 
 impl Contest {
@@ -88,16 +104,22 @@ impl Contest {
         self.raddle = raddle.into();
         let allowed = procfs::process::Process::myself()?.status()?.cpus_allowed_list;
         let mut cores = allowed.into_iter().flatten().flat_map(|(first, last)| first..=last);
-        if let (Some(theirs), Some(ours), false) = (cores.next(), cores.last(), self.unpinned) {
-            let arguments = ["-apc".into(), ours.to_string(), std::process::id().to_string()];
-            let pinned = Command::new("taskset").args(arguments).output();
-            ensure!(
-                pinned.context("cannot run taskset; pass --unpinned")?.status.success(),
-                "taskset failed"
-            );
-            self.rm_core = Some(theirs.to_string());
+        if let (Some(rm), Some(generator), false) = (cores.next(), cores.last(), self.unpinned) {
+            pin(std::process::id(), &generator.to_string())?;
+            self.cores = Some(Cores { rm, generator });
         }
         Ok(())
+    }
+
+    /// While it warms up, a JVM compiles on what the generator leaves of its core.
+    pub fn lend_core(&self, rm: &Rm, lent: bool) -> anyhow::Result<()> {
+        match self.cores {
+            Some(Cores { rm: own, generator }) if lent => {
+                pin(rm.daemon.id(), &format!("{own},{generator}"))
+            }
+            Some(cores) => pin(rm.daemon.id(), &cores.rm.to_string()),
+            None => Ok(()),
+        }
     }
 
     pub fn contenders(&self) -> Vec<Contender> {
@@ -133,7 +155,7 @@ impl Contest {
             Contender::StockDefault => (Program::Stock { jars, jvm_options: vec![] }, vec![]),
         };
         let settings = [layout::configure(dir, nodes)?, own, self.overrides.clone()].concat();
-        Ok(Launch { program, settings, cores: self.rm_core.clone() })
+        Ok(Launch { program, settings, cores: self.cores.map(|cores| cores.rm.to_string()) })
     }
 
     /// Returns once it serves. No node has registered yet.

@@ -67,8 +67,12 @@ impl Daemon {
         Ok(())
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn usage(&self) -> anyhow::Result<Usage> {
-        Usage::of(self.child.id())
+        Usage::of(self.id())
     }
 
     /// As `kill -9`.

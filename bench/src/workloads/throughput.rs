@@ -12,6 +12,8 @@ use crate::spread::percentile;
 /// Long enough for cancelled asks and the backlog to clear.
 const SETTLE: Duration = Duration::from_secs(5);
 
+const WARM_UP_PARTS: u32 = 9;
+
 const ON_HOST: Figure = Figure("on_host_percent", "Asks for a host served on it, %", 1);
 const ON_RACK: Figure = Figure("on_rack_percent", "Served on it or on its rack, %", 1);
 const OCCUPANCY: Figure = Figure("occupancy_percent", "Memory of the cluster in use, %", 0);
@@ -37,11 +39,11 @@ pub struct Args {
     /// The asks that each AM keeps open
     #[arg(long, default_value_t = 100)]
     waiting: usize,
-    /// Seconds of full load before a JVM is measured; raddle gets a sixth of it
-    #[arg(long, default_value_t = 90)]
+    /// Seconds of full load before a JVM is measured; raddle gets a ninth of it
+    #[arg(long, default_value_t = 180)]
     warm_up: u32,
     /// How long each measurement lasts
-    #[arg(long, default_value_t = 15)]
+    #[arg(long, default_value_t = 20)]
     seconds: u32,
     /// Containers a second in the paced part, or 0 to skip it [default: half the Java RM's first rate]
     #[arg(long)]
@@ -59,6 +61,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
     let mut pace = args.pace;
     for who in contenders.repeat(args.contest.runs) {
         let mut stage = args.contest.stage(who, args.nodes, vec![]).await?;
+        args.contest.lend_core(&stage.rm, true)?;
         stage.fleet.set_heartbeats(false);
         stage.fleet.start_nodes(1).await?;
         stage.fleet.wait_for_scheduler().await?;
@@ -85,9 +88,11 @@ async fn flat_out(
     args: &Args,
 ) -> anyhow::Result<Vec<(Figure, f64)>> {
     stage.fleet.want(Demand::Waiting(args.waiting));
-    let warm_up = SECOND * args.warm_up / if who == Contender::Raddle { 6 } else { 1 };
-    for _ in 0..6 {
-        let window = stage.measure(warm_up / 6).await?;
+    let warm_up = SECOND * args.warm_up / if who == Contender::Raddle { 9 } else { 1 };
+    for part in 1..=WARM_UP_PARTS {
+        // The last part is spent as it will be measured.
+        args.contest.lend_core(&stage.rm, part < WARM_UP_PARTS)?;
+        let window = stage.measure(warm_up / WARM_UP_PARTS).await?;
         eprintln!(
             "warming up: {:.0} a second, {:.1} µs each",
             window.rate(),
