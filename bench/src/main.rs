@@ -13,6 +13,7 @@ mod startup;
 mod workloads;
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use clap::{Parser, Subcommand};
@@ -86,6 +87,7 @@ async fn main() -> anyhow::Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let (cores, load_before) = (std::thread::available_parallelism()?, load_average()?);
+    let (started, stolen_before) = (Instant::now(), stolen()?);
     let (mut results, tasks) = (Results::default(), LocalSet::new());
     // Dropping a benchmark stops its daemons.
     tokio::select! {
@@ -100,9 +102,20 @@ async fn main() -> anyhow::Result<()> {
         println!("{}", results.json());
     } else {
         print!("{}", results.table().unwrap_or_default());
-        println!("\n{cores} cores; load average {load_before} before, {} after.", load_average()?);
+        let stolen = (stolen()? - stolen_before).div_duration_f64(started.elapsed());
+        println!(
+            "\n{cores} cores; load average {load_before} before, {} after; the hypervisor took {:.0}% of them.",
+            load_average()?,
+            100.0 * stolen / cores.get() as f64,
+        );
     }
     Ok(())
+}
+
+/// The time for which a virtual machine's cores were given to other machines.
+fn stolen() -> anyhow::Result<Duration> {
+    let total = <procfs::KernelStats as procfs::CurrentSI>::current()?.total;
+    Ok(total.steal_duration().unwrap_or_default())
 }
 
 fn load_average() -> anyhow::Result<f32> {
