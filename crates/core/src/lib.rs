@@ -83,7 +83,7 @@ pub struct Core {
     cluster: cluster::Cluster,
     host_rules: HostRules,
     users: keys::Table<UserKey, Arc<str>>,
-    apps: FxHashMap<AppId, App>,
+    apps: FxHashMap<AppId, Box<App>>,
     live_apps: BTreeSet<AppId>,
     /// Oldest first.
     ended_apps: VecDeque<AppId>,

@@ -46,7 +46,7 @@ impl Core {
     }
 
     pub fn app(&self, id: AppId) -> Result<&App, Refusal> {
-        self.apps.get(&id).ok_or_else(|| {
+        self.apps.get(&id).map(Box::as_ref).ok_or_else(|| {
             RefusalKind::UnknownApp.because(format!(
                 "{id} is not known here: it was never submitted, or ended long enough ago to be \
                  forgotten"
@@ -70,13 +70,13 @@ impl Core {
 
     /// Oldest first.
     pub fn apps(&self) -> Vec<&App> {
-        let mut apps: Vec<_> = self.apps.values().collect();
+        let mut apps: Vec<_> = self.apps.values().map(Box::as_ref).collect();
         apps.sort_unstable_by_key(|app| app.id());
         apps
     }
 
     pub fn live_apps(&self) -> impl Iterator<Item = &App> {
-        self.live_apps.iter().filter_map(|id| self.apps.get(id))
+        self.live_apps.iter().filter_map(|id| self.apps.get(id)).map(Box::as_ref)
     }
 
     pub fn log_status(&self, app: &App, now: Time) -> LogStatus {

@@ -82,7 +82,8 @@ pub struct App {
 pub(crate) struct Work {
     /// Whether its queue has let it start.
     pub admitted: bool,
-    pub asks: BTreeMap<AskKey, Ask>,
+    /// Boxed, since the tree has room for eleven and most applications have one.
+    pub asks: BTreeMap<AskKey, Box<Ask>>,
     /// Never less than the rows in `asks`.
     pub rows_at_most: usize,
     pub containers: SparseSet<ContainerId>,

@@ -98,7 +98,7 @@ impl Core {
             self.refuse_if_impossible(&ask, queue, false)?;
         }
         self.require_storable(&app, now)?;
-        self.apps.insert(id, app);
+        self.apps.insert(id, app.into());
         match objection {
             None => {
                 self.journal.touch(Entry::Launch(id));

@@ -222,8 +222,9 @@ impl Core {
         if self.settings.refuse_impossible_asks {
             let mut changed = BTreeMap::new();
             for (row, &partition) in demand.rows.iter().zip(&partitions) {
-                let before =
-                    || app.work.asks.get(&row.key).cloned().unwrap_or(Ask::new(row.size, now));
+                let before = || {
+                    app.work.asks.get(&row.key).cloned().unwrap_or(Ask::new(row.size, now).into())
+                };
                 changed.entry(row.key).or_insert_with(before).set(row, partition, now);
             }
             changed.values().try_for_each(|ask| {

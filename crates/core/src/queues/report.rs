@@ -100,7 +100,7 @@ impl Core {
             .filter(|queue| queue.lineage.contains(&key))
             .collect();
         let ids = below.iter().flat_map(|queue| queue.apps.values().flatten());
-        let apps: Vec<_> = ids.filter_map(|id| self.apps.get(id)).collect();
+        let apps: Vec<_> = ids.filter_map(|id| self.apps.get(id)).map(Box::as_ref).collect();
         let sum = |count: fn(&Tally) -> u64| below.iter().map(|queue| count(&queue.tally)).sum();
         let pending_apps = apps.iter().filter(|app| app.state() == AppState::Accepted).count();
         let active = apps.iter().filter(|app| app.work.asks.values().any(|ask| ask.wanted() > 0));

@@ -162,7 +162,7 @@ impl Core {
         let waits = self.waits(app, detail, now);
         let most_asks = if detail == Detail::Full { ASKS_SHOWN } else { ASKS_LISTED };
         let wanted = app.work.asks.iter().filter(|(_, ask)| ask.wanted() > 0);
-        let unasked = app.unasked_master().and_then(|_| app.master_ask(now));
+        let unasked = app.unasked_master().and_then(|_| app.master_ask(now)).map(Box::new);
         let wanted = wanted.chain(unasked.iter().map(|ask| (&AskKey::MASTER, ask)));
         AppRow {
             id: app.id(),

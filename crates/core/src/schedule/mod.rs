@@ -54,9 +54,11 @@ impl Core {
     }
 
     fn cost_of_try(&self, ticket: Ticket) -> usize {
-        let was_long = self.apps.get(&ticket.turn.app).is_some_and(|App { work, .. }| {
+        let was_long = self.apps.get(&ticket.turn.app).is_some_and(|app| {
+            let work = &app.work;
             let is_parked = |ask: &Ask| ask.spot.is_some_and(|spot| spot.line.is_some());
-            !work.blacklist.is_empty() && work.asks.get(&ticket.ask).is_some_and(is_parked)
+            !work.blacklist.is_empty()
+                && work.asks.get(&ticket.ask).is_some_and(|ask| is_parked(ask))
         });
         1 + if was_long { self.cluster.serving / NODES_PER_TRY } else { 0 }
     }
@@ -247,7 +249,7 @@ impl Core {
     }
 
     pub(crate) fn ask_mut(&mut self, ticket: Ticket) -> Option<&mut Ask> {
-        self.apps.get_mut(&ticket.turn.app)?.work.asks.get_mut(&ticket.ask)
+        self.apps.get_mut(&ticket.turn.app)?.work.asks.get_mut(&ticket.ask).map(Box::as_mut)
     }
 
     /// Tells waiting asks that a node has more room for them than it had.
@@ -339,7 +341,7 @@ impl Core {
             app.work
                 .asks
                 .entry(row.key)
-                .or_insert_with(|| Ask::new(row.size, now))
+                .or_insert_with(|| Ask::new(row.size, now).into())
                 .set(row, partition, now);
         }
     }
@@ -347,7 +349,7 @@ impl Core {
     pub(crate) fn ask_for_master(&mut self, id: AppId, now: Time) {
         let Some(app) = self.apps.get_mut(&id).filter(|app| app.work.admitted) else { return };
         if let Some(ask) = app.master_ask(now) {
-            app.work.asks.insert(AskKey::MASTER, ask);
+            app.work.asks.insert(AskKey::MASTER, ask.into());
             self.wake(id, AskKey::MASTER);
         }
     }

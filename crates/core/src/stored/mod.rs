@@ -218,7 +218,7 @@ impl Core {
 
     pub(crate) fn touch_usage(&mut self, id: AppId, now: Time) {
         let is_due = |app: &App| app.launched.is_some() && now - app.usage.saved >= USAGE_EVERY;
-        if self.apps.get(&id).is_some_and(is_due) {
+        if self.apps.get(&id).is_some_and(|app| is_due(app)) {
             self.journal.touch(Entry::App(id));
         }
     }

@@ -121,7 +121,7 @@ impl Core {
                 live.push(app);
             } else {
                 core.ended_apps.push_back(id);
-                core.apps.insert(id, app);
+                core.apps.insert(id, app.into());
             }
         }
         core.ended_apps.make_contiguous().sort_by_key(|id| core.apps[id].finished());
@@ -151,7 +151,7 @@ impl Core {
         // Tools take an attempt's container number 1 for its AM's.
         app.work.session.last_container = master.map_or(0, |_| 1);
         let path = app.submission.queue.clone();
-        self.apps.insert(id, app);
+        self.apps.insert(id, app.into());
         self.live_apps.insert(id);
         self.queues[queue].tally.submitted += 1;
         self.enter_queue(id);
