@@ -26,6 +26,7 @@ use crate::workloads::*;
 
 /// Benchmarks of raddle. Each prints a Markdown table, and its progress on standard error.
 #[derive(Parser)]
+#[command(args_override_self = true)]
 struct Cli {
     /// The binary to measure
     #[arg(long, value_name = "FILE")]
