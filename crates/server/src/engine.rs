@@ -15,9 +15,11 @@ use tokio::time::{Instant, sleep_until};
 use crate::journal::{Changes, Progress};
 use crate::{Rm, launcher};
 
-/// The seats in each [`Inbox`], which is also how many of its calls the core takes in one turn.
-/// An AM's call can be a hundred times the work of a heartbeat, and must not keep nodes waiting.
+/// The seats in each [`Inbox`], which is also the most of its calls that the core takes in one turn.
 const SEATS: [usize; 3] = [1024, 16, 256];
+/// An AM's call can be a hundred times the work of a heartbeat, and must not keep nodes waiting.
+/// Once AMs have had this much of a turn, the thread goes to read what else has arrived.
+const MASTERS_SHARE: Duration = Duration::from_micros(500);
 
 /// Wall time as it was at the start, advanced steadily, so that setting the clock expires no one.
 #[derive(Clone, Copy)]
@@ -241,20 +243,25 @@ pub async fn run(
     let mut tick = std::pin::pin!(sleep_until(clock.at));
     loop {
         let [nodes, masters, clients] = &mut inboxes;
-        let first = tokio::select! {
+        let [node, master, client] = tokio::select! {
             biased;
-            job = nodes.recv() => job,
-            job = masters.recv() => job,
-            job = clients.recv() => job,
-            () = &mut tick => None,
+            job = nodes.recv() => [job, None, None],
+            job = masters.recv() => [None, job, None],
+            job = clients.recv() => [None, None, job],
+            () = &mut tick => [None, None, None],
         };
         let now = clock.now();
-        let queued = (inboxes.iter_mut().zip(SEATS))
-            .flat_map(|(inbox, seats)| std::iter::from_fn(|| inbox.try_recv().ok()).take(seats));
-        for job in first.into_iter().chain(queued) {
+        let mut serve = |job: Job| {
             job(&mut core, now);
             carry_out(&mut core, &rm, &mut launches);
-        }
+        };
+        seated(node, nodes).for_each(&mut serve);
+        let enough = Instant::now() + MASTERS_SHARE;
+        let had_enough = seated(master, masters).any(|job| {
+            serve(job);
+            Instant::now() >= enough
+        });
+        seated(client, clients).for_each(&mut serve);
         core.on_tick(now);
         let next = if core.schedule(now) { clock.at } else { clock.instant(core.next_tick()) };
         carry_out(&mut core, &rm, &mut launches);
@@ -265,11 +272,16 @@ pub async fn run(
             tick.as_mut().reset(next);
         }
         while launches.try_join_next().is_some() {}
-        if next == clock.at {
-            // The caller answered last waits for this very thread, and the next step is due at once.
+        if had_enough || next == clock.at {
+            // Callers answered or not yet read may wait for this very thread, and more work is due.
             tokio::task::yield_now().await;
         }
     }
+}
+
+fn seated(first: Option<Job>, inbox: &mut mpsc::Receiver<Job>) -> impl Iterator<Item = Job> {
+    let seats = inbox.max_capacity();
+    first.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())).take(seats)
 }
 
 fn carry_out(core: &mut Core, rm: &Arc<Rm>, launches: &mut JoinSet<()>) {
