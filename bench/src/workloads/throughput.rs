@@ -1,5 +1,4 @@
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::ensure;
 
@@ -9,10 +8,8 @@ use crate::fleet::Demand;
 use crate::results::{Figure, Results};
 use crate::spread::percentile;
 
-/// Long enough for cancelled asks and the backlog to clear.
-const SETTLE: Duration = Duration::from_secs(5);
-
 const WARM_UP_PARTS: u32 = 9;
+const MOST_SETTLING_WINDOWS: u32 = 3;
 
 const ON_HOST: Figure = Figure("on_host_percent", "Asks for a host served on it, %", 1);
 const ON_RACK: Figure = Figure("on_rack_percent", "Served on it or on its rack, %", 1);
@@ -114,8 +111,14 @@ async fn flat_out(
 
 async fn paced(stage: &mut Stage, pace: f64, args: &Args) -> anyhow::Result<Vec<(Figure, f64)>> {
     stage.fleet.want(Demand::PerSecond(pace / args.apps as f64));
-    stage.fleet.run_for(SETTLE.min(SECOND * args.seconds)).await?;
+    // The first window is dropped, and so is one that is still serving the full load's backlog.
     let mut window = stage.measure(SECOND * args.seconds).await?;
+    for _ in 0..MOST_SETTLING_WINDOWS {
+        window = stage.measure(SECOND * args.seconds).await?;
+        if window.rate() < pace * 1.02 {
+            break;
+        }
+    }
     let containers = window.tally.containers();
     Ok(vec![
         (PACED_RATE, window.rate()),
