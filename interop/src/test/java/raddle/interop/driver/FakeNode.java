@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.util.List;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.api.records.ResourceUtilization;
 import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.apache.hadoop.yarn.server.api.ResourceTracker;
 import org.apache.hadoop.yarn.server.api.ServerRMProxy;
@@ -42,7 +43,9 @@ public final class FakeNode {
     public NodeHeartbeatResponse heartbeat(int responseId) throws IOException, YarnException {
         NodeHealthStatus health = NodeHealthStatus.newInstance(true, "", System.currentTimeMillis());
         NodeHeartbeatRequest request = Records.newRecord(NodeHeartbeatRequest.class);
-        request.setNodeStatus(NodeStatus.newInstance(id, responseId, List.of(), List.of(), health, null, null, null));
+        // The Java ResourceManager's REST API fails on a node that reports none.
+        ResourceUtilization idle = ResourceUtilization.newInstance(0, 0, 0);
+        request.setNodeStatus(NodeStatus.newInstance(id, responseId, List.of(), List.of(), health, idle, idle, null));
         if (registration != null) {
             request.setLastKnownContainerTokenMasterKey(registration.getContainerTokenMasterKey());
             request.setLastKnownNMTokenMasterKey(registration.getNMTokenMasterKey());
