@@ -1,10 +1,13 @@
 //! Checks that the books balance. Tests run it after every step.
 
+use std::collections::BTreeSet;
+
 use raddle_types::Resource;
 
 use crate::Core;
 use crate::cluster::node::NodeState;
 use crate::container::Stage;
+use crate::schedule::search::Wait;
 
 macro_rules! require {
     ($condition:expr, $($message:tt)*) => {
@@ -100,6 +103,14 @@ impl Core {
                 filed += usize::from(is_filed);
                 reserved += usize::from(ask.reserved.is_some());
             }
+            let holding_out = app.work.asks.iter().filter_map(|(&key, ask)| {
+                let spot = ask.spot.filter(|spot| spot.line.is_some())?;
+                matches!(ask.wait, Some(Wait::Locality { .. })).then_some((spot.partition, key))
+            });
+            require!(
+                holding_out.collect::<BTreeSet<_>>() == app.work.holding_out,
+                "{id}: the asks that wait for locality are off"
+            );
             in_apps += app.containers().len();
         }
         require!(in_apps == self.containers.len(), "a container belongs to no application");

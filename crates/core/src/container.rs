@@ -22,9 +22,21 @@ pub struct Container {
     pub(crate) node: NodeKey,
     pub(crate) is_master: bool,
     pub(crate) stage: Stage,
+    /// A user has sent it a signal, so its exit says nothing of its host.
+    pub(crate) signalled: bool,
 }
 
 impl Container {
+    pub(crate) fn new(
+        shape: Arc<Shape>,
+        created: Time,
+        node: NodeKey,
+        is_master: bool,
+        stage: Stage,
+    ) -> Self {
+        Self { shape, created, node, is_master, stage, signalled: false }
+    }
+
     pub(crate) fn may_run_on(&self, node: NodeKey) -> bool {
         self.node == node && !matches!(self.stage, Stage::Granted(_))
     }

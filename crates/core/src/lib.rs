@@ -7,6 +7,7 @@ mod cluster;
 mod constraints;
 mod container;
 mod explain;
+mod forget;
 mod handlers;
 pub mod health;
 mod keys;
@@ -48,7 +49,7 @@ pub use explain::{AttemptStory, Detail};
 pub use handlers::admin::Decommission;
 pub use handlers::ask_limits::AskLimits;
 pub use handlers::master::{Allocation, Demand, Welcome};
-pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply};
+pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply, NodeRefusal};
 pub use handlers::returning::Origin;
 pub use keys::{HostKey, PartitionKey, QueueKey, UserKey};
 pub use ledger::LedgerEntry;
@@ -60,7 +61,7 @@ pub use queues::settings::{
 };
 pub use refusal::{Refusal, RefusalKind};
 pub use schedule::asks::{ANYWHERE, AskKey, AskRow};
-pub use settings::{Avoidance, HealthMode, Label, Settings, Sizes};
+pub use settings::{Avoidance, HealthMode, Label, NodeRemoval, Settings, Sizes};
 pub use stored::recover::Damaged;
 pub use stored::{Batch, Change, encode};
 
@@ -100,6 +101,7 @@ pub struct Core {
     trials: BTreeMap<HostKey, Option<ContainerId>>,
     /// Hosts that AMs stay off for a few seconds, and until when.
     resting: BTreeMap<HostKey, Time>,
+    last_pass: forget::LastPass,
     next_sweep: Time,
     next_container_sweep: Time,
     effects: VecDeque<Effect>,
@@ -114,6 +116,7 @@ pub enum Effect {
     StopMaster {
         container: ContainerId,
         node: NodeId,
+        address: Option<Arc<str>>,
         user: Arc<str>,
     },
     /// From now until `AttemptEnded`, this attempt's AMRM token is good.
@@ -126,6 +129,8 @@ pub enum Effect {
 
 pub struct Launch {
     pub grant: Grant,
+    /// As [`Core::last_address`] gives it.
+    pub address: Option<Arc<str>>,
     pub user: Arc<str>,
     pub submitted: Time,
     pub context: Opaque,
@@ -159,6 +164,7 @@ impl Core {
             health: health::Health::new(settings.health.clone()),
             trials: BTreeMap::new(),
             resting: BTreeMap::new(),
+            last_pass: forget::LastPass::default(),
             next_sweep: now,
             next_container_sweep: now,
             effects: VecDeque::new(),

@@ -66,6 +66,7 @@ impl Core {
         };
         let line = format!("{} starts its AM on {}", id.attempt, grant.node);
         self.launch_once_stored(Launch {
+            address: self.last_address(&grant.node),
             grant,
             user: app.submission.owner.user.clone(),
             submitted: app.submitted,
@@ -157,13 +158,12 @@ impl Core {
             return self.refund(id.app(), &container);
         }
         let exited = matches!(ending, Ending::Exited(..));
-        let outcome = match ending {
-            Ending::Exited(status, _) => Outcome::of(status, container.ran_for(now)),
-            Ending::Released | Ending::AttemptEnded => {
-                Outcome::of(ExitStatus::KILLED_BY_RESOURCE_MANAGER, container.ran_for(now))
-            }
-            Ending::NodeLost | Ending::Unused => Outcome::NoEvidence,
-        };
+        let outcome = self.outcome_of(id, &container, &ending);
+        if let (Ending::Released | Ending::Unused, Stage::Delivered(at)) =
+            (&ending, container.stage)
+        {
+            self.note_unstarted(id.app(), container.node, at);
+        }
         let completion = ending.completion(id);
         // One that its AM released unused has no logs.
         let was_used =
@@ -179,7 +179,7 @@ impl Core {
             (true, false) => drop(node.unacknowledged.insert(id)),
         }
         if container.is_master {
-            self.on_master_gone(container.node, &completion, outcome, now);
+            self.on_master_gone(&container, &completion, outcome, now);
         } else {
             self.on_task_gone(container.node, completion, outcome, now);
         }
@@ -207,6 +207,9 @@ impl Core {
         };
         self.record(id, host, outcome, &cause, now);
         let Some(app) = self.apps.get_mut(&id) else { return };
+        if completion.status != ExitStatus::SUCCESS {
+            app.work.add_setback(node);
+        }
         app.work.completions.push((Some(node), completion));
         let opinion_changed = match outcome {
             Outcome::Failure => {
@@ -222,10 +225,13 @@ impl Core {
         }
     }
 
-    fn on_master_gone(&mut self, node: NodeKey, exit: &Completion, outcome: Outcome, now: Time) {
-        let (id, host) = (exit.id.app(), self.cluster[node].host);
+    fn on_master_gone(&mut self, gone: &Container, exit: &Completion, outcome: Outcome, now: Time) {
+        let (id, host) = (exit.id.app(), self.cluster[gone.node].host);
         let Some(app) = self.apps.get_mut(&id) else { return };
-        let cause = Cause::Exited(exit.status);
+        let mut cause = Cause::Exited(exit.status);
+        if gone.signalled && cause.outcome() == Outcome::Failure && !cause.is_free_in_hadoop() {
+            cause = Cause::Signalled(exit.status);
+        }
         let succeeded = app.final_status() == FinalStatus::Succeeded;
         let gave_up = app.work.troubles.tasks_fail_away_from(host, now);
         let master = app.attempts.last().and_then(|attempt| attempt.master.as_ref());
@@ -252,12 +258,18 @@ impl Core {
         let Some(app) = self.apps.get_mut(&id) else { return };
         let Some(attempt) = app.live_attempt() else { return };
         let (attempt_id, registered) = (attempt.id, attempt.registration.is_some());
-        let host = attempt.master.as_ref().map(|master| self.cluster[master.node].host);
+        let node = attempt.master.as_ref().map(|master| master.node);
+        let host = node.map(|node| self.cluster[node].host);
         let after_task_failures = registered
             && host.is_some_and(|host| app.work.troubles.tasks_fail_away_from(host, now));
+        // A dead node gets no more work anyway, and its host may be sound by the time it is back.
+        let node_died =
+            cause.is_lack_of_answer() && node.is_some_and(|node| self.check_silence(node, now));
+        let Some(app) = self.apps.get_mut(&id) else { return };
         if let Some(host) = host.filter(|_| cause.could_be_the_host()) {
-            app.work.troubles.master_failed(host, after_task_failures);
-            if !after_task_failures {
+            let is_excused = after_task_failures || node_died;
+            app.work.troubles.master_failed(host, is_excused);
+            if !is_excused {
                 self.record(id, host, cause.outcome(), &explain::gist(cause, detail), now);
                 if cause.outcome() == Outcome::Failure {
                     self.consider_rest(host, now);
@@ -265,7 +277,7 @@ impl Core {
             }
         }
 
-        let free_launch = cause.never_ran() && self.deserves_free_launch(id, now);
+        let free_launch = cause.never_ran() && self.deserves_free_launch(id, node_died, now);
         let Some(app) = self.apps.get_mut(&id) else { return };
         app.free_launches_used += u32::from(free_launch);
         // Hadoop takes a limit of one attempt to mean that the AM must never run twice.
@@ -283,6 +295,10 @@ impl Core {
 
         if retries {
             self.end_attempt(id, AttemptState::Failed, keep_containers, now);
+            if let Some(app) = self.apps.get_mut(&id) {
+                // Retries that use no attempt have no limit, even with avoidance off.
+                app.work.setbacks = node.filter(|_| !uses_attempt).into_iter().collect();
+            }
             self.start_attempt(id, now);
         } else {
             let diagnostics = self.failure_headline(id);
@@ -291,15 +307,17 @@ impl Core {
         }
     }
 
-    /// Only if there is a host left to try: the same one would just fail the same way.
-    fn deserves_free_launch(&self, id: AppId, now: Time) -> bool {
+    /// Only if there is a host left to try: the same one would just fail the same way. A node that
+    /// died is not tried again before it is back.
+    fn deserves_free_launch(&self, id: AppId, node_died: bool, now: Time) -> bool {
         let Some(app) = self.apps.get(&id) else { return false };
         let Some(ask) = app.master_ask(now) else { return false };
         let untried = |host| app.work.troubles.on(host, now).master_failures == 0;
-        app.avoidance.enabled
-            && app.free_launches_used < self.settings.free_launches
-            && Search::for_master(self, app, &ask, now)
-                .has_alternative(|_, node| untried(node.host))
+        let has_untried = || {
+            Search::for_master(self, app, &ask, now).has_alternative(|_, node| untried(node.host))
+        };
+        app.free_launches_used < self.settings.free_launches
+            && (node_died || (app.avoidance.enabled && has_untried()))
     }
 
     /// Settles what clients will be told. The first word stands.
@@ -343,8 +361,9 @@ impl Core {
             let Some(container) = self.containers.get(&container_id) else { continue };
             if container.is_master && reachable {
                 let node = self.cluster[container.node].id.clone();
-                let user = user.clone();
-                self.effects.push_back(Effect::StopMaster { container: container_id, node, user });
+                let (address, user) = (self.last_address(&node), user.clone());
+                let container = container_id;
+                self.effects.push_back(Effect::StopMaster { container, node, address, user });
             }
             let is_running_task =
                 !container.is_master && matches!(container.stage, Stage::Running(_));

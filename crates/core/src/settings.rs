@@ -5,6 +5,7 @@ use std::time::Duration;
 use raddle_types::{ExtraResource, Resource};
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::node::NodeState;
 use crate::constraints::Handler;
 use crate::handlers::ask_limits::AskLimits;
 use crate::health::HealthSettings;
@@ -20,6 +21,9 @@ pub struct Settings {
     pub acls_enabled: bool,
     pub admins: Acl,
     pub node_expiry: Duration,
+    /// How long a node may go without a heartbeat and still be given containers.
+    pub node_silence: Duration,
+    pub node_removal: NodeRemoval,
     pub master_expiry: Duration,
     /// How long a delivered container may stay unstarted.
     pub allocation_expiry: Duration,
@@ -73,6 +77,13 @@ impl Default for Settings {
             acls_enabled: false,
             admins: Acl::everyone(),
             node_expiry: minutes(10),
+            node_silence: Duration::from_secs(3),
+            node_removal: NodeRemoval {
+                timeout: minutes(1),
+                without_include_file: false,
+                states: NodeState::ALL.into(),
+                max_departed: 5000,
+            },
             master_expiry: minutes(15),
             allocation_expiry: minutes(10),
             default_max_attempts: 2,
@@ -99,6 +110,19 @@ impl Default for Settings {
             health: HealthSettings::default(),
         }
     }
+}
+
+/// When nodes that have left the cluster leave its lists too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeRemoval {
+    /// For an untracked node: one that neither the include file nor the exclude file names.
+    pub timeout: Duration,
+    /// Whether a node can be untracked when there is no include file.
+    pub without_include_file: bool,
+    /// The states in which it is removed.
+    pub states: Vec<NodeState>,
+    /// Beyond this many, those that left first are removed whatever the files say.
+    pub max_departed: usize,
 }
 
 /// How containers are sized and counted.

@@ -80,6 +80,20 @@ impl<T: Numbered> SparseSet<T> {
         was_there
     }
 
+    /// Returns those that were there.
+    pub fn remove_all(&mut self, others: &Self) -> Self {
+        let mut removed = Self::default();
+        self.words.retain(|base, word| {
+            let shared = *word & others.words.get(base).unwrap_or(&0);
+            removed.words.extend((shared != 0).then_some((*base, shared)));
+            removed.len += shared.count_ones() as usize;
+            *word &= !shared;
+            *word != 0
+        });
+        self.len -= removed.len;
+        removed
+    }
+
     pub fn contains(&self, id: T) -> bool {
         self.words.get(&id.with_bit(0)).is_some_and(|word| word & 1 << id.bit() != 0)
     }

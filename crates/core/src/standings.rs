@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use raddle_types::{AppId, Time};
+use raddle_types::{AppId, ContainerId, ExitStatus, Time};
 
 use crate::Core;
-use crate::cluster::node::NodeState;
+use crate::app::App;
+use crate::app::attempt::AttemptState;
+use crate::cluster::node::{NodeState, Presence};
+use crate::container::{Container, Ending};
 use crate::health::{Badness, Exit, Outcome, Standing, StandingChange};
-use crate::keys::{HostKey, UserKey};
+use crate::keys::{HostKey, NodeKey, UserKey};
 use crate::settings::HealthMode;
-use crate::stored::Entry;
 
 /// How long ago a success still shows that a host works.
 const RECENT: Duration = Duration::from_secs(3600);
@@ -17,8 +19,63 @@ const RECENT: Duration = Duration::from_secs(3600);
 /// first has shown that it runs elsewhere. So it rests this long for each failure in a row.
 const REST: Duration = Duration::from_secs(5);
 const LONGEST_REST: Duration = Duration::from_secs(30);
+const NEVER_STARTED: &str = "containers never start there: the node refused them, or AMs cannot \
+                             reach it; check its clock, its port and its log";
 
 impl Core {
+    /// What a container's end says of its host.
+    pub(crate) fn outcome_of(&self, id: ContainerId, held: &Container, ending: &Ending) -> Outcome {
+        let attempt = self.apps.get(&id.app()).and_then(|app| app.attempt_state());
+        let status = match ending {
+            Ending::Exited(status, _) => *status,
+            // They may have hung all along, and their credit would cancel the attempt's failure.
+            Ending::AttemptEnded if attempt == Some(AttemptState::Failed) => {
+                return Outcome::NoEvidence;
+            }
+            Ending::Released | Ending::AttemptEnded => ExitStatus::KILLED_BY_RESOURCE_MANAGER,
+            Ending::NodeLost | Ending::Unused => return Outcome::NoEvidence,
+        };
+        match Outcome::of(status, self.seen_alive_for(id, held)) {
+            Outcome::Failure if held.signalled => Outcome::NoEvidence,
+            outcome => outcome,
+        }
+    }
+
+    /// Until its node was last heard from and, for an AM, until its own last call.
+    fn seen_alive_for(&self, id: ContainerId, held: &Container) -> Duration {
+        let node_heard = self.cluster[held.node].last_heard;
+        let master = self.apps.get(&id.app()).map(Box::as_ref).filter(|_| held.is_master);
+        let heard = |app: &App| node_heard.min(app.work.session.last_heard);
+        held.ran_for(master.map_or(node_heard, heard))
+    }
+
+    /// A silent node explains it, and says nothing of the host.
+    pub(crate) fn note_unstarted(&mut self, id: AppId, node: NodeKey, delivered: Time) {
+        let node = &self.cluster[node];
+        if let Some(app) = self.apps.get_mut(&id).filter(|_| node.presence == Presence::Here) {
+            app.work.unstarted.give_up(node.host, delivered);
+        }
+    }
+
+    /// Call when a node first reports a container. A grant that never started counts against its
+    /// host once a replacement starts, unless that host has started anyone's container since.
+    pub(crate) fn note_start(&mut self, id: AppId, node: NodeKey, granted: Time, now: Time) {
+        let host = self.cluster[node].host;
+        self.cluster.hosts[host].last_start = now;
+        let Some(unstarted) = self.apps.get_mut(&id).map(|app| &mut app.work.unstarted) else {
+            return;
+        };
+        let opinion_changed = unstarted.clear(host);
+        for suspicion in unstarted.take_confirmed(granted) {
+            if self.cluster.hosts[suspicion.host].last_start < suspicion.delivered {
+                self.record(id, suspicion.host, Outcome::Failure, NEVER_STARTED, now);
+            }
+        }
+        if opinion_changed {
+            self.wake_app(id);
+        }
+    }
+
     pub(crate) fn is_known_to_work(&self, host: HostKey, now: Time) -> bool {
         self.health.last_success(host).is_some_and(|at| now - at <= RECENT)
     }
@@ -84,7 +141,7 @@ impl Core {
         let mut nodes = self.cluster.hosts[host].nodes.iter().map(|&key| &self.cluster[key]);
         let running = nodes.rfind(|node| node.state == NodeState::Running);
         self.health.set_host(host, running.map(|node| node.partition));
-        self.journal.touch(Entry::Host(host));
+        self.touch_host(host);
         self.queues.stale = true;
         self.lines.wake_all = true;
     }
@@ -110,10 +167,9 @@ impl Core {
     /// A trial container that keeps running has passed: an executor may not exit for days.
     pub(crate) fn review_trials(&mut self, now: Time) {
         for (host, container) in self.trials.clone() {
-            let passed = container.filter(|id| {
-                self.containers
-                    .get(id)
-                    .is_some_and(|running| running.ran_for(now) >= Outcome::LONG_RUN)
+            let passed = container.filter(|&id| {
+                let held = self.containers.get(&id);
+                held.is_some_and(|held| self.seen_alive_for(id, held) >= Outcome::LONG_RUN)
             });
             if let Some(id) = passed {
                 self.record(id.app(), host, Outcome::Success, "", now);

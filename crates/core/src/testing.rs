@@ -84,6 +84,8 @@ pub struct FakeNode {
     pub vitals: Vitals,
     pub silent: bool,
     pub gpus: u64,
+    pub port: Option<u16>,
+    pub address: Option<Arc<str>>,
 }
 
 pub struct World {
@@ -175,20 +177,10 @@ impl World {
     }
 
     /// Registers a node, with whatever it is running.
-    pub fn join(&mut self, host: &str, rack: &str, gb: u64) -> Result<(), String> {
+    pub fn join(&mut self, host: &str, rack: &str, gb: u64) -> Result<(), NodeRefusal> {
         let node = self.nodes.entry(host.into()).or_default();
         (node.response_id, node.silent) = (0, false);
-        let enrolment = Enrolment {
-            id: id(host),
-            address: None,
-            http_port: 8042,
-            rack: rack.into(),
-            capacity: Resource { extra: [node.gpus, 0, 0, 0], ..Resource::new(gb * GB, 8) },
-            vitals: node.vitals.clone(),
-            containers: node.news(&self.origins),
-            apps: node.containers.keys().map(|id| id.app()).collect(),
-            logs: Vec::new(),
-        };
+        let enrolment = node.enrolment(host, rack, gb, &self.origins);
         let result = self.core.on_node_register(enrolment, self.now);
         self.settle();
         result
@@ -216,7 +208,7 @@ impl World {
     pub fn send_beat(&mut self, host: &str) -> HeartbeatReply {
         let node = &self.nodes[host];
         let beat = Heartbeat {
-            id: id(host),
+            id: node.id(host),
             response_id: node.response_id,
             vitals: node.vitals.clone(),
             containers: node.news(&self.origins),
@@ -468,6 +460,30 @@ impl World {
 }
 
 impl FakeNode {
+    fn id(&self, host: &str) -> NodeId {
+        self.port.map_or(id(host), |port| NodeId::new(host, port))
+    }
+
+    pub fn enrolment(
+        &self,
+        host: &str,
+        rack: &str,
+        gb: u64,
+        origins: &BTreeMap<ContainerId, Origin>,
+    ) -> Enrolment {
+        Enrolment {
+            id: self.id(host),
+            address: self.address.clone(),
+            http_port: 8042,
+            rack: rack.into(),
+            capacity: Resource { extra: [self.gpus, 0, 0, 0], ..Resource::new(gb * GB, 8) },
+            vitals: self.vitals.clone(),
+            containers: self.news(origins),
+            apps: self.containers.keys().map(|id| id.app()).collect(),
+            logs: Vec::new(),
+        }
+    }
+
     fn news(&self, origins: &BTreeMap<ContainerId, Origin>) -> Vec<ContainerNews> {
         let origin = |id| origins.get(&id).cloned().map(Box::new);
         (self.containers.iter())

@@ -10,10 +10,10 @@ use crate::app::App;
 use crate::app::attempt::Attempt;
 use crate::app::logs::LogStatus;
 use crate::cluster::DEFAULT_PARTITION;
-use crate::cluster::node::{NodeReport, Presence};
+use crate::cluster::node::NodeReport;
 use crate::container::Grant;
 use crate::health::Explanation;
-use crate::keys::{HostKey, QueueKey, UserKey};
+use crate::keys::{HostKey, NodeKey, QueueKey, UserKey};
 use crate::refusal::{Refusal, RefusalKind};
 use crate::settings::{Label, Settings};
 
@@ -87,11 +87,9 @@ impl Core {
         app.logs.overall(closed.is_some(), closed.is_some_and(|at| now - at > timeout))
     }
 
-    /// Every node that registered in this run, or is expected back from the last.
+    /// Every node that is in the cluster, is expected back from the last run, or left lately.
     pub fn nodes(&self) -> impl Iterator<Item = NodeReport> {
-        let known =
-            self.cluster.keys().filter(|&key| self.cluster[key].presence != Presence::Remembered);
-        known.map(|key| self.cluster.report(key))
+        self.cluster.listed_from(NodeKey(0)).map(|node| self.cluster.report(node.key))
     }
 
     /// The partition of a managed AM.

@@ -1,7 +1,9 @@
 //! What raddle knows that Hadoop's reports have no room for. These are the shapes of `/api/v1`
 //! and of `--json`: fields may be added, never renamed or removed.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use raddle_core::health::{Adjustment, Discount, Next, Override, Standing};
 use raddle_core::{
@@ -28,6 +30,9 @@ pub struct Node {
     /// Users whose own failures keep their AMs off the host, whatever its standing.
     pub avoided_by: Vec<String>,
     pub state: String,
+    /// How long it has sent no heartbeat, if that keeps containers off it.
+    #[serde(default)]
+    pub silent_ms: Option<u64>,
     pub rack: String,
     pub label: String,
     /// Its host's, by prefix and name, such as `rm.yarn.io/os`.
@@ -39,6 +44,16 @@ pub struct Node {
     pub used_vcores: u32,
     pub vcores: u32,
     pub health_report: String,
+}
+
+impl Node {
+    /// Such as `RUNNING`, or `RUNNING (silent for 12 s)`.
+    pub fn condition(&self) -> String {
+        match self.silent_ms.map(Duration::from_millis) {
+            Some(span) => format!("{} (silent for {})", self.state, text::span(span)),
+            None => self.state.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -166,7 +181,7 @@ pub struct UserStanding {
 /// In order of name, without the old ids of a node that has come back on another port.
 pub fn current(rows: &[NodeRow]) -> Vec<&NodeRow> {
     let mut all: Vec<_> = rows.iter().rev().collect();
-    all.sort_by_key(|row| !row.report.state.is_active());
+    all.sort_by_key(|row| (!row.report.state.is_active(), Reverse(row.report.vitals.checked)));
     let mut listed = FxHashSet::default();
     all.retain(|row| listed.insert(&row.report.id.host) || row.report.state.is_active());
     all.sort_by_key(|row| (row.report.id.host.len(), &row.report.id));
@@ -177,7 +192,7 @@ pub fn nodes(rows: &[NodeRow]) -> Vec<Node> {
     current(rows).into_iter().map(node).collect()
 }
 
-fn node(NodeRow { report: node, standing, score, avoided_by, .. }: &NodeRow) -> Node {
+fn node(NodeRow { report: node, silent_for, standing, score, avoided_by, .. }: &NodeRow) -> Node {
     Node {
         host: node.id.host.to_string(),
         port: node.id.port,
@@ -185,6 +200,7 @@ fn node(NodeRow { report: node, standing, score, avoided_by, .. }: &NodeRow) -> 
         score: *score,
         avoided_by: avoided_by.iter().map(|user| user.to_string()).collect(),
         state: node.state.name().into(),
+        silent_ms: silent_for.map(|span| span.as_millis().try_into().unwrap_or(u64::MAX)),
         rack: node.rack.to_string(),
         label: node.label.to_string(),
         attributes: node

@@ -20,6 +20,8 @@ const SEATS: [usize; 3] = [1024, 16, 256];
 /// An AM's call can be a hundred times the work of a heartbeat, and must not keep nodes waiting.
 /// Once AMs have had this much of a turn, the thread goes to read what else has arrived.
 const MASTERS_SHARE: Duration = Duration::from_micros(500);
+/// Even an idle core takes two turns a second, so a longer gap means that it was not running.
+const PAUSE: Duration = Duration::from_millis(1500);
 
 /// Wall time as it was at the start, advanced steadily, so that setting the clock expires no one.
 #[derive(Clone, Copy)]
@@ -120,6 +122,7 @@ impl Engine {
         Ok(Seat { engine: self, permit })
     }
 
+    /// Or is very slow.
     pub fn store_is_failing(&self) -> bool {
         self.progress.borrow().trouble.is_some()
     }
@@ -241,6 +244,7 @@ pub async fn run(
     core.open_ledger(rm.settings.audit.containers);
     let mut launches = JoinSet::new();
     let mut tick = std::pin::pin!(sleep_until(clock.at));
+    let mut last_turn = clock.now();
     loop {
         let [nodes, masters, clients] = &mut inboxes;
         let [node, master, client] = tokio::select! {
@@ -251,6 +255,10 @@ pub async fn run(
             () = &mut tick => [None, None, None],
         };
         let now = clock.now();
+        let gap = now - std::mem::replace(&mut last_turn, now);
+        if gap > PAUSE {
+            core.on_pause(gap, now);
+        }
         let mut serve = |job: Job| {
             job(&mut core, now);
             carry_out(&mut core, &rm, &mut launches);
@@ -294,8 +302,8 @@ fn carry_out(core: &mut Core, rm: &Arc<Rm>, launches: &mut JoinSet<()>) {
             Effect::Launch(launch) => {
                 launches.spawn(rm.lease.clone().covering(launcher::launch(rm.clone(), launch)));
             }
-            Effect::StopMaster { container, node, user } => {
-                let stop = launcher::stop(rm.clone(), container, node, user);
+            Effect::StopMaster { container, node, address, user } => {
+                let stop = launcher::stop(rm.clone(), container, node, address, user);
                 launches.spawn(rm.lease.clone().covering(stop));
             }
             Effect::AttemptStarted(attempt) => rm.keys.admit(attempt),

@@ -1,13 +1,20 @@
 //! The one writer. Whatever changes while a batch is being written goes into the next.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use raddle_core::{Batch, Core};
 use raddle_store::{Change, Store, StoreError};
+use raddle_types::text;
 use tokio::sync::{mpsc, watch};
+use tokio::time::timeout;
 
 use crate::Rm;
 use crate::engine::Inbox;
+
+/// Replies wait this long for one write, and are then sent as though it had failed.
+const SLOW: Duration = Duration::from_secs(10);
 
 pub type Changes = (Batch, Vec<raddle_core::Change>);
 
@@ -15,7 +22,7 @@ pub type Changes = (Batch, Vec<raddle_core::Change>);
 #[derive(Clone, Default)]
 pub struct Progress {
     pub stored: Batch,
-    /// Why the last write failed.
+    /// Why the last write failed, or that this one is slow.
     pub trouble: Option<String>,
 }
 
@@ -32,7 +39,17 @@ pub async fn run(
     rm: Arc<Rm>,
 ) -> Option<StoreError> {
     while let Some((batch, changes)) = batches.recv().await {
-        let trouble = match write(&mut store, changes).await {
+        let mut writing = pin!(write(&mut store, changes));
+        let result = match timeout(SLOW, &mut writing).await {
+            Ok(result) => result,
+            Err(_) => {
+                let cause = format!("the store has not finished a write in {}", text::span(SLOW));
+                tracing::warn!("{cause}; running jobs go on, and no AM starts until it has");
+                progress.send_modify(|progress| progress.trouble = Some(cause));
+                writing.await
+            }
+        };
+        let trouble = match result {
             Err(error) if error.is_fenced() => return Some(error),
             result => result.err().map(|error| error.to_string()),
         };

@@ -14,12 +14,10 @@ use raddle_wire::{
 };
 use tokio::time::{Instant, sleep};
 
-use crate::Rm;
 use crate::engine::Inbox;
 use crate::keys::Holder;
+use crate::{Rm, dns};
 
-/// A node that is just restarting gets this long. After that another host is the better bet.
-const PATIENCE: Duration = Duration::from_secs(3);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub async fn launch(rm: Arc<Rm>, launch: Launch) {
@@ -30,9 +28,15 @@ pub async fn launch(rm: Arc<Rm>, launch: Launch) {
 }
 
 /// Best effort: the node also gets the order with its next heartbeat.
-pub async fn stop(rm: Arc<Rm>, container: ContainerId, node: NodeId, user: Arc<str>) {
+pub async fn stop(
+    rm: Arc<Rm>,
+    container: ContainerId,
+    node: NodeId,
+    address: Option<Arc<str>>,
+    user: Arc<str>,
+) {
     let request = StopContainersRequest { container_id: vec![container.into()] };
-    if let Err(error) = connect(&rm, container, &node, &user).call(&request).await {
+    if let Err(error) = connect(&rm, container, &node, address, &user).await.call(&request).await {
         tracing::debug!(
             "could not stop {container} directly: {}",
             raddle_types::text::printable(&error.to_string())
@@ -40,9 +44,16 @@ pub async fn stop(rm: Arc<Rm>, container: ContainerId, node: NodeId, user: Arc<s
     }
 }
 
-fn connect(rm: &Rm, container: ContainerId, node: &NodeId, user: &str) -> Client {
+async fn connect(
+    rm: &Rm,
+    container: ContainerId,
+    node: &NodeId,
+    last_address: Option<Arc<str>>,
+    user: &str,
+) -> Client {
+    let address = dns::address(&node.host, last_address).await;
     let login = Login::Token(rm.keys.node_token(container.attempt, node, user));
-    Client::new(&node.host, node.port, Protocol::Containers, login)
+    Client::new(address.as_ref().unwrap_or(&node.host), node.port, Protocol::Containers, login)
         .with_timeout(rm.settings.launch_timeout)
 }
 
@@ -62,8 +73,10 @@ async fn start(rm: &Rm, launch: &Launch) -> Result<(), (LaunchFault, String)> {
             container_token: Some(rm.keys.container_token(grant, holder)),
         }],
     };
-    let mut node = connect(rm, grant.id, &grant.node, user);
-    let give_up = Instant::now() + PATIENCE;
+    let mut node = connect(rm, grant.id, &grant.node, launch.address.clone(), user).await;
+    // A node that is just restarting gets this long. If it is dead, its silence shows by then.
+    let patience = rm.settings.core.node_silence.min(rm.settings.launch_timeout);
+    let give_up = Instant::now() + patience + RETRY_INTERVAL;
     loop {
         let error = match node.call(&request).await.map(|mut reply| reply.failed_requests.pop()) {
             Ok(None) => return Ok(()),
@@ -76,7 +89,7 @@ async fn start(rm: &Rm, launch: &Launch) -> Result<(), (LaunchFault, String)> {
             CallError::Refused(refusal) => refusal.is(Exception::NodeNotReady),
             CallError::NoAnswer { .. } => return Err((LaunchFault::Unanswered, error.to_string())),
         };
-        if !passing || Instant::now() + RETRY_INTERVAL > give_up {
+        if !passing || Instant::now() >= give_up {
             let detail = match error {
                 CallError::Refused(refusal) => format!("{} refused it: {refusal}", grant.node),
                 unreachable => unreachable.to_string(),

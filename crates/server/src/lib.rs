@@ -6,6 +6,7 @@ mod access;
 pub mod api;
 mod audit;
 mod constraints;
+mod dns;
 mod engine;
 mod failover;
 mod files;

@@ -1,7 +1,6 @@
-//! Finds a node's address and rack. It runs in the registering node's own call, so a slow
-//! script or name server holds up no one else.
+//! Finds a node's rack. It runs in the registering node's own call, so a slow script holds up no
+//! one else.
 
-use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,7 +16,6 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 const DEFAULT_RACK: &str = "/default-rack";
-const DNS_TIMEOUT: Duration = Duration::from_secs(5);
 /// A whole cluster registering at once must not become thousands of processes.
 const SCRIPTS_AT_ONCE: usize = 64;
 const MAX_SCRIPT_OUTPUT: u64 = 4096;
@@ -37,14 +35,9 @@ impl Racks {
         *self.topology.lock().unwrap_or_else(PoisonError::into_inner) = topology.into();
     }
 
-    /// The host's address, if it resolves, and its rack.
-    pub async fn locate(&self, host: &str) -> (Option<Arc<str>>, String) {
-        let found = timeout(DNS_TIMEOUT, tokio::net::lookup_host((host, 0))).await;
-        let found =
-            found.ok().and_then(Result::ok).and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-        let address = found.map(|address| Arc::from(address.ip().to_string()));
+    pub async fn locate(&self, host: &str, address: Option<&str>) -> String {
         // AMs map racks themselves and must agree, and CachedDNSToSwitchMapping goes by address.
-        let name = address.as_deref().unwrap_or(host);
+        let name = address.unwrap_or(host);
         let topology = self.topology.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let rack = match &*topology {
             Topology::Flat => Ok(DEFAULT_RACK.into()),
@@ -62,11 +55,10 @@ impl Racks {
             true => Ok(rack),
             false => Err(format!("its rack {rack:?} does not start with /")),
         });
-        let rack = rack.unwrap_or_else(|fault| {
+        rack.unwrap_or_else(|fault| {
             tracing::warn!("{host} is put in {DEFAULT_RACK}: {}", text::printable(&fault));
             DEFAULT_RACK.into()
-        });
-        (address, rack)
+        })
     }
 }
 

@@ -1,12 +1,13 @@
-//! Which nodes may join, and which rack each is in.
+//! Which nodes may join, which rack each is in, and what happens when one falls silent or leaves.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use raddle_core::HostRules;
+use raddle_core::{HostRules, NodeRemoval, NodeState};
+use raddle_types::text;
 
-use super::key;
+use super::{heartbeat_interval, key};
 use crate::{HostList, Reader, TopologyTable};
 
 /// What `rmadmin -refreshNodes` reads again.
@@ -34,6 +35,49 @@ impl HostFiles {
                 .unwrap_or(3600),
         }
     }
+}
+
+pub(super) fn node_silence(reader: &mut Reader<'_>, default: Duration) -> Duration {
+    const KEY: &str = "raddle.nodes.max-silence";
+    let interval = heartbeat_interval(reader);
+    let silence = reader.duration(KEY, Duration::from_secs(1));
+    if silence.is_some_and(|silence| silence < 2 * interval) {
+        let message = format!(
+            "would keep containers off nodes that are on time; use at least {}ms, which is two \
+             heartbeat intervals",
+            (2 * interval).as_millis()
+        );
+        reader.error(KEY, message);
+    }
+    silence.unwrap_or(default.max(3 * interval))
+}
+
+pub(super) fn node_removal(reader: &mut Reader<'_>, default: NodeRemoval) -> NodeRemoval {
+    let has_include_file = reader.string(&key("nodes.include-path")).is_some();
+    NodeRemoval {
+        timeout: reader
+            .millis(&key("node-removal-untracked.timeout-ms"))
+            .unwrap_or(default.timeout),
+        without_include_file: reader
+            .bool(&key("enable-node-untracked-without-include-path"), false)
+            && !has_include_file,
+        states: removable_states(reader).unwrap_or(default.states),
+        max_departed: reader
+            .int_in("raddle.nodes.max-departed", 0..=1_000_000)
+            .unwrap_or(default.max_departed),
+    }
+}
+
+/// As in Hadoop, a name that is no state is no error, and matches no node.
+fn removable_states(reader: &mut Reader<'_>) -> Option<Vec<NodeState>> {
+    let key = key("node-removal-untracked.node-selective-states-to-remove");
+    let names = reader.list(&key).filter(|names| !names.is_empty())?;
+    let departed = || NodeState::ALL.into_iter().filter(|state| !state.is_active());
+    for name in names.iter().filter(|&name| departed().all(|state| state.name() != name)) {
+        let known = text::in_words(departed().map(|state| state.name().into()).collect());
+        reader.warn(&key, format!("{name:?} matches no departed node; their states are {known}"));
+    }
+    Some(departed().filter(|state| names.iter().any(|name| name == state.name())).collect())
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

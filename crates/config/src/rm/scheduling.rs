@@ -34,6 +34,8 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
         admins,
         node_expiry: positive_millis(reader, "yarn.nm.liveness-monitor.expiry-interval-ms")
             .unwrap_or(default.node_expiry),
+        node_silence: super::nodes::node_silence(reader, default.node_silence),
+        node_removal: super::nodes::node_removal(reader, default.node_removal),
         master_expiry: reader
             .duration("yarn.am.liveness-monitor.expiry-interval-ms", Duration::from_millis(1))
             .map_or(default.master_expiry, |expiry| expiry.min(Duration::from_millis(MOST.into()))),

@@ -77,6 +77,8 @@ pub(crate) enum Cause {
     NeverRegistered,
     WentSilent,
     FailedByUser,
+    /// It exited with an error after a user sent it a signal.
+    Signalled(ExitStatus),
 }
 
 /// How far a failed launch got.
@@ -115,7 +117,9 @@ impl Cause {
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Exited(status) => Outcome::of(status, Duration::ZERO),
-            Self::NotLaunched(LaunchFault::NotTried) | Self::FailedByUser => Outcome::NoEvidence,
+            Self::NotLaunched(LaunchFault::NotTried) | Self::FailedByUser | Self::Signalled(_) => {
+                Outcome::NoEvidence
+            }
             Self::NotLaunched(_) | Self::NeverRegistered | Self::WentSilent => Outcome::Failure,
         }
     }
@@ -126,6 +130,12 @@ impl Cause {
             Self::Exited(ExitStatus::PREEMPTED)
                 | Self::NotLaunched(LaunchFault::NotTried)
                 | Self::FailedByUser
+                | Self::Signalled(_)
         )
+    }
+
+    /// Whether it is all that would be seen of an AM whose node has died.
+    pub fn is_lack_of_answer(self) -> bool {
+        matches!(self, Self::NotLaunched(_) | Self::NeverRegistered | Self::WentSilent)
     }
 }

@@ -34,6 +34,8 @@ pub(crate) struct NodeLogs {
     recalled: Option<LogStatus>,
     /// Some of the nodes that such a one ran on.
     recalled_nodes: Vec<NodeKey>,
+    /// How the uploads stood on nodes that have since been forgotten, each status once.
+    forgotten: Vec<LogStatus>,
 }
 
 impl NodeLogs {
@@ -60,11 +62,23 @@ impl NodeLogs {
         }
     }
 
+    /// The overall status stays as it is.
+    pub fn forget(&mut self, gone: &SparseSet<NodeKey>) {
+        self.recalled_nodes.retain(|&node| !gone.contains(node));
+        for node in self.nodes.remove_all(gone).iter() {
+            let status = self.reports.remove(&node).unwrap_or(LogStatus::NotStarted);
+            if !self.forgotten.contains(&status) {
+                self.forgotten.push(status);
+            }
+        }
+    }
+
     pub fn overall(&self, app_ended: bool, overdue: bool) -> LogStatus {
-        let any = |wanted| self.reports.values().any(|&status| status == wanted);
-        let all_final = self.reports.len() == self.nodes.len()
-            && self.reports.values().all(|status| status.is_final());
-        if self.nodes.is_empty() {
+        let statuses = || self.reports.values().chain(&self.forgotten).copied();
+        let any = |wanted| statuses().any(|status| status == wanted);
+        let all_final =
+            self.reports.len() == self.nodes.len() && statuses().all(LogStatus::is_final);
+        if self.nodes.is_empty() && self.forgotten.is_empty() {
             match self.recalled {
                 Some(LogStatus::Running | LogStatus::RunningWithFailure) if overdue => {
                     LogStatus::TimedOut
@@ -77,7 +91,7 @@ impl NodeLogs {
                 (false, true) => LogStatus::Succeeded,
                 (false, false) => LogStatus::TimedOut,
             }
-        } else if self.reports.values().all(|&status| status == LogStatus::NotStarted) {
+        } else if statuses().all(|status| status == LogStatus::NotStarted) {
             LogStatus::NotStarted
         } else if any(LogStatus::RunningWithFailure) {
             LogStatus::RunningWithFailure

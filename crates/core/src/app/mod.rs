@@ -5,8 +5,10 @@ pub mod logs;
 pub mod past;
 pub mod submission;
 pub mod trouble;
+pub mod unstarted;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
@@ -17,6 +19,7 @@ use self::attempt::{Attempt, AttemptState};
 use self::logs::NodeLogs;
 use self::submission::Submission;
 use self::trouble::Troubles;
+use self::unstarted::Unstarted;
 use crate::constraints::{Constraint, Tags};
 use crate::container::{Completion, Shape};
 use crate::handlers::master::Allocation;
@@ -84,6 +87,8 @@ pub(crate) struct Work {
     pub admitted: bool,
     /// Boxed, since the tree has room for eleven and most applications have one.
     pub asks: BTreeMap<AskKey, Box<Ask>>,
+    /// Those of them that are parked to wait for locality.
+    pub holding_out: BTreeSet<(PartitionKey, AskKey)>,
     /// Never less than the rows in `asks`.
     pub rows_at_most: usize,
     pub containers: SparseSet<ContainerId>,
@@ -99,12 +104,29 @@ pub(crate) struct Work {
     /// Hosts and racks, by the names its AM gave.
     pub blacklist: FxHashSet<String>,
     pub troubles: Troubles,
+    pub unstarted: Unstarted,
+    /// The nodes of containers that did not succeed, oldest first. Each steers one grant.
+    pub setbacks: VecDeque<NodeKey>,
     /// The last change in the cluster that its AM was told of.
     pub seen_change: u64,
     pub session: Session,
 }
 
 impl Work {
+    const SETBACKS_KEPT: usize = 64;
+
+    pub fn add_setback(&mut self, node: NodeKey) {
+        if self.setbacks.len() == Self::SETBACKS_KEPT {
+            self.setbacks.pop_front();
+        }
+        self.setbacks.push_back(node);
+    }
+
+    /// The changes in the cluster that the last reply told of.
+    pub fn last_changes(&self) -> Range<u64> {
+        self.session.seen_change_before + 1..self.seen_change + 1
+    }
+
     /// The last reply may never have arrived, so whoever registers next hears those completions too.
     pub fn repeat_last_completions(&mut self) {
         let Told { nodes, completions } = std::mem::take(&mut self.unacknowledged);
@@ -147,7 +169,12 @@ impl Told {
 pub(crate) struct Session {
     pub last_heard: Time,
     pub last_container: i64,
+    /// Without its reports of nodes, which are many and alike for every AM.
     pub last_reply: Option<Arc<Allocation>>,
+    /// The change in the cluster after which that reply's reports began.
+    pub seen_change_before: u64,
+    /// Those that it has asked for, which its headroom covers.
+    pub partitions: BTreeSet<PartitionKey>,
     /// It has been seen to take more than one call to count a grant.
     pub lags: bool,
     /// The nodes it holds a good NM token for.

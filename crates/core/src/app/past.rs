@@ -34,6 +34,10 @@ pub(crate) struct Past {
 }
 
 impl Past {
+    pub fn nodes(&self) -> impl Iterator<Item = NodeKey> {
+        self.failed.iter().chain(&self.others).map(|ended| ended.node)
+    }
+
     pub fn add(&mut self, container: &Container, completion: &Completion, now: Time) {
         let &Completion { id, status, .. } = completion;
         let kept = if is_failure(status) { &mut self.failed } else { &mut self.others };

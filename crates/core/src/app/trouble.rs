@@ -9,14 +9,15 @@ use serde::{Deserialize, Serialize};
 use crate::keys::HostKey;
 
 /// A long-running application gives a host another chance after this.
-const TASK_MEMORY: Duration = Duration::from_secs(600);
+pub(super) const TASK_MEMORY: Duration = Duration::from_secs(600);
 /// One failed container is bad luck; this many on one host, with no success between, is not.
 pub(crate) const REPEATED: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Trouble {
     pub master_failures: u32,
-    /// An AM failed here, but probably because of its containers on other hosts.
+    /// An AM failed here, but probably because of its containers on other hosts, or because its
+    /// NodeManager had died.
     pub master_gave_up: bool,
     pub task_failures: u32,
     last_task_failure: Time,
@@ -70,6 +71,10 @@ impl Troubles {
     /// Returns whether this changes the application's opinion of the host.
     pub fn task_succeeded(&mut self, host: HostKey) -> bool {
         self.0.get_mut(&host).is_some_and(|trouble| std::mem::take(&mut trouble.task_failures) > 0)
+    }
+
+    pub fn retain(&mut self, stays: impl Fn(HostKey) -> bool) {
+        self.0.retain(|&host, _| stays(host));
     }
 
     pub fn master_hosts(&self) -> impl Iterator<Item = HostKey> {

@@ -1,6 +1,8 @@
 //! The operator's include and exclude lists.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::ops::Bound::{Excluded, Included};
 
 /// Entries are host names or addresses.
 #[derive(Clone, Debug, Default)]
@@ -14,8 +16,12 @@ pub struct HostRules {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Admitted,
-    Excluded { timeout: Option<i32> },
+    Excluded {
+        timeout: Option<i32>,
+    },
     NotIncluded,
+    /// The include file lists addresses, and no name server has said what this host's is.
+    NeedsAddress,
 }
 
 impl HostRules {
@@ -25,9 +31,17 @@ impl HostRules {
             Verdict::Excluded { timeout }
         } else if self.include.is_empty() || names.any(|name| self.include.contains(name)) {
             Verdict::Admitted
+        } else if address.is_none() && self.includes_addresses() {
+            Verdict::NeedsAddress
         } else {
             Verdict::NotIncluded
         }
+    }
+
+    fn includes_addresses(&self) -> bool {
+        // The colon is the character after the digits.
+        let mut numeric = self.include.range::<str, _>((Included("0"), Excluded(":")));
+        numeric.any(|entry| entry.parse::<Ipv4Addr>().is_ok())
     }
 }
 
@@ -35,7 +49,7 @@ impl Verdict {
     /// What a node that may not join is told as it shuts down.
     pub fn objection(self, host: &str) -> Option<String> {
         let (fault, key) = match self {
-            Self::Admitted => return None,
+            Self::Admitted | Self::NeedsAddress => return None,
             Self::Excluded { .. } => ("is listed in", "exclude"),
             Self::NotIncluded => ("is missing from", "include"),
         };

@@ -5,7 +5,7 @@ pub mod node;
 mod room;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 use self::node::{Node, NodeReport, NodeState, Orders, Presence, Vitals};
 use self::room::RoomIndex;
 use crate::attributes::Attributes;
-use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey, Table};
+use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey, Slots, Table};
 use crate::settings::{Label, Sizes};
 
 /// The nodes without a label.
@@ -26,6 +26,8 @@ pub(crate) struct Host {
     /// Its active nodes; nearly always one.
     pub nodes: Vec<NodeKey>,
     pub attributes: Arc<Attributes>,
+    /// When it was last seen to have started a container.
+    pub last_start: Time,
 }
 
 pub(crate) struct Rack {
@@ -57,7 +59,7 @@ pub(crate) struct Place<'a> {
 /// Keeps the indexes in step with the nodes. A node's state, capacity, use, rack and partition
 /// change only through these methods.
 pub(crate) struct Cluster {
-    nodes: Vec<Node>,
+    nodes: Slots<NodeKey, Node>,
     by_id: FxHashMap<NodeId, NodeKey>,
     pub hosts: Table<HostKey, Host>,
     pub racks: Table<RackKey, Rack>,
@@ -71,6 +73,7 @@ pub(crate) struct Cluster {
     pub largest: Resource,
     /// Each node's latest change of state, in order.
     changes: BTreeMap<u64, NodeKey>,
+    latest_change: u64,
 }
 
 impl Cluster {
@@ -78,7 +81,7 @@ impl Cluster {
         let mut partitions = Table::default();
         partitions.find_or_add("", |_| Partition { exists: true, ..Partition::default() });
         Self {
-            nodes: Vec::new(),
+            nodes: Slots::default(),
             by_id: FxHashMap::default(),
             hosts: Table::default(),
             racks: Table::default(),
@@ -88,6 +91,7 @@ impl Cluster {
             serving: 0,
             largest: Resource::ZERO,
             changes: BTreeMap::new(),
+            latest_change: 0,
         }
     }
 
@@ -96,11 +100,20 @@ impl Cluster {
     }
 
     pub fn keys(&self) -> impl ExactSizeIterator<Item = NodeKey> + use<> {
-        (0..self.nodes.len()).map(NodeKey::from)
+        self.nodes.iter().map(|(key, _)| key).collect::<Vec<_>>().into_iter()
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter()
+        self.nodes.iter().map(|(_, node)| node)
+    }
+
+    /// Those that clients are told of, from the key `first` on.
+    pub fn listed_from(&self, first: NodeKey) -> impl Iterator<Item = &Node> {
+        self.nodes.iter_from(first).map(|(_, node)| node).filter(|node| node.is_listed())
     }
 
     /// Adds a node, which starts out shut down, or updates a known one.
@@ -110,14 +123,12 @@ impl Cluster {
             self.change(key, |node| (node.rack, node.capacity) = (rack, capacity));
             return key;
         }
-        let key = NodeKey::from(self.nodes.len());
-        self.by_id.insert(id.clone(), key);
-        let host = self.host_key(&id.host);
-        self.nodes.push(Node {
+        let (host, partition) = (self.host_key(&id.host), self.partition_for(&id));
+        let key = self.nodes.add(|key| Node {
             key,
             host,
-            partition: self.partition_for(&id),
-            id,
+            partition,
+            id: id.clone(),
             address: None,
             http_port: 0,
             version: Arc::default(),
@@ -138,8 +149,22 @@ impl Cluster {
             orders: Orders::default(),
             last_orders: Orders::default(),
             change: 0,
+            untracked_since: None,
         });
+        self.by_id.insert(id, key);
         key
+    }
+
+    /// For a node that has left, and whose key nothing keeps.
+    pub fn forget(&mut self, key: NodeKey) {
+        let node = self.nodes.remove(key);
+        self.by_id.remove(&node.id);
+        self.changes.remove(&node.change);
+    }
+
+    /// For labels that nodes report, and will report again if they return.
+    pub fn forget_labels_of_unknown_nodes(&mut self) {
+        self.labels.retain(|id, _| self.by_id.contains_key(id));
     }
 
     pub fn host_key(&mut self, name: &str) -> HostKey {
@@ -147,6 +172,7 @@ impl Cluster {
             name,
             nodes: Vec::new(),
             attributes: Arc::default(),
+            last_start: Time::default(),
         })
     }
 
@@ -168,12 +194,14 @@ impl Cluster {
     }
 
     pub fn set_state(&mut self, key: NodeKey, state: NodeState) {
-        let change = self.latest_change() + 1;
-        self.changes.remove(&self.nodes[key.index()].change);
+        self.latest_change += 1;
+        let change = self.latest_change;
+        self.changes.remove(&self.nodes[key].change);
         self.changes.insert(change, key);
         self.change(key, |node| (node.state, node.change) = (state, change));
+        self[key].untracked_since = None;
 
-        let siblings = &mut self.hosts[self.nodes[key.index()].host].nodes;
+        let siblings = &mut self.hosts[self.nodes[key].host].nodes;
         siblings.retain(|&sibling| sibling != key);
         siblings.extend(state.is_active().then_some(key));
     }
@@ -217,7 +245,7 @@ impl Cluster {
     }
 
     fn set_used(&mut self, key: NodeKey, used: Resource) {
-        let node = &mut self.nodes[key.index()];
+        let node = &mut self.nodes[key];
         let before = node.free();
         node.used = used;
         if node.state == NodeState::Running {
@@ -229,7 +257,7 @@ impl Cluster {
 
     /// Takes the node out of every index, changes it, and puts it back where it now belongs.
     fn change(&mut self, key: NodeKey, change: impl FnOnce(&mut Node)) {
-        let node = &mut self.nodes[key.index()];
+        let node = &mut self.nodes[key];
         let (was_running, old_capacity) = (node.state == NodeState::Running, node.capacity);
         self.serving -= usize::from(node.state.holds_containers());
         if was_running {
@@ -258,7 +286,7 @@ impl Cluster {
 
     fn find_largest(&mut self) {
         let previous = std::mem::take(&mut self.largest);
-        for node in self.nodes.iter().filter(|node| node.state == NodeState::Running) {
+        for (_, node) in self.nodes.iter().filter(|(_, node)| node.state == NodeState::Running) {
             self.largest = self.largest.max_each(node.capacity);
             if self.largest == previous {
                 break;
@@ -267,11 +295,18 @@ impl Cluster {
     }
 
     pub fn latest_change(&self) -> u64 {
-        self.changes.last_key_value().map_or(0, |(&change, _)| change)
+        self.latest_change
     }
 
-    pub fn changed_since(&self, change: u64) -> impl Iterator<Item = NodeKey> {
-        self.changes.range(change + 1..).map(|(_, &key)| key)
+    /// The change that is `nodes` nodes after this one, or else the latest.
+    pub fn change_after(&self, change: u64, nodes: usize) -> u64 {
+        let found = self.changes.range(change + 1..).nth(nodes - 1);
+        found.map_or(self.latest_change, |(&change, _)| change)
+    }
+
+    /// The nodes whose latest change is one of these.
+    pub fn changed(&self, changes: Range<u64>) -> impl Iterator<Item = NodeKey> {
+        self.changes.range(changes).map(|(_, &key)| key)
     }
 
     pub fn report(&self, key: NodeKey) -> NodeReport {
@@ -296,12 +331,12 @@ impl Index<NodeKey> for Cluster {
     type Output = Node;
 
     fn index(&self, key: NodeKey) -> &Node {
-        &self.nodes[key.index()]
+        &self.nodes[key]
     }
 }
 
 impl IndexMut<NodeKey> for Cluster {
     fn index_mut(&mut self, key: NodeKey) -> &mut Node {
-        &mut self.nodes[key.index()]
+        &mut self.nodes[key]
     }
 }

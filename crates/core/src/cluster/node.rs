@@ -55,15 +55,17 @@ impl NodeState {
     }
 }
 
-/// How far a node has come since a restart.
+/// Whether a node is in touch. Only one that is `Here` has room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Presence {
     Here,
+    /// It has missed its heartbeats, and has yet to expire.
+    Silent,
     /// Known from the store, and yet to register.
     Awaited,
     /// Registered, and yet to send a heartbeat.
     Returning,
-    /// Only named by a stored attempt, and in no list.
+    /// Long gone and in no list, but an application may still name it.
     Remembered,
 }
 
@@ -137,7 +139,8 @@ impl Drain {
 pub(crate) struct Node {
     pub key: NodeKey,
     pub id: NodeId,
-    /// What the host name resolved to, for include and exclude files that list addresses.
+    /// What the host name resolved to, or the name itself if it has no address. `None` if no name
+    /// server answered.
     pub address: Option<Arc<str>>,
     pub http_port: u16,
     pub version: Arc<str>,
@@ -165,10 +168,16 @@ pub(crate) struct Node {
     pub last_orders: Orders,
     /// Where it stands in the log of changes that AMs follow.
     pub change: u64,
+    /// Since when it has been out of the cluster, and in neither list of hosts.
+    pub untracked_since: Option<Time>,
 }
 
 impl Node {
-    /// Nothing, until it has said all that it holds.
+    pub fn is_listed(&self) -> bool {
+        self.presence != Presence::Remembered
+    }
+
+    /// Nothing while it is silent, or until it has said all that it holds.
     pub fn free(&self) -> Resource {
         if self.presence == Presence::Here { self.capacity - self.used } else { Resource::ZERO }
     }

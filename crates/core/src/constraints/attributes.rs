@@ -8,7 +8,6 @@ use raddle_types::text;
 use crate::Core;
 use crate::cluster::node::Node;
 use crate::refusal::{Refusal, RefusalKind};
-use crate::stored::Entry;
 
 /// Values by full name, such as `rm.yarn.io/os`.
 pub type Attributes = BTreeMap<Arc<str>, Arc<str>>;
@@ -100,7 +99,7 @@ impl Core {
             let key = self.cluster.host_key(host);
             if *self.cluster.hosts[key].attributes != attributes {
                 self.cluster.hosts[key].attributes = attributes.into();
-                self.journal.touch(Entry::Host(key));
+                self.touch_host(key);
                 self.lines.wake_all = true;
             }
         }

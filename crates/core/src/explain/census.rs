@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use raddle_types::text;
+use raddle_types::{Time, text};
 
 use super::waits::NAMED;
 use crate::Core;
@@ -16,6 +16,7 @@ use crate::schedule::search::{Concern, Search};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Obstacle {
     Full,
+    Silent,
     NotBack,
     Reserved,
     TooSmall,
@@ -30,10 +31,10 @@ enum Obstacle {
 }
 
 impl Core {
-    pub(super) fn census(&self, search: &Search<'_>, ask: &Ask) -> String {
+    pub(super) fn census(&self, search: &Search<'_>, ask: &Ask, now: Time) -> String {
         let mut passed_over = BTreeMap::<Obstacle, Vec<NodeKey>>::new();
-        for key in self.cluster.keys() {
-            let node = &self.cluster[key];
+        for node in self.cluster.nodes() {
+            let key = node.key;
             let obstacle = match node.state {
                 _ if node.partition != ask.partition || !node.state.is_active() => continue,
                 NodeState::Unhealthy => Obstacle::Unhealthy,
@@ -42,6 +43,7 @@ impl Core {
                 _ if search.is_blacklisted(node) => Obstacle::Blacklisted,
                 _ if !search.meets_constraint(node) => Obstacle::RuledOut,
                 _ if !search.could_ever_fit(node) => Obstacle::TooSmall,
+                _ if node.presence == Presence::Silent => Obstacle::Silent,
                 _ if node.presence != Presence::Here => Obstacle::NotBack,
                 _ if !self.settings.sizes.fits(ask.size, node.free()) => Obstacle::Full,
                 _ if search.is_reserved(key) => Obstacle::Reserved,
@@ -60,8 +62,9 @@ impl Core {
                 format!("The AM's own blacklist covers the whole of {partition}.")
             }
             _ => {
-                let counts =
-                    passed_over.iter().map(|(&obstacle, nodes)| self.describe(obstacle, nodes));
+                let counts = passed_over
+                    .iter()
+                    .map(|(&obstacle, nodes)| self.describe(obstacle, nodes, now));
                 format!(
                     "Of the {} in {partition}, {}.",
                     text::count(total, "node"),
@@ -71,13 +74,24 @@ impl Core {
         }
     }
 
-    fn describe(&self, obstacle: Obstacle, nodes: &[NodeKey]) -> String {
+    fn describe(&self, obstacle: Obstacle, nodes: &[NodeKey], now: Time) -> String {
         let some = |name: &dyn Fn(NodeKey) -> String| {
             text::some_of(nodes.iter().map(|&key| name(key)), NAMED)
         };
         let hosts = || some(&|key| self.cluster[key].id.host.to_string());
         let what = match obstacle {
             Obstacle::Full => "full".into(),
+            Obstacle::Silent => {
+                let silence = |key: NodeKey| {
+                    let node = &self.cluster[key];
+                    format!(
+                        "{} has sent no heartbeat for {}",
+                        node.id,
+                        text::span(now - node.last_heard)
+                    )
+                };
+                format!("silent ({})", some(&silence))
+            }
             Obstacle::NotBack => {
                 format!("not back since the ResourceManager restarted ({})", hosts())
             }

@@ -55,6 +55,9 @@ impl Cause {
             Self::NeverRegistered => "timed out without registering".into(),
             Self::WentSilent => "timed out: it stopped calling the ResourceManager".into(),
             Self::FailedByUser => "was failed at a user's request".into(),
+            Self::Signalled(status) => {
+                format!("exited with status {status} after a user sent it a signal")
+            }
         }
     }
 }
@@ -86,7 +89,7 @@ impl Attempt {
             placement: self.master.as_ref().and_then(|master| master.reason.clone()),
             outcome,
             exit_status: self.failure.as_ref().and_then(|failure| match failure.cause {
-                Cause::Exited(status) => Some(status),
+                Cause::Exited(status) | Cause::Signalled(status) => Some(status),
                 _ => None,
             }),
             detail: self

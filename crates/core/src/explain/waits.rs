@@ -33,12 +33,14 @@ impl Core {
             && matches!(attempt.state, AttemptState::Launching | AttemptState::Launched)
         {
             let host = &master.host;
-            return vec![match self
-                .store_trouble()
-                .filter(|_| self.unsaved(Some(app.id())).is_some())
-            {
-                Some(cause) => format!("The AM starts on {host} once that can be stored: {cause}."),
-                None => format!("The AM is starting on {host} and has yet to register."),
+            let is_unstored =
+                attempt.state == AttemptState::Launching && self.unsaved(Some(app.id())).is_some();
+            return vec![match (is_unstored, self.store_trouble()) {
+                (true, Some(cause)) => {
+                    format!("The AM starts on {host} once that can be stored: {cause}.")
+                }
+                (true, None) => format!("The AM starts on {host} once that is stored."),
+                (false, _) => format!("The AM is starting on {host} and has yet to register."),
             }];
         }
         let waiting: Vec<_> = app.work.asks.values().filter(|ask| ask.wanted() > 0).collect();
@@ -137,7 +139,7 @@ impl Core {
         if matches!(wait, Wait::NoNode | Wait::NoRoom | Wait::Avoiding { .. })
             && detail == Detail::Full
         {
-            told.push(self.census(&Search::new(self, app, ask, now), ask));
+            told.push(self.census(&Search::new(self, app, ask, now), ask, now));
             told.extend(
                 self.strict_host_conflicts(ask, ask.partition, app.may_borrow(ask))
                     .into_iter()
@@ -162,6 +164,10 @@ impl Core {
                 "The hosts it prefers are full; it looks further afield in {}.",
                 text::span(until - now)
             )),
+            Wait::Outranked => Some(
+                "A request of higher priority goes first, and is waiting for the hosts it prefers."
+                    .into(),
+            ),
             Wait::Avoiding { until } => Some(format!(
                 "Only avoided hosts have room; it takes the least bad in {} if no other frees up \
                  (raddle.avoidance.max-wait).",

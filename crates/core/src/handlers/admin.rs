@@ -44,6 +44,14 @@ impl Core {
                     }
                 }
                 (Verdict::Admitted, _) => {}
+                (Verdict::NeedsAddress, _) => {
+                    let line = format!(
+                        "node {} stays as it is: the include file lists addresses, and no name \
+                         server has given this host's; refresh again once one answers",
+                        node.id
+                    );
+                    self.warn(line);
+                }
                 (Verdict::NotIncluded, Decommission::Now) => {
                     self.retire(key, NodeState::Shutdown, "it is not in the include file", now);
                 }
@@ -58,7 +66,7 @@ impl Core {
                     let timeout = seconds.try_into().ok().map(Duration::from_secs);
                     node.drain =
                         Some(Drain { since: node.drain.map_or(now, |d| d.since), timeout });
-                    self.journal.touch(Entry::Host(node.host));
+                    self.journal.touch(Entry::Host(node.id.host.clone()));
                     if !draining {
                         self.move_node(key, NodeState::Decommissioning, "it is no longer admitted");
                     }
@@ -83,7 +91,7 @@ impl Core {
             Some(_) => self.health.set_override(host, standing),
             None => self.health.clear(host),
         }
-        self.journal.touch(Entry::Host(host));
+        self.touch_host(host);
         self.end_rest(host);
         self.lines.wake_all = true;
         Ok(())

@@ -25,8 +25,15 @@ impl Core {
     /// accepted and fails at once, and its client reads the cause from the diagnostics.
     pub fn on_submit(&mut self, mut submission: Submission, now: Time) -> Result<(), Refusal> {
         let id = submission.id;
-        if self.apps.contains_key(&id) {
-            return Ok(());
+        match self.apps.get(&id) {
+            Some(known) if known.submission.owner.user == submission.owner.user => return Ok(()),
+            Some(_) => {
+                return Err(RefusalKind::Other.because(format!(
+                    "{id} was not accepted: another user has submitted an application with that \
+                     id; get a new one from getNewApplication"
+                )));
+            }
+            None => {}
         }
         let avoidance = submission.avoidance(self.settings.avoidance)?;
         submission.queue = self.mapped_queue(&submission.queue, &submission.owner);
@@ -259,11 +266,13 @@ impl Core {
         signal: Signal,
         who: &Identity,
     ) -> Result<(), Refusal> {
-        let container = self.containers.get(&id).ok_or_else(|| {
+        let node = self.containers.get(&id).map(|container| container.node).ok_or_else(|| {
             RefusalKind::Other.because(format!("cannot signal {id}: no such container is running"))
         })?;
         self.app_for(who, Access::Modify, id.app())?;
-        let signals = &mut self.cluster[container.node].orders.signal;
+        // Even the signal for a thread dump ends a process that is not a JVM.
+        self.containers[&id].signalled = true;
+        let signals = &mut self.cluster[node].orders.signal;
         if !signals.contains(&(id, signal)) {
             signals.push((id, signal));
         }

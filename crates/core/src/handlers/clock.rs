@@ -19,6 +19,29 @@ impl Core {
         self.lines.next_alarm().map_or(self.next_sweep, |(alarm, ..)| alarm.min(self.next_sweep))
     }
 
+    /// The ResourceManager itself has not run for this long, while callers waited in their sockets.
+    /// That time counts against none of them. Call it before any event that follows the pause.
+    pub fn on_pause(&mut self, span: Duration, now: Time) {
+        self.warn(format!(
+            "the ResourceManager did not run for {}, which counts against no node or AM; look for \
+             swapping, a suspended machine or a CPU limit",
+            text::span(span)
+        ));
+        let excuse = |since: &mut Time| *since = now.min(*since + span);
+        for key in self.cluster.keys() {
+            excuse(&mut self.cluster[key].last_heard);
+        }
+        self.apps.values_mut().for_each(|app| excuse(&mut app.work.session.last_heard));
+        for container in self.containers.values_mut() {
+            if let Stage::Delivered(since) = &mut container.stage {
+                excuse(since);
+            }
+        }
+        if let Some(hold) = &mut self.hold {
+            hold.until = hold.until + span;
+        }
+    }
+
     pub fn on_tick(&mut self, now: Time) {
         while let Some((_, app, ask)) = self.lines.next_alarm().filter(|&(at, ..)| at <= now) {
             self.wake(app, ask);
@@ -29,6 +52,7 @@ impl Core {
         self.next_sweep = now + SWEEP;
         self.end_overdue_hold(now);
         self.sweep_nodes(now);
+        self.excuse_unstored(now);
         for id in self.live_apps.iter().copied().collect::<Vec<_>>() {
             self.sweep_app(id, now);
             self.touch_usage(id, now);
@@ -43,6 +67,7 @@ impl Core {
         self.end_rests(now);
         self.forget_past_watchers();
         self.offer_reserved_nodes();
+        self.forget_departed(now);
     }
 
     fn sweep_nodes(&mut self, now: Time) {
@@ -54,6 +79,8 @@ impl Core {
                 self.retire(key, NodeState::Lost, &why, now);
             } else if node.drain.is_some_and(|drain| drain.is_overdue(now)) {
                 self.finish_drain(key, now);
+            } else {
+                self.check_silence(key, now);
             }
         }
     }

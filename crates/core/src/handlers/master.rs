@@ -1,6 +1,7 @@
 //! What ApplicationMasters ask for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
@@ -24,6 +25,8 @@ const DIAGNOSTICS_KEPT: usize = 64 << 10;
 
 /// The rest follow in the next. Clients refuse a reply over 128 MB, and would get it again for ever.
 const GRANTS_PER_REPLY: usize = 50_000;
+/// The same for reports of nodes, which every AM gets at once when many nodes come or go.
+pub(crate) const NODES_PER_REPLY: usize = 500;
 
 pub struct Welcome {
     pub queue: String,
@@ -50,7 +53,7 @@ pub struct Demand {
     pub unblacklist: Vec<String>,
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allocation {
     pub response_id: i32,
     /// When it was first sent. Its containers expire counting from then.
@@ -118,6 +121,7 @@ impl Core {
             return Err(already_registered(id));
         }
         app.work.session.last_reply = Some(Arc::default());
+        app.work.session.seen_change_before = app.work.seen_change;
         app.work.session.node_tokens.clear();
         app.work.session.inherited.clear();
         app.work.repeat_last_completions();
@@ -164,7 +168,8 @@ impl Core {
             self.hear_from(id, now).ok_or_else(|| not_in_cache(RefusalKind::UnknownAttempt, id))?;
         let last = app.work.session.last_reply.as_ref().ok_or_else(|| not_registered(id))?;
         if next_response_id(demand.response_id) == last.response_id {
-            return Ok(last.clone());
+            let (last, changes) = (last.clone(), app.work.last_changes());
+            return Ok(self.with_changed_nodes(last, changes));
         } else if demand.response_id != last.response_id {
             return Err(wrong_response_id(id, last.response_id, demand.response_id));
         }
@@ -274,6 +279,7 @@ impl Core {
             app.work.blacklist.remove(place);
         }
 
+        let mut asks_for_more = false;
         if blacklist_changed || !demand.rows.is_empty() {
             // The AM counted without the grants it has not seen, so its counts include them. Take
             // them back, apply its counts, and keep those that still match.
@@ -287,7 +293,7 @@ impl Core {
                 }
             }
             for (row, partition) in demand.rows.iter().zip(partitions) {
-                self.set_row(id, row, partition, now);
+                asks_for_more |= self.set_row(id, row, partition, now);
             }
             let replaced = self.set_placements(id, placements);
             for container in undelivered {
@@ -307,6 +313,9 @@ impl Core {
                 Some(_) => self.end_container(container, Ending::Released, now),
                 None => self.release_unreported(container),
             }
+        }
+        if let Some(app) = self.apps.get_mut(&id) {
+            app.work.unstarted.after_call(asks_for_more, now);
         }
     }
 
@@ -362,7 +371,9 @@ impl Core {
             work.undelivered.extract_if(.., is_due).take(GRANTS_PER_REPLY).collect();
         let acknowledged = work.tell_completions();
         let completed = work.unacknowledged.completions.clone();
-        let seen_change = std::mem::replace(&mut work.seen_change, self.cluster.latest_change());
+        let told_up_to = self.cluster.change_after(work.seen_change, NODES_PER_REPLY);
+        work.session.seen_change_before = std::mem::replace(&mut work.seen_change, told_up_to);
+        let changes = work.last_changes();
         if work.undelivered.is_empty() {
             work.asks.retain(|_, ask| !ask.is_spent());
         }
@@ -383,11 +394,7 @@ impl Core {
             granted,
             inherited,
             completed,
-            changed_nodes: self
-                .cluster
-                .changed_since(seen_change)
-                .map(|key| self.cluster.report(key))
-                .collect(),
+            changed_nodes: Vec::new(),
             headroom: self.headroom(app),
             cluster_nodes: self.cluster.serving,
             priority: app.priority,
@@ -395,7 +402,15 @@ impl Core {
             log_aggregation: app.submission.log_aggregation.clone(),
         });
         self.apps.get_mut(&id)?.work.session.last_reply = Some(reply.clone());
-        Some(reply)
+        Some(self.with_changed_nodes(reply, changes))
+    }
+
+    fn with_changed_nodes(&self, reply: Arc<Allocation>, changes: Range<u64>) -> Arc<Allocation> {
+        if changes.is_empty() {
+            return reply;
+        }
+        let changed_nodes = self.cluster.changed(changes).map(|key| self.cluster.report(key));
+        Arc::new(Allocation { changed_nodes: changed_nodes.collect(), ..(*reply).clone() })
     }
 
     /// Notes which nodes the AM needs an NM token for.
@@ -411,10 +426,25 @@ impl Core {
         grants
     }
 
-    /// What the application's user could take now, on nodes that it has not blacklisted.
+    /// As Hadoop's `CapacityHeadroomProvider` has it: summed over the partitions that the attempt
+    /// has asked for, its AM's included.
     fn headroom(&self, app: &App) -> Resource {
-        let (cluster, partition) = (&self.cluster, self.home_partition(app));
-        let blacklist = &app.work.blacklist;
+        let asked = &app.work.session.partitions;
+        let unlisted = match app.master {
+            Some((_, partition)) => Some(partition).filter(|own| !asked.contains(own)),
+            None => asked.is_empty().then(|| self.home_partition(app)),
+        };
+        asked
+            .iter()
+            .copied()
+            .chain(unlisted)
+            .map(|partition| self.headroom_in(app, partition))
+            .sum()
+    }
+
+    /// What the application's user could take now, on nodes that it has not blacklisted.
+    fn headroom_in(&self, app: &App, partition: PartitionKey) -> Resource {
+        let (cluster, blacklist) = (&self.cluster, &app.work.blacklist);
         let racks = blacklist.iter().filter_map(|name| cluster.racks.find(name));
         let on_racks = racks.flat_map(|rack| cluster.racks[rack].nodes.ones().map(Into::into));
         let hosts = blacklist.iter().filter_map(|name| cluster.hosts.find(name));

@@ -8,3 +8,4 @@ mod labels;
 pub mod master;
 pub mod node;
 pub mod returning;
+mod silence;

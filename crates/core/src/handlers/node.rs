@@ -9,6 +9,7 @@ use super::returning::Origin;
 use crate::Core;
 use crate::app::logs::LogStatus;
 use crate::cluster::Place;
+use crate::cluster::host_rules::Verdict;
 use crate::cluster::node::{NodeState, Orders, Presence, Vitals};
 use crate::container::{Ending, Stage};
 use crate::keys::NodeKey;
@@ -27,7 +28,8 @@ pub struct ContainerNews {
 #[derive(Clone, Debug)]
 pub struct Enrolment {
     pub id: NodeId,
-    /// What its host name resolves to, if known.
+    /// What its host name resolves to, or the name itself if it has no address. `None` if no name
+    /// server answered.
     pub address: Option<Arc<str>>,
     pub http_port: u16,
     pub rack: String,
@@ -56,9 +58,50 @@ pub enum HeartbeatReply {
     ShutDown(String),
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum NodeRefusal {
+    ShutDown(String),
+    TryAgain(String),
+}
+
 impl Core {
-    /// An error tells the node why it must shut down.
-    pub fn on_node_register(&mut self, node: Enrolment, now: Time) -> Result<(), String> {
+    /// What a host's name last resolved to, to stand in while no name server answers. An address
+    /// that would turn the node away may be out of date, and is not offered.
+    pub fn last_address(&self, id: &NodeId) -> Option<Arc<str>> {
+        let on_host = self.cluster.hosts.find(&id.host).map(|host| &self.cluster.hosts[host].nodes);
+        let mut nodes = self.cluster.find(id).into_iter().chain(on_host?.iter().copied());
+        nodes.find_map(|key| {
+            let node = &self.cluster[key];
+            let verdict = self.host_rules.verdict(&id.host, node.address.as_deref());
+            let is_harmless = verdict == Verdict::Admitted || node.drain.is_some();
+            node.address.clone().filter(|address| is_harmless && *address != id.host)
+        })
+    }
+
+    /// The active nodes that registered while no name server answered.
+    pub fn nodes_without_address(&self) -> Vec<NodeId> {
+        let active = self.cluster.nodes().filter(|node| node.state.is_active());
+        active.filter(|node| node.address.is_none()).map(|node| node.id.clone()).collect()
+    }
+
+    pub fn on_node_address(&mut self, id: &NodeId, address: Arc<str>) {
+        if let Some(key) = self.cluster.find(id) {
+            self.cluster[key].address = Some(address);
+            self.touch_host(self.cluster[key].host);
+        }
+    }
+
+    pub fn on_node_register(&mut self, node: Enrolment, now: Time) -> Result<(), NodeRefusal> {
+        if self.host_rules.verdict(&node.id.host, node.address.as_deref()) == Verdict::NeedsAddress
+        {
+            let why = format!(
+                "the file named by yarn.resourcemanager.nodes.include-path lists addresses, and no \
+                 name server has given the ResourceManager that of {}",
+                node.id.host
+            );
+            self.warn(format!("node {} must try again: {why}", node.id));
+            return Err(NodeRefusal::TryAgain(why));
+        }
         let known = self.cluster.find(&node.id).filter(|&key| self.cluster[key].state.is_active());
         let draining = known.filter(|&key| self.cluster[key].state == NodeState::Decommissioning);
         if let Some(key) = draining.filter(|_| node.apps.is_empty()) {
@@ -73,9 +116,11 @@ impl Core {
             self.objection_to(&node, draining.is_some() && !node.apps.is_empty())
         {
             self.warn(format!("node {} was turned away: {objection}", node.id));
-            return Err(objection);
+            return Err(NodeRefusal::ShutDown(objection));
         }
-        let returns = known.is_some_and(|key| self.cluster[key].presence != Presence::Here);
+        let returns = known.is_some_and(|key| {
+            matches!(self.cluster[key].presence, Presence::Awaited | Presence::Returning)
+        });
         if let Some(key) = known.filter(|_| node.apps.is_empty() && !returns) {
             self.lose_containers(key, now);
         }
@@ -103,6 +148,7 @@ impl Core {
         if known.is_none() {
             let state = if vitals.unhealthy { NodeState::Unhealthy } else { NodeState::Running };
             self.cluster.set_state(key, state);
+            self.doubt_other_nodes_of_host(key, now);
         }
         self.on_host_changed(self.cluster[key].host);
         self.take_vitals(key, vitals, now);
@@ -136,11 +182,11 @@ impl Core {
         let Some(key) = known.filter(|&key| self.cluster[key].state.is_active()) else {
             return self.reply_to_stranger(&beat.id, known);
         };
-        let node = &mut self.cluster[key];
-        if node.presence == Presence::Awaited {
+        if self.cluster[key].presence == Presence::Awaited {
             return HeartbeatReply::RegisterAgain("the ResourceManager has restarted".into());
         }
-        node.last_heard = now;
+        self.hear_from_node(key, now);
+        let node = &self.cluster[key];
         if next_response_id(beat.response_id) == node.response_id {
             let (response_id, orders) = (node.response_id, node.last_orders.clone());
             self.take_unseen_exits(key, beat.containers, now);
@@ -171,6 +217,7 @@ impl Core {
     }
 
     fn reply_to_stranger(&self, id: &NodeId, known: Option<NodeKey>) -> HeartbeatReply {
+        let known = known.filter(|&key| self.cluster[key].is_listed());
         let address = known.and_then(|key| self.cluster[key].address.as_deref());
         let verdict = self.host_rules.verdict(&id.host, address);
         // An unknown node may be included by its address, which only registering will show.
@@ -217,17 +264,18 @@ impl Core {
                     running.push(id);
                     if let Stage::Delivered(_) = container.stage {
                         container.stage = Stage::Running(now);
+                        let granted = container.created;
                         self.cluster[key].running += 1;
                         self.note_app_on(key, id.app());
+                        self.note_start(id.app(), key, granted, now);
                     }
                 }
-                (Some(_), Some((status, diagnostics))) => {
-                    self.note_app_on(key, id.app());
-                    self.end_container(id, Ending::Exited(status, diagnostics), now);
-                }
+                (Some(_), Some(exit)) => self.take_exit(key, id, exit, now),
                 (None, _) if self.cluster[key].unacknowledged.contains(&id) => {}
                 (None, exit) => {
                     self.note_app_on(key, id.app());
+                    // Its AM may have started and released it between two heartbeats.
+                    self.note_start(id.app(), key, Time::default(), now);
                     let orders = &mut self.cluster[key].orders;
                     if exit.is_some() { orders.forget.push(id) } else { orders.kill.push(id) }
                 }
@@ -251,11 +299,20 @@ impl Core {
     fn take_unseen_exits(&mut self, key: NodeKey, news: Vec<ContainerNews>, now: Time) {
         for ContainerNews { id, exit, .. } in news {
             let is_held = self.containers.get(&id).is_some_and(|held| held.may_run_on(key));
-            if let Some((status, diagnostics)) = exit.filter(|_| is_held) {
-                self.note_app_on(key, id.app());
-                self.end_container(id, Ending::Exited(status, diagnostics), now);
+            if let Some(exit) = exit.filter(|_| is_held) {
+                self.take_exit(key, id, exit, now);
             }
         }
+    }
+
+    fn take_exit(&mut self, key: NodeKey, id: ContainerId, exit: (ExitStatus, String), now: Time) {
+        self.note_app_on(key, id.app());
+        if let Some(held) = self.containers.get(&id)
+            && matches!(held.stage, Stage::Delivered(_))
+        {
+            self.note_start(id.app(), key, held.created, now);
+        }
+        self.end_container(id, Ending::Exited(exit.0, exit.1), now);
     }
 
     /// The node keeps an application's files and shuffle data until it is told that it is over.

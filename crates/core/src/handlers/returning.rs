@@ -149,7 +149,7 @@ impl Core {
             let size = if stays { origin.size } else { Resource::ZERO };
             let created = origin.created.unwrap_or(now).min(now);
             let (shape, stage) = (Shape { size, ask: origin.ask }.into(), Stage::Running(created));
-            self.adopt(*id, Container { shape, created, node: key, is_master: false, stage }, now);
+            self.adopt(*id, Container::new(shape, created, key, false, stage), now);
             self.tag(*id, origin.tags.clone());
             if !stays && exit.is_none() {
                 self.end_container(*id, Ending::NodeLost, now);

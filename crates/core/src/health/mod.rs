@@ -6,6 +6,7 @@
 mod caps;
 mod evidence;
 mod explain;
+mod forget;
 mod outcome;
 mod records;
 mod settings;

@@ -67,6 +67,10 @@ pub(super) struct AppRecord {
 }
 
 impl AppRecord {
+    fn is_unused(&self) -> bool {
+        self.ended && self.witness_on.is_empty()
+    }
+
     pub fn successes_on(&self, host: HostKey) -> u32 {
         self.succeeded_on.iter().find(|(named, _)| *named == host).map_or(0, |(_, count)| *count)
     }
@@ -164,6 +168,19 @@ impl Records {
             self.app_mut(key).ended = true;
             self.vacate_if_unused(key);
         }
+    }
+
+    /// The users of the applications that it holds.
+    pub fn owners(&self) -> impl Iterator<Item = UserKey> {
+        self.apps.iter().filter(|app| !app.is_unused()).map(|app| app.user)
+    }
+
+    pub fn retain_hosts(&mut self, stays: impl Fn(HostKey) -> bool) {
+        for app in &mut self.apps {
+            app.failed_on.retain(|&host| stays(host));
+            app.succeeded_on.retain(|&(host, _)| stays(host));
+        }
+        self.users.iter_mut().for_each(|user| user.failing_on.retain(|&host| stays(host)));
     }
 
     /// Returns the hosts whose failures this success turns into proof.
@@ -280,7 +297,7 @@ impl Records {
     }
 
     fn vacate_if_unused(&mut self, key: AppKey) {
-        if self[key].ended && self[key].witness_on.is_empty() {
+        if self[key].is_unused() {
             self.vacant.push(key);
         }
     }

@@ -148,7 +148,7 @@ impl Queues {
 
     /// Parents come before their children.
     pub fn keys(&self) -> impl Iterator<Item = QueueKey> + use<> {
-        (0..self.table.iter().count()).map(QueueKey::from)
+        (0..self.table.len()).map(QueueKey::from)
     }
 
     /// By full path, or by last name if only one queue has it.
@@ -181,7 +181,7 @@ impl Queues {
     /// Works out every guarantee and ceiling from the partitions' sizes.
     pub fn reckon(&mut self, cluster: &Cluster) {
         (self.stale, self.may_admit) = (false, true);
-        let partitions = cluster.partitions.iter().count();
+        let partitions = cluster.partitions.len();
         for key in self.keys() {
             self[key].books.resize_with(partitions, Book::default);
         }

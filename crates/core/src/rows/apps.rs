@@ -39,6 +39,7 @@ pub struct AppRow {
     pub held: Resource,
     pub containers: usize,
     pub containers_ever: u64,
+    pub reserved_containers: usize,
     /// Empty unless it is live.
     pub holdings: Vec<Holding>,
     /// Megabyte-seconds and vcore-seconds.
@@ -110,6 +111,12 @@ pub struct Clearance {
     sees_all: bool,
     queues: BTreeSet<QueueKey>,
     lists_all: bool,
+}
+
+impl AppRow {
+    pub fn reserved(&self) -> Resource {
+        self.holdings.iter().map(|held| held.reserved).sum()
+    }
 }
 
 impl App {
@@ -186,6 +193,12 @@ impl Core {
             held: app.held(),
             containers: app.containers().len(),
             containers_ever: app.usage.containers,
+            reserved_containers: app
+                .work
+                .asks
+                .values()
+                .filter(|ask| ask.reserved.is_some())
+                .count(),
             holdings: if is_live { self.holdings(app) } else { Vec::new() },
             resource_seconds: app.resource_seconds(now),
             usage_parts: self.usage_parts(app),

@@ -1,8 +1,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use raddle_types::{NodeId, Resource, Time};
 
+use crate::cluster::node::Presence;
 use crate::health::Standing;
 use crate::keys::NodeKey;
 use crate::{Core, NodeReport};
@@ -10,6 +12,8 @@ use crate::{Core, NodeReport};
 #[derive(Clone, Debug)]
 pub struct NodeRow {
     pub report: NodeReport,
+    /// How long it has sent no heartbeat, if that keeps containers off it.
+    pub silent_for: Option<Duration>,
     /// Its host's, for everyone.
     pub standing: Standing,
     pub score: f32,
@@ -30,17 +34,15 @@ impl Core {
         }
     }
 
-    pub fn node_rows(&self) -> usize {
-        self.cluster.keys().len()
-    }
-
-    /// Nodes are numbered from 0 as they first register.
-    pub fn node_row_at(&self, number: usize, now: Time) -> Option<NodeRow> {
-        (number < self.node_rows()).then(|| self.node_row(number.into(), now))
+    /// The next row from a place in the table of nodes, which starts at 0, and the place after it.
+    pub fn node_row_from(&self, place: usize, now: Time) -> Option<(NodeRow, usize)> {
+        let key = self.cluster.listed_from(place.into()).next()?.key;
+        Some((self.node_row(key, now), key.index() + 1))
     }
 
     pub fn find_node_row(&self, id: &NodeId, now: Time) -> Option<NodeRow> {
-        self.cluster.find(id).map(|key| self.node_row(key, now))
+        let key = self.cluster.find(id).filter(|&key| self.cluster[key].is_listed())?;
+        Some(self.node_row(key, now))
     }
 
     /// As Hadoop's REST API lists them: a labelled host stays under port 0 beside its nodes.
@@ -56,8 +58,8 @@ impl Core {
 
     pub fn host_rows(&self, name: &str, now: Time) -> Vec<NodeRow> {
         let host = self.cluster.hosts.find(name);
-        let keys = self.cluster.keys().filter(|&key| Some(self.cluster[key].host) == host);
-        keys.map(|key| self.node_row(key, now)).collect()
+        let nodes = self.cluster.listed_from(NodeKey(0)).filter(|node| Some(node.host) == host);
+        nodes.map(|node| self.node_row(node.key, now)).collect()
     }
 
     fn node_row(&self, key: NodeKey, now: Time) -> NodeRow {
@@ -66,6 +68,7 @@ impl Core {
         let avoiding = health.users.iter().filter(|own| own.standing.bars_masters());
         NodeRow {
             report: self.cluster.report(key),
+            silent_for: (node.presence == Presence::Silent).then(|| now - node.last_heard),
             standing: health.standing,
             score: health.score,
             avoided_by: avoiding.map(|own| self.users[own.user].clone()).collect(),

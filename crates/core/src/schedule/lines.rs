@@ -49,7 +49,7 @@ pub(crate) enum Blocker {
     UserLimit(UserKey),
     /// Tried again when one of its own hosts or racks gains room.
     Nearby,
-    /// Only a change of nodes, labels, standings or queues can help.
+    /// No room can help: only a change of nodes, labels, standings, queues or its own application.
     Shape,
 }
 
@@ -125,6 +125,10 @@ impl Lines {
         if is_shared {
             self.stir(DEFAULT_PARTITION);
         }
+    }
+
+    pub fn withdraw_offer(&mut self, node: NodeKey) {
+        self.offered.remove(&node);
     }
 
     /// Moves an ask between spots, either of which may be none.

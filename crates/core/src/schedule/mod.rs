@@ -4,6 +4,7 @@
 pub mod asks;
 pub mod lines;
 mod nearby;
+mod precedence;
 pub mod reservations;
 mod rows;
 pub mod search;
@@ -96,6 +97,8 @@ impl Core {
     ) -> Result<Pick, Wait> {
         if !app.work.admitted {
             return Err(Wait::NotAdmitted);
+        } else if app.work.is_outranked(spot) {
+            return Err(Wait::Outranked);
         }
         match &ask.placement {
             Some(placement) => {
@@ -186,7 +189,7 @@ impl Core {
                 Blocker::Ceiling { holds: can_starve && in_window && could_fit }
             }
             Wait::UserLimit => Blocker::UserLimit(app.user),
-            Wait::NoNode | Wait::NotAdmitted => Blocker::Shape,
+            Wait::NoNode | Wait::NotAdmitted | Wait::Outranked => Blocker::Shape,
         };
         let claims = node.is_some() || blocker == Blocker::Ceiling { holds: true };
         let alarm = wait
@@ -210,6 +213,7 @@ impl Core {
         if let Wait::Avoiding { .. } = wait {
             ask.avoiding_since = Some(avoiding_since);
         }
+        self.set_holding_out(spot, matches!(wait, Wait::Locality { .. }));
     }
 
     fn grant(&mut self, ticket: Ticket, pick: Pick, now: Time) {
@@ -225,6 +229,7 @@ impl Core {
         ask.blocked_since = None;
         ask.avoiding_since.take_if(|_| pick.concern < Concern::Avoided);
 
+        app.work.setbacks.pop_front();
         app.work.session.last_container += 1;
         let id = attempt.container(app.work.session.last_container).in_epoch(self.epoch);
         app.work.undelivered.extend((!is_master).then_some(id));
@@ -234,10 +239,10 @@ impl Core {
         self.next_node = NodeKey(pick.node.0 + 1);
         let stage = if is_master { Stage::Delivered(now) } else { Stage::Granted(pick.level) };
         let shape = app.work.share(Shape { size, ask: ticket.ask });
-        let container = Container { shape, created: now, node: pick.node, is_master, stage };
+        let container = Container::new(shape, now, pick.node, is_master, stage);
         self.add_container(id, container, now);
         if !self.settings.sizes.fits(self.settings.sizes.minimum, self.cluster[pick.node].free()) {
-            self.lines.offered.remove(&pick.node);
+            self.lines.withdraw_offer(pick.node);
         }
         self.tag(id, tags);
         self.wake(id.app(), ticket.ask);
@@ -307,6 +312,12 @@ impl Core {
         if let Some(ask) = self.ask_mut(ticket) {
             (ask.spot, ask.partition) = (to, partition);
         }
+        if let Some(app) = self.apps.get_mut(&id).filter(|_| to.is_some()) {
+            app.work.session.partitions.insert(partition);
+        }
+        if let Some(from) = from {
+            self.set_holding_out(from, false);
+        }
     }
 
     pub(crate) fn wake_app(&mut self, id: AppId) {
@@ -335,15 +346,19 @@ impl Core {
         }
     }
 
-    /// Replaces one row, which [`Self::check_row`] has passed.
-    pub(crate) fn set_row(&mut self, id: AppId, row: &AskRow, partition: PartitionKey, now: Time) {
-        if let Some(app) = self.apps.get_mut(&id) {
-            app.work
-                .asks
-                .entry(row.key)
-                .or_insert_with(|| Ask::new(row.size, now).into())
-                .set(row, partition, now);
-        }
+    /// Replaces one row, which [`Self::check_row`] has passed. Returns whether more is wanted now.
+    pub(crate) fn set_row(
+        &mut self,
+        id: AppId,
+        row: &AskRow,
+        partition: PartitionKey,
+        now: Time,
+    ) -> bool {
+        let Some(app) = self.apps.get_mut(&id) else { return false };
+        let ask = app.work.asks.entry(row.key).or_insert_with(|| Ask::new(row.size, now).into());
+        let before = ask.wanted();
+        ask.set(row, partition, now);
+        ask.wanted() > before
     }
 
     pub(crate) fn ask_for_master(&mut self, id: AppId, now: Time) {

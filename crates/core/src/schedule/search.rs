@@ -8,7 +8,8 @@ use super::asks::{Ask, Level};
 use crate::Core;
 use crate::app::App;
 use crate::app::trouble::REPEATED;
-use crate::cluster::node::{Node, NodeState};
+use crate::app::unstarted::REFUSES;
+use crate::cluster::node::{Node, NodeState, Presence};
 use crate::constraints::Outlook;
 use crate::health::{Badness, Standing};
 use crate::keys::{HostKey, NodeKey, PartitionKey, QueueKey};
@@ -31,6 +32,8 @@ pub(crate) enum Wait {
         level: Level,
         partition: PartitionKey,
     },
+    /// A higher priority of the same application waits for locality.
+    Outranked,
     /// There is room only on avoided hosts, and a better one could free up.
     Avoiding {
         until: Time,
@@ -45,6 +48,7 @@ impl Wait {
             | Self::Ceiling(_)
             | Self::UserLimit
             | Self::NoNode
+            | Self::Outranked
             | Self::NoRoom => None,
             Self::Locality { until, .. } | Self::Avoiding { until } => Some(until),
         }
@@ -73,8 +77,8 @@ pub(crate) struct Rank {
     badness: Badness,
     /// For a retry, a host known to work beats one about which nothing is known.
     unproven: bool,
-    /// Thousandths of its memory in use.
-    load: u64,
+    /// See [`Search::order`].
+    order: u64,
 }
 
 impl Rank {
@@ -173,9 +177,11 @@ impl<'a> Search<'a> {
             (None, Some((_, pick)))
                 if pick.concern == Concern::Avoided
                     && self.now < patience_ends
-                    && self
-                        .with_outlook(self.outlook.map(Outlook::hopeful))
-                        .has_alternative(|concern, _| concern < Concern::Avoided) =>
+                    && self.with_outlook(self.outlook.map(Outlook::hopeful)).has_alternative(
+                        |concern, node| {
+                            concern < Concern::Avoided && node.presence == Presence::Here
+                        },
+                    ) =>
             {
                 Err(Wait::Avoiding { until: patience_ends })
             }
@@ -324,6 +330,7 @@ impl<'a> Search<'a> {
         let (ask, cluster) = (self.ask, &self.core.cluster);
         let hopeful = |node: &Node| {
             self.is_usable(node)
+                && node.presence == Presence::Here
                 && self.could_ever_fit(node)
                 && self.concern(node.host) <= Concern::None
         };
@@ -344,12 +351,12 @@ impl<'a> Search<'a> {
 
     pub fn rank(&self, node: &Node) -> Rank {
         let concern = self.concern(node.host);
-        let load = node.used.memory_mb.saturating_mul(1000) / node.capacity.memory_mb.max(1);
         let unproven = self.is_retry() && !self.core.is_known_to_work(node.host, self.now);
-        let (trouble, badness) = match concern {
+        let (trouble, unstarted, badness) = match concern {
             Concern::Trial | Concern::None => Default::default(),
             Concern::Doubtful | Concern::Avoided => (
                 self.app.work.troubles.on(node.host, self.now),
+                self.app.work.unstarted.on(node.host, self.now),
                 self.core.badness(node.host, self.app.user),
             ),
         };
@@ -357,10 +364,20 @@ impl<'a> Search<'a> {
             concern,
             barred_by_standing: badness.standing.bars_masters(),
             master_failures: trouble.master_failures,
-            task_failures: trouble.task_failures,
+            task_failures: trouble.task_failures.saturating_add(unstarted),
             badness,
             unproven,
-            load,
+            order: self.order(node),
+        }
+    }
+
+    /// Among equal nodes the least loaded wins. But a node that ends every container is always the
+    /// least loaded, whether or not those ends count as failures. So a replacement takes the next
+    /// node after its predecessor's, and one that keeps ending comes round to every node.
+    fn order(&self, node: &Node) -> u64 {
+        match self.app.work.setbacks.front() {
+            Some(last) => node.key.0.wrapping_sub(last.0 + 1).into(),
+            None => node.used.memory_mb.saturating_mul(1000) / node.capacity.memory_mb.max(1),
         }
     }
 
@@ -375,12 +392,14 @@ impl<'a> Search<'a> {
     /// From this application's own failures.
     pub fn own_concern(&self, host: HostKey) -> Concern {
         let trouble = self.app.work.troubles.on(host, self.now);
+        let unstarted = self.app.work.unstarted.on(host, self.now);
         let repeats = match self.for_master {
             true => trouble.master_failures > 0 && self.insists,
-            false => trouble.task_failures >= REPEATED,
+            false => trouble.task_failures >= REPEATED || unstarted >= REFUSES,
         };
         let any = trouble.master_failures > 0
             || trouble.task_failures > 0
+            || unstarted > 0
             || (trouble.master_gave_up && self.for_master);
         match (self.app.avoidance.enabled, repeats, any) {
             (true, true, _) => Concern::Avoided,

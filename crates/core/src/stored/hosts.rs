@@ -96,7 +96,11 @@ impl Core {
 
     /// It counts towards the cluster's size, but has no room until it has reported what it holds.
     pub(super) fn expect_node(&mut self, host: &str, record: NodeRecord, now: Time) {
-        let verdict = self.host_rules.verdict(host, record.address.as_deref());
+        let verdict = match self.host_rules.verdict(host, record.address.as_deref()) {
+            // Its registration will settle that.
+            Verdict::NeedsAddress => Verdict::Admitted,
+            verdict => verdict,
+        };
         let drain = record.drain.filter(|_| verdict != Verdict::Admitted);
         let state = match verdict {
             Verdict::Admitted if record.unhealthy.is_some() => NodeState::Unhealthy,

@@ -14,9 +14,9 @@ use std::time::Duration;
 use raddle_types::{AppId, Time, text};
 use serde::{Deserialize, Serialize};
 
-use crate::app::attempt::AttemptState;
-use crate::app::{App, AppState, FinalStatus};
-use crate::keys::{HostKey, UserKey};
+use crate::app::App;
+use crate::container::Stage;
+use crate::keys::HostKey;
 use crate::refusal::{Refusal, RefusalKind};
 use crate::{Core, Effect, Launch};
 
@@ -40,8 +40,9 @@ pub(crate) enum Entry {
     Keys,
     Labels,
     Labelled(Arc<str>),
-    User(UserKey),
-    Host(HostKey),
+    /// These two by name, since the key of one that is forgotten may stand for another by then.
+    User(Arc<str>),
+    Host(Arc<str>),
     Launch(AppId),
     App(AppId),
     DropLaunch(AppId),
@@ -146,12 +147,13 @@ impl Core {
             Entry::Labelled(host) => {
                 (format!("labelled/{host}"), self.labelled_record(host).as_ref().map(encode))
             }
-            &Entry::User(user) => {
-                (format!("user/{}", self.users[user]), Some(encode(&self.health.user_record(user))))
+            Entry::User(name) => {
+                let record = self.users.find(name).map(|user| self.health.user_record(user));
+                (format!("user/{name}"), record.as_ref().map(encode))
             }
-            &Entry::Host(host) => {
-                let name = &self.cluster.hosts[host].name;
-                (format!("host/{name}"), self.host_record(host).as_ref().map(encode))
+            Entry::Host(name) => {
+                let record = self.cluster.hosts.find(name).and_then(|host| self.host_record(host));
+                (format!("host/{name}"), record.as_ref().map(encode))
             }
             Entry::Launch(id) => {
                 let launch = &self.apps.get(id).filter(|_| is_live(id))?.submission.launch;
@@ -174,22 +176,36 @@ impl Core {
         self.effects.extend(due.map(|(_, launch)| launch).filter(is_wanted).map(Effect::Launch));
     }
 
+    /// An AM that waits for the store to let it start is late for nothing, however long that takes.
+    pub(crate) fn excuse_unstored(&mut self, now: Time) {
+        let Journal { launches, changed, writing, .. } = &mut self.journal;
+        for (_, Launch { grant, .. }) in launches.iter_mut() {
+            // Its token expires counting from then.
+            grant.created = now;
+            if let Some(container) = self.containers.get_mut(&grant.id) {
+                container.stage = Stage::Delivered(now);
+            }
+        }
+        let submitted = changed.iter().chain(&*writing).filter_map(|entry| match entry {
+            Entry::Launch(id) => Some(*id),
+            _ => None,
+        });
+        for id in launches.iter().map(|(_, launch)| launch.grant.id.app()).chain(submitted) {
+            if let Some(app) = self.apps.get_mut(&id) {
+                app.work.session.last_heard = now;
+            }
+        }
+    }
+
     /// Work that is already running goes on, and the batch is tried again. New work is refused.
+    /// The batch's own submissions stay: a failed write may have reached the disk all the same, so
+    /// a refusal could be undone by a crash.
     pub fn on_store_failed(&mut self, cause: String, now: Time) {
         if self.journal.trouble.is_none() {
             self.warn(format!("{cause}; until that is mended, no new work is accepted"));
         }
-        let refusal = Refusal::unstored(&cause).message;
         self.journal.trouble = Some((cause, now + RETRY));
         self.journal.changed.append(&mut self.journal.writing);
-        let never_stored = self.journal.changed.iter().filter_map(|entry| match entry {
-            Entry::Launch(id) if self.live_apps.contains(id) => Some(*id),
-            _ => None,
-        });
-        for id in never_stored.collect::<Vec<_>>() {
-            self.conclude(id, AppState::Failed, FinalStatus::Failed, refusal.clone(), now);
-            self.close(id, AttemptState::Failed, now);
-        }
     }
 
     /// As they were last given to [`Self::on_keys`], in this run or an earlier one.
@@ -212,8 +228,14 @@ impl Core {
 
     fn touch_scores(&mut self) {
         let (hosts, users) = self.health.take_changed();
-        let entries = hosts.into_iter().map(Entry::Host).chain(users.into_iter().map(Entry::User));
-        entries.for_each(|entry| self.journal.touch(entry));
+        hosts.into_iter().for_each(|host| self.touch_host(host));
+        for user in users {
+            self.journal.touch(Entry::User(self.users[user].clone()));
+        }
+    }
+
+    pub(crate) fn touch_host(&mut self, host: HostKey) {
+        self.journal.touch(Entry::Host(self.cluster.hosts[host].name.clone()));
     }
 
     pub(crate) fn touch_usage(&mut self, id: AppId, now: Time) {
@@ -243,7 +265,10 @@ impl Core {
         let (launch, rest) =
             (app.submission.launch.len(), encode(&self.app_record(app, now)).len());
         if let Some(cause) = self.journal.trouble() {
-            Err(Refusal::unstored(cause))
+            Err(RefusalKind::Other.because(format!(
+                "The application was not accepted, because the ResourceManager cannot store it: \
+                 {cause}. Submit it again once that is mended."
+            )))
         } else if launch > limit {
             let fix = "ship large settings as files rather than in its environment, or raise \
                        yarn.resourcemanager.zk-max-znode-size.bytes and ZooKeeper's jute.maxbuffer";
@@ -253,15 +278,5 @@ impl Core {
         } else {
             Ok(())
         }
-    }
-}
-
-impl Refusal {
-    /// For a submission that the store cannot take.
-    pub fn unstored(cause: &str) -> Self {
-        RefusalKind::Other.because(format!(
-            "The application was not accepted, because the ResourceManager cannot store it: \
-             {cause}. Submit it again once that is mended."
-        ))
     }
 }

@@ -165,18 +165,9 @@ impl Core {
             self.conclude(id, AppState::Killed, FinalStatus::Killed, why, now);
             self.close(id, AttemptState::Killed, now);
         } else if let Some((container, node)) = master {
-            let (ask, stage) = (AskKey::MASTER, Stage::Delivered(now));
-            self.adopt(
-                container,
-                Container {
-                    shape: Shape { size, ask }.into(),
-                    created,
-                    node,
-                    is_master: true,
-                    stage,
-                },
-                now,
-            );
+            let shape = Shape { size, ask: AskKey::MASTER }.into();
+            let held = Container::new(shape, created, node, true, Stage::Delivered(now));
+            self.adopt(container, held, now);
             if !self.cluster[node].state.holds_containers() {
                 self.end_container(container, Ending::NodeLost, now);
             }

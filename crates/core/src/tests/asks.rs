@@ -216,3 +216,33 @@ fn grants_that_would_overfill_a_reply_follow_in_the_next() {
     assert_eq!(world.poll(app).granted.len(), 50_000);
     assert_eq!(world.poll(app).granted.len(), 3000 - first);
 }
+
+#[test]
+fn a_lower_priority_leaves_the_room_to_one_that_waits_for_locality() {
+    let at = |priority, place, count| AskRow {
+        key: AskKey { priority, request_id: 0 },
+        ..row(place, count)
+    };
+    let priorities =
+        |grants: &[Grant]| Vec::from_iter(grants.iter().map(|grant| grant.shape.ask.priority));
+    let contest = || {
+        let mut world = World::new(2);
+        let (filler, _) = world.fill(&["n1"]);
+        let app = world.unmanaged();
+        let rows = [at(2, "n1", 4), at(2, "/r", 4), at(2, ANYWHERE, 4), at(5, ANYWHERE, 4)];
+        assert_eq!(world.ask(app, rows), []);
+        world.assert_says(app, &["A request of higher priority goes first"]);
+        (world, filler, app)
+    };
+
+    let (mut world, _, app) = contest();
+    world.advance(SECOND);
+    assert_eq!(priorities(&world.poll(app).granted), [2; 4]);
+
+    // It waits no longer than the higher one does, whether that is served or cancelled.
+    let (mut world, filler, app) = contest();
+    world.finish(filler);
+    assert_eq!(priorities(&world.poll(app).granted), [2, 2, 2, 2, 5, 5, 5, 5]);
+    let (mut world, _, app) = contest();
+    assert_eq!(priorities(&world.ask(app, [at(2, ANYWHERE, 0)])), [5; 4]);
+}

@@ -177,8 +177,11 @@ fn an_application_is_killed_at_the_end_of_its_lifetime_which_can_be_moved() {
 fn a_repeated_submission_does_nothing_and_old_applications_are_forgotten() {
     let mut world = World::with(Settings { max_finished_apps: 1, ..roomy() }, 1);
     let [first, second] = [(); 2].map(|()| world.unmanaged());
-    world.submit_with("bo", |again| again.id = first);
-    assert_eq!(&*world.app(first).submission.owner.user, "ada");
+    world.submit_with("ada", |again| (again.id, again.name) = (first, "other".into()));
+    let taken = Submission { id: first, ..world.submission("bo") };
+    assert!(world.core.on_submit(taken, world.now).unwrap_err().message.contains("another user"));
+    let Submission { owner, name, .. } = &world.app(first).submission;
+    assert_eq!((&*owner.user, &name[..]), ("ada", "job"));
     world.finish(first);
     world.finish(second);
     assert_eq!(world.core.app(first).err().unwrap().kind, RefusalKind::UnknownApp);

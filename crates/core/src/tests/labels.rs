@@ -131,3 +131,19 @@ fn rows_left_over_in_another_rack_delay_no_later_ask() {
     );
     assert_eq!(world.ask(app, [row(ANYWHERE, 1)]).len(), 1);
 }
+
+#[test]
+fn headroom_covers_the_partitions_that_were_asked_for() {
+    let mut all = queue("default", 100.0);
+    all.shares.insert("x".into(), all.shares[""].clone());
+    let mut world = World::with(with_queues([all]), 3);
+    world.label("x", &["n2", "n3"]);
+    let (filler, full) = world.fill(&["n1"]);
+    let app = world.unmanaged();
+    world.ask(app, [in_partition("x", 2)]);
+    assert_eq!(world.poll(app).headroom.memory_mb, 6 * GB);
+    world.release(filler, &full);
+    assert_eq!(world.poll(app).headroom.memory_mb, 6 * GB);
+    world.ask(app, [row(ANYWHERE, 1)]);
+    assert_eq!(world.poll(app).headroom.memory_mb, 9 * GB);
+}

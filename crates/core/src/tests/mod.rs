@@ -5,13 +5,16 @@ mod attempts;
 mod avoidance;
 mod constraint_oracle;
 mod constraints;
+mod forgetting;
 mod labels;
 mod limits;
 mod nodes;
 mod properties;
 mod queues;
+mod repeats;
 mod reservations;
 mod restarts;
+mod silence;
 mod standings;
 mod stays;
 

@@ -16,6 +16,12 @@ fn exclude(world: &mut World, hosts: &[&str], how: Decommission) {
     world.settle();
 }
 
+#[track_caller]
+fn assert_shut_down(registration: Result<(), NodeRefusal>, words: &str) {
+    let Err(NodeRefusal::ShutDown(why)) = &registration else { panic!("{registration:?}") };
+    assert!(why.contains(words), "{why}");
+}
+
 #[test]
 fn a_node_keeps_a_completion_until_the_am_has_shown_that_it_arrived() {
     let mut world = World::new(1);
@@ -120,7 +126,7 @@ fn a_draining_node_takes_nothing_new_and_leaves_after_its_applications() {
     world.beat("n1");
     assert!(world.node("n1").cleaned.contains(&app));
     assert!(matches!(world.beat("n1"), HeartbeatReply::ShutDown(_)));
-    assert!(world.join("n1", "/r", 4).unwrap_err().contains("exclude-path"));
+    assert_shut_down(world.join("n1", "/r", 4), "exclude-path");
 }
 
 #[test]
@@ -139,7 +145,7 @@ fn a_drain_ends_at_its_timeout_unless_the_node_is_admitted_again() {
 
 #[test]
 fn a_node_smaller_than_the_smallest_container_is_turned_away() {
-    assert!(World::new(0).join("tiny", "/r", 0).unwrap_err().contains("minimum-allocation"));
+    assert_shut_down(World::new(0).join("tiny", "/r", 0), "minimum-allocation");
 }
 
 #[test]
@@ -164,4 +170,25 @@ fn log_aggregation_is_done_when_every_node_is_and_times_out_otherwise() {
         [LogStatus::Succeeded, LogStatus::NotStarted]
     );
     assert_eq!(status(unreported, 2 * MINUTE), LogStatus::TimedOut);
+}
+
+#[test]
+fn a_node_listed_by_address_is_never_shut_down_for_want_of_a_name_server() {
+    let include = |world: &mut World, address: &str| {
+        let rules = HostRules { include: [address.into()].into(), ..HostRules::default() };
+        world.core.on_host_rules(rules, Decommission::Now, world.now);
+    };
+    let mut world = World::durable(roomy(), 1);
+    include(&mut world, "10.0.0.1");
+    assert_eq!(world.state_of("n1"), NodeState::Running);
+    assert_eq!(world.core.nodes_without_address(), [id("n1")]);
+    assert!(matches!(world.join("n1", "/r", 4), Err(NodeRefusal::TryAgain(_))));
+
+    world.core.on_node_address(&id("n1"), "10.0.0.1".into());
+    world.restart();
+    assert_eq!(world.core.last_address(&id("n1")).as_deref(), Some("10.0.0.1"));
+    include(&mut world, "10.0.0.2");
+    assert_eq!(world.core.last_address(&id("n1")), None, "the host may have moved there");
+    world.node("n1").address = Some("n1".into());
+    assert_shut_down(world.join("n1", "/r", 4), "include-path");
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 
 use super::prelude::*;
-use crate::schedule::search::Search;
+use crate::schedule::search::{Search, Wait};
 
 const QUEUES: [&str; 3] = ["default", "fair", "capped"];
 const HOSTS: [&str; 5] = ["n1", "n2", "n3", "n4", "n5"];
@@ -36,6 +36,7 @@ enum Step {
     Restart(usize),
     Health(usize, bool),
     Silence(usize),
+    Leave(usize),
     Drain(usize),
     Label(usize, bool),
     Quarantine(usize),
@@ -66,6 +67,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => host().prop_map(Step::Restart),
         1 => (host(), flag()).prop_map(|(host, bad)| Step::Health(host, bad)),
         1 => host().prop_map(Step::Silence),
+        1 => host().prop_map(Step::Leave),
         1 => host().prop_map(Step::Drain),
         1 => (host(), flag()).prop_map(|(host, on)| Step::Label(host, on)),
         1 => host().prop_map(Step::Quarantine),
@@ -153,16 +155,21 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
             world.beat(HOSTS[host]);
         }
         Step::Silence(host) => world.node(HOSTS[host]).silent = true,
+        Step::Leave(host) => {
+            world.core.on_node_unregister(&id(HOSTS[host]), world.now);
+            world.core.last_pass = Default::default();
+            world.core.forget_departed(world.now);
+        }
         Step::Drain(host) => {
             let rules =
                 HostRules { exclude: [(HOSTS[host].into(), None)].into(), ..HostRules::default() };
             world.core.on_host_rules(rules, Decommission::Gracefully { timeout: 200 }, world.now);
         }
         Step::Label(host, on) => {
-            world.core.on_label_nodes(&[(id(HOSTS[host]), on.then(|| "x".into()))], true).unwrap()
+            world.core.on_label_nodes(&[(id(HOSTS[host]), on.then(|| "x".into()))], false).unwrap()
         }
         Step::Quarantine(host) => {
-            world.core.on_override(HOSTS[host], Some(Override::Quarantine)).unwrap()
+            world.core.on_override(HOSTS[host], Some(Override::Quarantine)).ok()?
         }
         Step::Move(app, queue) => {
             _ = world.core.on_move(live(world, app)?, QUEUES[queue], &user("ada", &[]))
@@ -177,7 +184,7 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
 fn assert_nothing_waits_needlessly(world: &World, has_ticked: bool) {
     let core = &world.core;
     for app in core.live_apps().filter(|app| app.work.admitted) {
-        for ask in app.work.asks.values().filter(|ask| ask.wanted() > 0) {
+        for (key, ask) in app.work.asks.iter().filter(|(_, ask)| ask.wanted() > 0) {
             let has_room_in = |partition| {
                 let search = Search::new(core, app, ask, world.now).within(partition);
                 core.cluster.keys().any(|key| {
@@ -197,8 +204,13 @@ fn assert_nothing_waits_needlessly(world: &World, has_ticked: bool) {
             let may_borrow =
                 app.may_borrow(ask) && has_room_in(core.cluster.partition_named("shared").unwrap());
             let said = world.diagnostics(app.id());
-            let is_timed =
-                ask.wait.expect("every pending ask has a reason").until() > Some(world.now);
+            let is_held = |wait: Wait| wait.until() > Some(world.now);
+            let is_timed = match ask.wait.expect("every pending ask has a reason") {
+                Wait::Outranked => app.work.asks.iter().any(|(ahead, other)| {
+                    ahead.priority < key.priority && other.wait.is_some_and(is_held)
+                }),
+                wait => is_held(wait),
+            };
             assert!(!(may_take || may_borrow) || is_timed, "{ask:?} could be placed: {said}");
             assert!(said.contains("Waiting"), "{said}");
         }
@@ -240,7 +252,9 @@ fn run(steps: &[Step]) -> World {
         },
         QueueSettings { max_parallel_apps: 3, ..capped(queue("team.capped", 40.0), 50.0) },
     ];
-    let mut world = World::with(Settings { max_priority: 2, ..with_queues(queues) }, HOSTS.len());
+    let mut settings = Settings { max_priority: 2, ..with_queues(queues) };
+    settings.node_removal.max_departed = 0;
+    let mut world = World::with(settings, HOSTS.len());
     world.label("x", &["n5"]);
     world.label("shared", &["n4"]);
     for step in steps {

@@ -32,6 +32,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn cells(node: Node) -> [String; 8] {
+    let state = node.condition();
     let standing = match &node.avoided_by[..] {
         [] => node.standing,
         users => format!("{} (avoided by {})", node.standing, users.join(", ")),
@@ -39,7 +40,7 @@ fn cells(node: Node) -> [String; 8] {
     [
         node.host,
         node.port.to_string(),
-        node.state,
+        state,
         standing,
         node.containers.to_string(),
         format!("{} of {}", text::memory(node.used_mb), text::memory(node.memory_mb)),

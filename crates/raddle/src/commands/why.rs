@@ -67,10 +67,14 @@ fn host(host: &Host) -> Vec<String> {
     let Host { host: name, standing, score, meaning, .. } = host;
     let mut told =
         vec![format!("{name} is {standing}, with {score:.1} points against it. {meaning}")];
-    let troubled = host.nodes.iter().filter(|node| node.state != "RUNNING");
+    let troubled = host.nodes.iter().filter(|node| node.condition() != "RUNNING");
     told.extend(troubled.map(|node| {
-        let line =
-            format!("Its node on port {} is {}. {}", node.port, node.state, node.health_report);
+        let line = format!(
+            "Its node on port {} is {}. {}",
+            node.port,
+            node.condition(),
+            node.health_report
+        );
         printable(line.trim_end()).into_owned()
     }));
     let attributes = host.nodes.iter().take(1).flat_map(|node| &node.attributes);

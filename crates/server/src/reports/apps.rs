@@ -96,10 +96,10 @@ impl<'a> AppReporter<'a> {
         };
         proto::ApplicationResourceUsageReport {
             num_used_containers: count(app.containers),
-            num_reserved_containers: count(0),
+            num_reserved_containers: count(app.reserved_containers),
             used_resources: size(app.held),
-            reserved_resources: size(Resource::ZERO),
-            needed_resources: size(app.held),
+            reserved_resources: size(app.reserved()),
+            needed_resources: size(app.held + app.reserved()),
             memory_seconds: Some(memory_seconds),
             vcore_seconds: Some(vcore_seconds),
             queue_usage_percentage: Some(100.0 * of_queue as f32),

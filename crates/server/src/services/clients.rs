@@ -115,7 +115,11 @@ impl Clients {
         let id = submission.id;
         let submit = |core: &mut Core, now| core.on_submit(submission, now);
         match self.0.engine.settle(Inbox::Clients, Some(id), submit).await?.trouble {
-            Some(cause) => Err(Exception::Yarn.with(Refusal::unstored(&cause).message)),
+            // It may be on the disk or not, so neither yes nor no would hold after a crash.
+            Some(cause) => Err(Exception::Retriable.with(format!(
+                "{id} is waiting to be stored: {cause}. It runs once that is mended, unless it is \
+                 killed first."
+            ))),
             None => Ok(SubmitApplicationResponse {}),
         }
     }

@@ -2,14 +2,15 @@
 
 use raddle_core::attributes::{Attributes, Edit, SET_BY_NODES};
 use raddle_core::{
-    AskKey, ContainerNews, Core, Enrolment, Heartbeat, HeartbeatReply, Origin, Signal,
+    AskKey, ContainerNews, Core, Enrolment, Heartbeat, HeartbeatReply, NodeRefusal, Origin, Signal,
 };
 use raddle_types::Time;
 use raddle_wire::proto::*;
-use raddle_wire::{Auth, Call, Malformed, Protocol, Reply, Service, dispatch, required};
+use raddle_wire::{Auth, Call, Exception, Malformed, Protocol, Reply, Service, dispatch, required};
 
 use super::{Answer, Nodes, attributes};
 use crate::access::check_owner;
+use crate::dns;
 use crate::engine::Inbox;
 use crate::requests::{container_news, log_reports, vitals};
 
@@ -121,7 +122,10 @@ impl Nodes {
     ) -> Answer<RegisterNodeManagerResponse> {
         let rm = &self.0;
         let id: raddle_types::NodeId = required(request.node_id.clone())?;
-        let (address, rack) = rm.racks.locate(&id.host).await;
+        let known = id.clone();
+        let last = rm.engine.run(Inbox::Nodes, move |core, _| core.last_address(&known)).await?;
+        let address = dns::address(&id.host, last).await;
+        let rack = rm.racks.locate(&id.host, address.as_deref()).await;
         let http_port = request.http_port().try_into().unwrap_or(0);
         let traits = Traits::new(request.node_labels, request.node_attributes);
         let (capacity, unknown) = request.resource.unwrap_or_default().read(rm.extras())?;
@@ -188,7 +192,8 @@ impl Nodes {
                 are_node_labels_accepted_by_rm: Some(acceptance.labels),
                 are_node_attributes_accepted_by_rm: Some(acceptance.attributes),
             },
-            Err(objection) => RegisterNodeManagerResponse {
+            Err(NodeRefusal::TryAgain(why)) => return Err(Exception::Retriable.with(why)),
+            Err(NodeRefusal::ShutDown(objection)) => RegisterNodeManagerResponse {
                 node_action: Some(NodeAction::Shutdown.into()),
                 diagnostics_message: Some(objection),
                 ..RegisterNodeManagerResponse::default()

@@ -69,7 +69,7 @@ impl Rm {
         self.snapshots.apps.get(&self.engine).await
     }
 
-    /// Every node that ever registered, in that order.
+    /// Those in the cluster, and those that left it lately.
     pub(crate) async fn nodes(&self) -> Result<Arc<Vec<NodeRow>>, RemoteError> {
         self.snapshots.nodes.get(&self.engine).await
     }
@@ -134,21 +134,28 @@ impl Build for AppsBuild {
     }
 }
 
-struct NodesBuild(Vec<NodeRow>);
+#[derive(Default)]
+struct NodesBuild {
+    rows: Vec<NodeRow>,
+    next: usize,
+}
 
 impl Build for NodesBuild {
     type Rows = Vec<NodeRow>;
 
-    fn begin(core: &Core, _: Arc<Vec<NodeRow>>) -> Self {
-        Self(Vec::with_capacity(core.node_rows()))
+    fn begin(_: &Core, _: Arc<Vec<NodeRow>>) -> Self {
+        Self::default()
     }
 
     fn step(&mut self, core: &Core, now: Time) -> bool {
-        core.node_row_at(self.0.len(), now).map(|row| self.0.push(row)).is_some()
+        let Some((row, next)) = core.node_row_from(self.next, now) else { return false };
+        self.rows.push(row);
+        self.next = next;
+        true
     }
 
     fn finish(self) -> Vec<NodeRow> {
-        self.0
+        self.rows
     }
 }
 

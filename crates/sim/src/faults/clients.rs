@@ -130,7 +130,7 @@ impl World {
                 job.end = Some(Some(state));
                 self.count(&format!("application {state:?}"), ());
             }
-            (Call::Submit(_), Reply::Unstored) | (_, Reply::Refused(_)) => job.end = Some(None),
+            (_, Reply::Refused(_)) => job.end = Some(None),
             _ => {}
         }
     }

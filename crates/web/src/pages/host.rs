@@ -79,6 +79,10 @@ pub async fn page(visit: Visit, Path(name): Path<String>) -> Shown {
                     Some(row) => {
                         format!("Its node is {}, so it takes no new work.", row.report.state.name())
                     }
+                    None if rows.iter().all(|row| row.silent_for.is_some()) && worst.is_some() => {
+                        "Its node has missed heartbeats, and takes no new work until the next."
+                            .into()
+                    }
                     None => host.meaning.clone(),
                 },
                 argument: if words::is_plain_host(&host.host) {

@@ -42,6 +42,7 @@ impl HostLine {
         let mut note = match condition {
             Condition::Unhealthy => text::head(&report.vitals.report, 200).into(),
             Condition::Lost => "It stopped sending heartbeats.".into(),
+            Condition::Silent => "It has missed heartbeats, and gets no new containers.".into(),
             Condition::Gone => format!("Its node is {}.", report.state.name()),
             Condition::Quarantined => "All new containers avoid it.".into(),
             Condition::NoMasters => "AMs avoid it; other containers still come.".into(),

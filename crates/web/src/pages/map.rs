@@ -163,6 +163,7 @@ mod tests {
     /// The first is quarantined.
     fn map(hosts: usize, per_rack: usize) -> Map {
         let row = |number: usize| NodeRow {
+            silent_for: None,
             report: NodeReport {
                 attributes: Default::default(),
                 id: NodeId::new(&format!("n{number}")[..], 1),

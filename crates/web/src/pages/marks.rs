@@ -17,6 +17,7 @@ pub enum Condition {
     Quarantined,
     NoMasters,
     Lost,
+    Silent,
     Unhealthy,
     Probation,
     Suspect,
@@ -29,6 +30,7 @@ pub enum Condition {
 impl Condition {
     pub fn of(row: &NodeRow) -> Self {
         match row.report.state {
+            NodeState::Running if row.silent_for.is_some() => Self::Silent,
             NodeState::Running => row.standing.into(),
             NodeState::Unhealthy => Self::Unhealthy,
             NodeState::Lost => Self::Lost,
@@ -47,6 +49,7 @@ impl Condition {
             Self::Quarantined => ("quarantined", "Quarantined"),
             Self::NoMasters => ("no-masters", "No masters"),
             Self::Lost => ("lost", "Lost"),
+            Self::Silent => ("silent", "Silent"),
             Self::Unhealthy => ("unhealthy", "Unhealthy"),
             Self::Probation => ("probation", "Probation"),
             Self::Suspect => ("suspect", "Suspect"),

@@ -173,7 +173,7 @@ fn write_usage(out: &mut Object<'_>, app: &AppRow, may_view: bool) {
         Some(attempt) if attempt.state.is_over() => -1,
         Some(_) => i128::from(amount),
     };
-    let reserved: Resource = app.holdings.iter().map(|held| held.reserved).sum();
+    let reserved = app.reserved();
     let (of_queue, of_cluster) = attempt.map_or((0.0, 0.0), |_| app.usage_parts);
     let (memory, vcores) = app.resource_seconds;
     out.put("allocatedMB", figure(app.held.memory_mb))

@@ -1,0 +1,64 @@
+//! Nodes' addresses. A name server that is slow or down must turn no node away and fail no launch.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use dns_lookup::LookupErrorKind;
+use raddle_wire::RemoteError;
+use tokio::sync::Semaphore;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::timeout;
+
+use crate::Rm;
+use crate::engine::Inbox;
+
+/// The resolver gives each name server that is down 5 s, and tries them all twice.
+const PATIENCE: Duration = Duration::from_secs(35);
+/// When there is an earlier answer to go on with.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(1);
+/// A look-up cannot be cancelled, so this keeps most of Tokio's 512 blocking threads for others.
+static LOOK_UPS: Semaphore = Semaphore::const_new(128);
+
+/// The host's address, or else `last`, or else its name if it has no address. `None` if no name
+/// server answers.
+pub async fn address(host: &Arc<str>, last: Option<Arc<str>>) -> Option<Arc<str>> {
+    match last {
+        _ if host.parse::<IpAddr>().is_ok() => Some(host.clone()),
+        None => look_up(host.clone()).await,
+        Some(last) => {
+            let found = timeout(BRIEF_PATIENCE, look_up(host.clone())).await.ok().flatten();
+            found.filter(|address| address != host).or(Some(last))
+        }
+    }
+}
+
+async fn look_up(host: Arc<str>) -> Option<Arc<str>> {
+    let turn = LOOK_UPS.acquire().await.ok()?;
+    let ask = move || {
+        let _turn = turn;
+        match dns_lookup::lookup_host(&host).map_err(|error| error.kind()) {
+            Ok(all) => all.min_by_key(IpAddr::is_ipv6).map(|address| address.to_string().into()),
+            Err(LookupErrorKind::NoName | LookupErrorKind::NoData) => Some(host),
+            Err(_) => None,
+        }
+    };
+    timeout(PATIENCE, spawn_blocking(ask)).await.ok()?.ok()?
+}
+
+impl Rm {
+    /// Asks again for the nodes that registered while no name server answered, since new lists of
+    /// hosts may name them by address.
+    pub(crate) async fn find_missing_addresses(&self) -> Result<(), RemoteError> {
+        let nodes = self.engine.run(Inbox::Clients, |core, _| core.nodes_without_address()).await?;
+        let mut look_ups = JoinSet::new();
+        for id in nodes {
+            look_ups.spawn(timeout(PATIENCE, async { Some((address(&id.host, None).await?, id)) }));
+        }
+        let found = look_ups.join_all().await.into_iter().flatten().flatten();
+        let note = |core: &mut raddle_core::Core, _| {
+            found.for_each(|(address, id)| core.on_node_address(&id, address));
+        };
+        self.engine.run(Inbox::Clients, note).await
+    }
+}
