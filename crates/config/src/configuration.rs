@@ -1,12 +1,16 @@
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use crate::address::LOOPBACK;
+use crate::defaults::hadoop_default;
 use crate::file::trim;
 use crate::site::{Property, Site};
 use crate::variables::{TooDeep, expand};
 use crate::{Origin, Problem};
 
-/// In the order that the stock ResourceManager layers them.
+/// The stock ResourceManager reads this too, because it loads MapReduce's `JobConf` class.
+const MAPRED_SITE: &str = "mapred-site.xml";
+/// In the order that the stock ResourceManager layers them, over [`MAPRED_SITE`].
 const SITE_FILES: [&str; 4] =
     ["core-site.xml", "yarn-site.xml", "resource-types.xml", "capacity-scheduler.xml"];
 
@@ -35,23 +39,22 @@ const DEPRECATED: [(&str, &str); 18] = [
     ("yarn.resourcemanager.zk-timeout-ms", "hadoop.zk.timeout-ms"),
 ];
 
-/// Defaults that site files commonly refer to as variables without setting them.
-const IMPLIED: [(&str, &str); 3] = [
-    ("hadoop.tmp.dir", "/tmp/hadoop-${user.name}"),
-    ("yarn.nodemanager.hostname", "0.0.0.0"),
-    ("yarn.resourcemanager.hostname", crate::address::LOOPBACK),
-];
-
-fn paired<'a>(table: &[(&str, &'a str)], key: &str) -> Option<&'a str> {
-    table.iter().find(|(name, _)| *name == key).map(|(_, value)| *value)
+pub(crate) fn current_name(key: &str) -> &str {
+    DEPRECATED.iter().find(|(old, _)| *old == key).map_or(key, |(_, current)| current)
 }
 
-pub(crate) fn current_name(key: &str) -> &str {
-    paired(&DEPRECATED, key).unwrap_or(key)
+/// What a variable stands for when no file sets the key that it names.
+fn implied(key: &str) -> Option<&'static str> {
+    match current_name(key) {
+        "yarn.resourcemanager.hostname" => Some(LOOPBACK),
+        key => hadoop_default(key),
+    }
 }
 
 #[derive(Clone, Debug)]
 struct Entry {
+    /// As it was written, which may be an old name.
+    key: String,
     value: String,
     origin: Origin,
 }
@@ -62,6 +65,7 @@ pub struct Configuration {
     entries: BTreeMap<String, Entry>,
     finals: BTreeSet<String>,
     warnings: Vec<Problem>,
+    folder: Option<PathBuf>,
 }
 
 impl Configuration {
@@ -74,7 +78,13 @@ impl Configuration {
             );
             return Err(Problem::in_file(folder, None, message));
         }
-        let mut configuration = Self::default();
+        let mut configuration = Self { folder: Some(folder.into()), ..Self::default() };
+        // It seldom holds a key for us, so a fault in it is no reason to stop.
+        if let Some(path) = configuration.file(MAPRED_SITE)
+            && let Err(fault) = configuration.add_file(&path)
+        {
+            configuration.warnings.push(Problem::warning(fault.origin, "", fault.message));
+        }
         for path in SITE_FILES.map(|name| folder.join(name)) {
             // A dangling link is a file that was meant to be there.
             if !path.symlink_metadata().is_err_and(|e| e.kind() == std::io::ErrorKind::NotFound) {
@@ -93,19 +103,19 @@ impl Configuration {
     }
 
     fn define(&mut self, Property { key, value, is_final, origin }: Property) {
-        let key = current_name(&key);
+        let name = current_name(&key).to_owned();
         match value {
-            Some(value) if !self.finals.contains(key) => {
-                self.entries.insert(key.into(), Entry { value, origin });
+            Some(value) if !self.finals.contains(&name) => {
+                self.entries.insert(name.clone(), Entry { key, value, origin });
             }
-            Some(value) if self.entries.get(key).is_none_or(|kept| kept.value != value) => {
+            Some(value) if self.entries.get(&name).is_none_or(|kept| kept.value != value) => {
                 let message = "has no effect, since an earlier definition is final; remove one";
-                self.warnings.push(Problem::warning(origin, key, message));
+                self.warnings.push(Problem::warning(origin, &key, message));
             }
             _ => {}
         }
         if is_final {
-            self.finals.insert(key.into());
+            self.finals.insert(name);
         }
     }
 
@@ -115,8 +125,9 @@ impl Configuration {
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
         for (key, value) in pairs {
-            let entry = Entry { value: value.into(), origin: Origin::Override };
-            self.entries.insert(current_name(trim(key.as_ref())).into(), entry);
+            let key = trim(key.as_ref());
+            let entry = Entry { key: key.into(), value: value.into(), origin: Origin::Override };
+            self.entries.insert(current_name(key).into(), entry);
         }
         self
     }
@@ -127,8 +138,9 @@ impl Configuration {
         pairs: impl IntoIterator<Item = (K, V)>,
     ) -> Self {
         for (key, value) in pairs {
-            let entry = Entry { value: value.into(), origin: Origin::Default };
-            self.entries.entry(current_name(key.as_ref()).into()).or_insert(entry);
+            let key = key.as_ref();
+            let entry = Entry { key: key.into(), value: value.into(), origin: Origin::Default };
+            self.entries.entry(current_name(key).into()).or_insert(entry);
         }
         self
     }
@@ -136,11 +148,11 @@ impl Configuration {
     /// The value with its variables expanded, not trimmed.
     pub fn get(&self, key: &str) -> Result<Option<String>, Problem> {
         let Some(value) = self.unexpanded(key) else { return Ok(None) };
-        let lookup = |name: &str| self.unexpanded(name).or_else(|| paired(&IMPLIED, name));
+        let lookup = |name: &str| self.unexpanded(name).or_else(|| implied(name));
         expand(value, lookup).map(Some).map_err(|TooDeep| {
             let message = "its variables form a cycle, or need 20 or more replacements; \
                            write some of them out";
-            Problem::error(self.origin(key), key, message)
+            Problem::error(self.origin(key), self.spelling(key), message)
         })
     }
 
@@ -150,6 +162,16 @@ impl Configuration {
 
     pub fn origin(&self, key: &str) -> Origin {
         self.entries.get(current_name(key)).map_or(Origin::Default, |entry| entry.origin.clone())
+    }
+
+    /// The name under which `key` was set, for messages: a file may use an old one.
+    pub fn spelling<'a>(&'a self, key: &'a str) -> &'a str {
+        self.entries.get(current_name(key)).map_or(key, |entry| &entry.key)
+    }
+
+    /// The path of a file beside the site files, if it is there.
+    pub(crate) fn file(&self, name: &str) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(name)).filter(|path| path.exists())
     }
 
     /// Every key with its value as written, in key order.

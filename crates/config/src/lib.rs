@@ -5,6 +5,7 @@
 
 mod address;
 mod configuration;
+mod defaults;
 mod file;
 mod hosts;
 mod log_readers;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use raddle_types::text::printable;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
     Error,
     Warning,
@@ -20,7 +20,7 @@ impl fmt::Display for Severity {
 }
 
 /// Where a value, or a mistake, was written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
     /// Nowhere: the key is unset, or has a default.
     Default,
@@ -50,11 +50,13 @@ impl fmt::Display for Origin {
 }
 
 /// Something wrong with a configuration. Prints as one line: `file:line: key: cause; fix`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub severity: Severity,
-    /// Empty when the problem is with a whole file.
+    /// As the file spells it. Empty when the problem is with a whole file.
     pub key: String,
+    /// More keys that have the same problem.
+    pub other_keys: Vec<String>,
     pub origin: Origin,
     /// The cause, a semicolon, and the fix.
     pub message: String,
@@ -62,7 +64,8 @@ pub struct Problem {
 
 impl Problem {
     pub fn error(origin: Origin, key: &str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, key: key.into(), origin, message: message.into() }
+        let (key, message) = (key.into(), message.into());
+        Self { severity: Severity::Error, key, other_keys: Vec::new(), origin, message }
     }
 
     pub fn warning(origin: Origin, key: &str, message: impl Into<String>) -> Self {

@@ -1,14 +1,17 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use raddle_types::text::head;
+use raddle_types::text::{head, some_of};
 
 use crate::configuration::current_name;
 use crate::file::trim;
 use crate::variables::first_reference;
 use crate::{Address, Configuration, Origin, Problem};
+
+/// How many more keys the text of one warning names.
+const MOST_KEYS_NAMED: usize = 30;
 
 /// Typed reading that carries on past mistakes, so that one run reports them all.
 ///
@@ -18,11 +21,20 @@ pub struct Reader<'a> {
     configuration: &'a Configuration,
     read: BTreeSet<String>,
     problems: Vec<Problem>,
+    /// These two index `problems`, which may be thousands.
+    reported: HashSet<Problem>,
+    keys_in_error: HashSet<String>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(configuration: &'a Configuration) -> Self {
-        Self { configuration, read: BTreeSet::new(), problems: configuration.warnings().to_vec() }
+        Self {
+            configuration,
+            read: BTreeSet::new(),
+            problems: configuration.warnings().to_vec(),
+            reported: HashSet::new(),
+            keys_in_error: HashSet::new(),
+        }
     }
 
     pub fn configuration(&self) -> &'a Configuration {
@@ -142,24 +154,54 @@ impl<'a> Reader<'a> {
     /// Records an error at the place where `key` was set. Word it as "cause; fix".
     pub fn error(&mut self, key: &str, message: impl Into<String>) {
         self.accept(key);
-        self.report(Problem::error(self.configuration.origin(key), key, message));
+        let configuration = self.configuration;
+        self.report(Problem::error(
+            configuration.origin(key),
+            configuration.spelling(key),
+            message,
+        ));
     }
 
     /// Records a warning at the place where `key` was set. Word it as "cause; fix".
     pub fn warn(&mut self, key: &str, message: impl Into<String>) {
-        self.accept(key);
-        self.report(Problem::warning(self.configuration.origin(key), key, message));
+        self.warn_of_all(&[key], message);
+    }
+
+    /// Records one warning for all of `keys`, at the place where the first was set.
+    pub fn warn_of_all(&mut self, keys: &[&str], message: impl Into<String>) {
+        let Some((first, others)) = keys.split_first() else { return };
+        keys.iter().for_each(|key| self.accept(key));
+        let configuration = self.configuration;
+        let mut warning =
+            Problem::warning(configuration.origin(first), configuration.spelling(first), message);
+        warning.other_keys = others.iter().map(|key| configuration.spelling(key).into()).collect();
+        if !others.is_empty() {
+            let names = some_of(warning.other_keys.iter(), MOST_KEYS_NAMED);
+            warning.message += &format!(" (likewise {names})");
+        }
+        self.report(warning);
     }
 
     /// Records a problem, once however often its key is read.
     pub fn report(&mut self, problem: Problem) {
-        if !self.problems.contains(&problem) {
+        if problem.is_error() {
+            self.keys_in_error.insert(current_name(&problem.key).into());
+        }
+        if self.reported.insert(problem.clone()) {
             self.problems.push(problem);
         }
     }
 
     pub fn has_error_at(&self, key: &str) -> bool {
-        self.problems.iter().any(|problem| problem.is_error() && problem.key == key)
+        self.keys_in_error.contains(current_name(key))
+    }
+
+    /// Replaces the errors at `key`, if there are any, with a warning.
+    pub(crate) fn excuse(&mut self, key: &str, message: impl Into<String>) {
+        if self.keys_in_error.remove(current_name(key)) {
+            self.problems.retain(|it| !it.is_error() || current_name(&it.key) != current_name(key));
+            self.warn(key, message);
+        }
     }
 
     /// Records an error unless authentication is `simple`: running open instead would be worse.

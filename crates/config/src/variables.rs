@@ -62,6 +62,10 @@ fn system_property(name: &str) -> Option<String> {
         "java.io.tmpdir" => Some("/tmp".into()),
         "file.separator" => Some("/".into()),
         "path.separator" => Some(":".into()),
+        // Hadoop's start scripts pass these to the JVM.
+        "hadoop.home.dir" => env::var("HADOOP_HOME").ok(),
+        "yarn.home.dir" => env::var("HADOOP_YARN_HOME").or_else(|_| env::var("HADOOP_HOME")).ok(),
+        "hadoop.log.dir" | "yarn.log.dir" => env::var("HADOOP_LOG_DIR").ok(),
         _ => None,
     }
 }

@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use raddle_config::{
-    Configuration, Problem, Reader, Recovery, RmSettings, ZooKeeperSettings, parse_override,
+    Configuration, Problem, Reader, Recovery, RmSettings, ZooKeeperSettings, login_name,
+    parse_override,
 };
 
 const CLASS: &str = "rm.store.class=org.apache.hadoop.yarn.server.resourcemanager.recovery.";
@@ -50,8 +51,8 @@ fn each_mistake_in_a_pair_is_named_without_its_secrets() {
         ("rm.ha.id=c", "ha.id", true),
         ("rm.ha.rm-ids=a,b,a", "rm-ids", true),
         ("rm.hostname.b=", "hostname.b", true),
-        ("rm.zk-address=", "zk.address", true),
-        ("rm.zk-address=z1:port", "zk.address", true),
+        ("rm.zk-address=", "zk-address", true),
+        ("rm.zk-address=z1:port", "zk-address", true),
         ("rm.zk-state-store.parent-path=rmstore", "parent-path", true),
         ("rm.ha.curator-leader-elector.enabled=true", "elector.enabled", true),
         ("rm.zk-client-ssl.enabled=true", "ssl.enabled", true),
@@ -87,6 +88,7 @@ fn a_password_can_come_from_a_file() {
 fn hadoops_local_stores_become_the_embedded_one() {
     let folder = |path: &str| Recovery::Folder(path.into());
     for (settings, recovery, warnings) in [
+        ("a=b", folder(&format!("/tmp/hadoop-{}/yarn/system/rmstore/raddle", login_name())), 0),
         ("hadoop.tmp.dir=/t", folder("/t/yarn/system/rmstore/raddle"), 0),
         ("rm.fs.state-store.uri=file:///s fs.defaultFS=hdfs://nn", folder("/s/raddle"), 0),
         ("CLASS.LeveldbRMStateStore rm.leveldb-state-store.path=/l", folder("/l/raddle"), 0),

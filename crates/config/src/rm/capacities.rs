@@ -6,8 +6,7 @@ use std::mem::discriminant;
 use raddle_core::{Ceiling, Guarantee, QueueSettings, Share};
 use raddle_types::{ExtraResource, Resource, convert_units, text};
 
-use super::queues::key;
-use super::scheduling::share;
+use super::queues::{am_share, key};
 use crate::Reader;
 
 /// How far from 100% Hadoop lets a sum be.
@@ -35,7 +34,7 @@ pub(super) fn read(reader: &mut Reader<'_>, queue: &mut QueueSettings, extras: &
         let own = Share {
             guarantee: guarantee.unwrap_or(default.guarantee),
             ceiling: ceiling.unwrap_or(default.ceiling),
-            master_share: if label.is_empty() { None } else { share(reader, &masters) },
+            master_share: if label.is_empty() { None } else { am_share(reader, &masters) },
         };
         match (own.guarantee, own.ceiling) {
             _ if queue.parent_path().is_none() => {
@@ -181,6 +180,10 @@ pub(super) fn check_sums(
         children.iter().flat_map(|child| child.shares.keys()).map(String::as_str).collect();
     let zero_is_allowed = reader.bool(&key(&parent.path, "allow-zero-capacity-sum"), false);
     for label in labels {
+        // Hadoop checks only the partitions that the parent's own keys name, and all for the root.
+        if parent.parent_path().is_some() && !parent.shares.contains_key(label) {
+            continue;
+        }
         let keys: Vec<_> =
             children.iter().map(|child| label_key(&child.path, label, "capacity")).collect();
         // A bad value has been reported, and the sum would only repeat it.
@@ -192,7 +195,8 @@ pub(super) fn check_sums(
         let given: Vec<_> =
             guarantees.filter(|&guarantee| guarantee != Guarantee::Part(0.0)).collect();
         let own = parent.share(label).guarantee;
-        let may_be_zero = zero_is_allowed || own == Guarantee::Part(0.0);
+        let may_be_zero =
+            zero_is_allowed || matches!(own, Guarantee::Part(0.0) | Guarantee::Weight(_));
         let (mut parts, mut absolutes) = (0.0, Resource::ZERO);
         for guarantee in &given {
             match *guarantee {

@@ -7,13 +7,15 @@ use raddle_core::{Acl, Label, Mapping, Ordering, QueueSettings, QueueTree, Who};
 use raddle_types::{ExtraResource, Resource};
 
 use super::capacities::{self, amounts};
-use super::scheduling::share;
 use crate::Reader;
 use crate::reader::split_list;
 
 pub(super) const PREFIX: &str = "yarn.scheduler.capacity.";
+/// Levels below the root. Reports nest as queues do, and protobuf readers stop at 100 levels.
+const MAX_DEPTH: usize = 64;
+const POLICY_CLASSES: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.policy.";
 /// Settings that Hadoop reads on leaf queues only.
-const FOR_LEAVES: [&str; 5] = [
+pub(super) const FOR_LEAVES: [&str; 5] = [
     "minimum-user-limit-percent",
     "user-limit-factor",
     "maximum-applications",
@@ -44,9 +46,27 @@ pub fn read(reader: &mut Reader<'_>, extras: &[ExtraResource]) -> QueueTree {
     }
 }
 
-/// -1 is "not set".
+/// A negative number is "not set".
 fn count(reader: &mut Reader<'_>, key: &str) -> Option<usize> {
-    reader.int_in(key, -1..=i32::MAX).and_then(|count| count.try_into().ok())
+    reader.int_in(key, i32::MIN..=i32::MAX).and_then(|count| count.try_into().ok())
+}
+
+/// Hadoop multiplies by any number, so 10, meant as 10%, is ten times the queue.
+pub(super) fn am_share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
+    let share = reader.float(key)?;
+    if share > 1.0 {
+        let message = format!(
+            "{share} is a multiple of the queue and not a percentage, in Hadoop too, so AMs may \
+             fill the queue and leave no room for their containers; use a number from 0 to 1, \
+             such as 0.1 for 10%"
+        );
+        reader.warn(key, message);
+    } else if share < 0.0 {
+        let message = "is negative, so a queue runs one AM at a time, in Hadoop too; use a number \
+                       from 0 to 1";
+        reader.warn(key, message);
+    }
+    Some(share.clamp(0.0, 100.0))
 }
 
 /// The limits that have a key for all queues as well as one for each.
@@ -55,6 +75,12 @@ fn read_limits(reader: &mut Reader<'_>, path: &str, queue: &mut QueueSettings) {
     match reader.float(&factor) {
         Some(-1.0) => queue.user_limit_factor = None,
         Some(times) if times > 0.0 => queue.user_limit_factor = Some(times),
+        Some(0.0) => {
+            queue.user_limit_factor = Some(0.0);
+            let message = "holds each user to one container, in Hadoop too; use a number above 0, \
+                           or -1 for no limit";
+            reader.warn(&factor, message);
+        }
         Some(_) => reader.error(
             &factor,
             "would let no user run anything; use a number above 0, or -1 for no limit",
@@ -64,11 +90,15 @@ fn read_limits(reader: &mut Reader<'_>, path: &str, queue: &mut QueueSettings) {
     let percent = key(path, "minimum-user-limit-percent");
     match reader.float(&percent) {
         Some(part) if (0.0..=100.0).contains(&part) => queue.user_share = part / 100.0,
+        Some(100.0..) => {
+            queue.user_share = 1.0;
+            reader.warn(&percent, "is read as 100; use a number from 0 to 100");
+        }
         Some(_) => reader.error(&percent, "is not a percentage; use a number from 0 to 100"),
         None => {}
     }
     queue.master_share =
-        share(reader, &key(path, "maximum-am-resource-percent")).unwrap_or(queue.master_share);
+        am_share(reader, &key(path, "maximum-am-resource-percent")).unwrap_or(queue.master_share);
     queue.max_parallel_apps =
         count(reader, &key(path, "max-parallel-apps")).unwrap_or(queue.max_parallel_apps);
 }
@@ -102,6 +132,15 @@ impl Walk<'_, '_> {
     fn children_of(&mut self, path: &str) -> Vec<String> {
         let key = key(path, "queues");
         let mut names = self.reader.list(&key).unwrap_or_default();
+        if !names.is_empty() && path.matches('.').count() >= MAX_DEPTH {
+            let message = format!("nests queues more than {MAX_DEPTH} deep; flatten the tree");
+            self.reader.error(&key, message);
+            // Otherwise each key of the queues below would be reported too.
+            for below in self.reader.unread(&format!("{PREFIX}{path}.")) {
+                self.reader.accept(below);
+            }
+            return Vec::new();
+        }
         let mut seen = BTreeSet::new();
         names.retain(|name| {
             let fault = match () {
@@ -169,9 +208,12 @@ impl Walk<'_, '_> {
         let inherited = parent.map(|parent| parent.ordering).filter(|_| !is_leaf);
         queue.ordering = reader
             .parsed(&key("ordering-policy"), wanted, |policy| {
+                let policy = policy.strip_prefix(POLICY_CLASSES).unwrap_or(policy);
                 match (&*policy.to_lowercase(), is_leaf) {
-                    ("fifo", true) | ("utilization", false) => Some(Ordering::Fifo),
-                    ("fair", true) => Some(Ordering::Fair),
+                    // The last differs only with enforced partitions, which are refused.
+                    ("fifo" | "fifoorderingpolicy" | "fifo-with-partitions", true)
+                    | ("utilization", false) => Some(Ordering::Fifo),
+                    ("fair" | "fairorderingpolicy", true) => Some(Ordering::Fair),
                     ("priority-utilization", false) => Some(Ordering::Priority),
                     _ => None,
                 }
@@ -253,9 +295,7 @@ fn max_container(
 
 fn mappings(reader: &mut Reader<'_>, queues: &[QueueSettings]) -> Vec<Mapping> {
     let key = key("", "queue-mappings");
-    let is_leaf = |queue: &&QueueSettings| {
-        !queues.iter().any(|other| other.parent_path() == Some(&queue.path))
-    };
+    let leaves = leaves_by_name(queues);
     let mut mappings = Vec::new();
     for rule in split_list(&reader.untrimmed(&key).unwrap_or_default()) {
         let (who, queue) = match rule.split(':').map(str::trim).collect::<Vec<_>>()[..] {
@@ -270,12 +310,10 @@ fn mappings(reader: &mut Reader<'_>, queues: &[QueueSettings]) -> Vec<Mapping> {
                 continue;
             }
         };
-        let names =
-            |leaf: &&QueueSettings| leaf.path == queue || leaf.path.ends_with(&format!(".{queue}"));
         let fixed = ["%user", "%primary_group", "%secondary_group"]
             .iter()
             .fold(queue.to_owned(), |rest, name| rest.replace(name, ""));
-        match queues.iter().filter(is_leaf).filter(names).count() {
+        match leaves.get(queue).copied().unwrap_or(0) {
             _ if fixed.contains('%') => reader.error(&key, format!("{rule:?} has an unknown variable; use %user, %primary_group or %secondary_group")),
             0 if fixed == queue => reader.error(&key, format!("{rule:?} names no leaf queue; correct it, or add the queue")),
             2.. => reader.error(&key, format!("{rule:?} could mean several queues; give the full path")),
@@ -283,6 +321,18 @@ fn mappings(reader: &mut Reader<'_>, queues: &[QueueSettings]) -> Vec<Mapping> {
         }
     }
     mappings
+}
+
+/// How many leaves each name could mean: a leaf goes by its path and by every ending of it.
+fn leaves_by_name(queues: &[QueueSettings]) -> BTreeMap<&str, usize> {
+    let parents: BTreeSet<_> = queues.iter().filter_map(QueueSettings::parent_path).collect();
+    let mut counts = BTreeMap::new();
+    for path in queues.iter().map(|queue| &*queue.path).filter(|path| !parents.contains(path)) {
+        for name in path.match_indices('.').map(|(dot, _)| &path[dot + 1..]).chain([path]) {
+            *counts.entry(name).or_default() += 1;
+        }
+    }
+    counts
 }
 
 fn user_parallel_apps(reader: &mut Reader<'_>) -> (usize, BTreeMap<String, usize>) {

@@ -1,10 +1,10 @@
 //! Where state is kept, and which ResourceManagers stand in for each other.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::key;
 use super::zookeeper::{self, ZooKeeperSettings};
-use crate::{Reader, RmAddresses};
+use crate::{Reader, RmAddresses, login_name};
 
 const RECOVERY: &str = "yarn.resourcemanager.recovery.enabled";
 const STORE_CLASS: &str = "yarn.resourcemanager.store.class";
@@ -131,9 +131,16 @@ fn forgets(reader: &mut Reader<'_>, cause: &str) -> Recovery {
 }
 
 fn location(reader: &mut Reader<'_>, name: &str) -> String {
-    reader.string(&key(name)).unwrap_or_else(|| {
-        format!("{}/yarn/system/rmstore", reader.string("hadoop.tmp.dir").unwrap_or_default())
-    })
+    const STORE: &str = "/yarn/system/rmstore";
+    if let Some(location) = reader.string(&key(name)) {
+        return location;
+    }
+    match reader.string("hadoop.tmp.dir") {
+        Some(folder) => format!("{folder}{STORE}"),
+        // Earlier versions put the store there when neither key was set.
+        None if Path::new(STORE).join(OURS).exists() => STORE.into(),
+        None => format!("/tmp/hadoop-{}{STORE}", login_name()),
+    }
 }
 
 /// A URI with no scheme is on the default file system.

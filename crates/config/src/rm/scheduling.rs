@@ -11,6 +11,11 @@ use crate::{Reader, login_name};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MOST: u32 = i32::MAX as u32;
+/// Hadoop's key for the label of AMs, then Amazon EMR's. The first that is set counts.
+pub(super) const AM_LABEL_KEYS: [&str; 2] = [
+    "yarn.resourcemanager.node-labels.am.default-node-label-expression",
+    "yarn.node-labels.am.default-node-label-expression",
+];
 
 pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
     let default = Settings::default();
@@ -76,16 +81,8 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
             .unwrap_or(default.constraints),
         labels_enabled,
         labels: labels(reader, labels_enabled),
-        master_label: reader.string("yarn.node-labels.am.default-node-label-expression"),
-        nodes_report_labels: reader
-            .parsed("yarn.node-labels.configuration-type", "centralized or distributed", |kind| {
-                match &*kind.to_lowercase() {
-                    "centralized" => Some(false),
-                    "distributed" => Some(true),
-                    _ => None,
-                }
-            })
-            .unwrap_or(default.nodes_report_labels),
+        master_label: AM_LABEL_KEYS.map(|key| reader.string(key)).into_iter().flatten().next(),
+        nodes_report_labels: nodes_report_labels(reader).unwrap_or(default.nodes_report_labels),
         strict_asks_follow_hosts: reader
             .bool("raddle.asks.strict-follows-host", default.strict_asks_follow_hosts),
         refuse_impossible_asks: reader
@@ -117,7 +114,22 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
     }
 }
 
-pub(super) fn share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
+fn nodes_report_labels(reader: &mut Reader<'_>) -> Option<bool> {
+    const KEY: &str = "yarn.node-labels.configuration-type";
+    if reader.string(KEY)?.eq_ignore_ascii_case("delegated-centralized") {
+        let message = "raddle cannot load a Java label provider, so nodes get no labels by \
+                       themselves; label them with `yarn rmadmin -replaceLabelsOnNode`";
+        reader.warn(KEY, message);
+        return Some(false);
+    }
+    reader.parsed(KEY, "centralized or distributed", |kind| match &*kind.to_lowercase() {
+        "centralized" => Some(false),
+        "distributed" => Some(true),
+        _ => None,
+    })
+}
+
+fn share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
     let share = reader.float(key)?;
     if !(0.0..=1.0).contains(&share) {
         reader.error(key, format!("{share} is not a share; use a number from 0 to 1"));
@@ -173,22 +185,23 @@ fn labels(reader: &mut Reader<'_>, enabled: bool) -> Vec<Label> {
     Vec::new()
 }
 
+/// The newer and the older key for the `minimum` or `maximum` container, in `mb` or `vcores`.
+fn size_keys(bound: &str, unit: &str) -> [String; 2] {
+    let resource = if unit == "mb" { "memory-mb" } else { unit };
+    [
+        format!("yarn.resource-types.{resource}.{bound}-allocation"),
+        format!("yarn.scheduler.{bound}-allocation-{unit}"),
+    ]
+}
+
 fn sizes(reader: &mut Reader<'_>, default: Sizes, extras: &[ExtraResource]) -> Sizes {
     let mut bound = |name: &str, default: Resource| {
-        let mut amount = |kind: &str, unit: &str| {
-            let keys = [
-                format!("yarn.resource-types.{kind}.{name}-allocation"),
-                format!("yarn.scheduler.{name}-allocation-{unit}"),
-            ];
-            let [newer, older] = keys.map(|key| reader.int_in(&key, 1..=MOST));
+        let mut amount = |unit: &str| {
+            let [newer, older] = size_keys(name, unit).map(|key| reader.int_in(&key, 1..=MOST));
             newer.or(older)
         };
-        let memory_mb = amount("memory-mb", "mb").map_or(default.memory_mb, u64::from);
-        Resource {
-            memory_mb,
-            vcores: amount("vcores", "vcores").unwrap_or(default.vcores),
-            ..default
-        }
+        let memory_mb = amount("mb").map_or(default.memory_mb, u64::from);
+        Resource { memory_mb, vcores: amount("vcores").unwrap_or(default.vcores), ..default }
     };
     let (minimum, mut maximum) =
         (bound("minimum", default.minimum), bound("maximum", default.maximum));
@@ -199,11 +212,15 @@ fn sizes(reader: &mut Reader<'_>, default: Sizes, extras: &[ExtraResource]) -> S
     }
     if !minimum.fits_in(maximum) {
         let unit = if minimum.memory_mb > maximum.memory_mb { "mb" } else { "vcores" };
+        let [least, most] = ["minimum", "maximum"].map(|name| {
+            let [newer, older] = size_keys(name, unit);
+            if reader.string(&newer).is_some() { newer } else { older }
+        });
         let message = format!(
             "the smallest container ({minimum}) is larger than the largest ({maximum}); lower \
-             this, or raise yarn.scheduler.maximum-allocation-{unit}"
+             this, or raise {most}"
         );
-        reader.error(&format!("yarn.scheduler.minimum-allocation-{unit}"), message);
+        reader.error(&least, message);
     }
     let count_vcores = reader.parsed(
         "yarn.scheduler.capacity.resource-calculator",

@@ -67,7 +67,7 @@ fn values_that_cannot_work_are_errors() {
     for (key, value) in [
         ("yarn.scheduler.minimum-allocation-mb", "0"),
         ("yarn.scheduler.minimum-allocation-mb", "9000"),
-        ("yarn.scheduler.capacity.maximum-am-resource-percent", "50"),
+        ("yarn.resource-types.memory-mb.minimum-allocation", "9000"),
         ("yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs", "60"),
         ("raddle.health.mode", "sometimes"),
         ("raddle.health.half-life", "0"),
@@ -125,7 +125,8 @@ fn children_inherit_labels_lifetimes_and_the_largest_container() {
         ]
         .concat(),
     );
-    assert_eq!(problems, []);
+    let [problem] = &problems[..] else { panic!("{problems:?}") };
+    assert!(problem.message.starts_with("the label gpu does not exist"), "{problem}");
     let [_, _, x, b] = &settings.core.queues.queues[..] else { panic!() };
     assert_eq!(
         (&*x.path, x.default_label.as_deref(), x.max_container.memory_mb),
@@ -146,7 +147,7 @@ fn each_fault_in_the_tree_is_told_once_with_its_key_and_fix() {
         ("root.b.accessible-node-labels.gpu.capacity", "30", true, "in partition gpu sum to 30"),
         ("root.b.state", "paused", true, "RUNNING or STOPPED"),
         ("root.b.ordering-policy", "org.example.Policy", true, "fifo or fair"),
-        ("root.b.user-limit-factor", "0", true, "above 0"),
+        ("root.b.user-limit-factor", "-2", true, "above 0"),
         ("root.queues", "a,b,a", true, "listed twice"),
         ("queue-mappings", "u:ada:nope", true, "names no leaf queue"),
         ("queue-mappings", "ada:a", true, "u:user:queue"),

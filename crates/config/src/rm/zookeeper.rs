@@ -67,9 +67,10 @@ pub(super) fn read(
     let acl = acl(reader, !logins.is_empty());
     let is_open = |entry: &ZooKeeperAcl| entry.scheme == "world" && entry.permissions.contains('r');
     if store.is_some() && acl.iter().any(is_open) {
+        let auth = reader.configuration().spelling(AUTH);
         let message = format!(
             "lets anyone who reaches ZooKeeper read the cluster's keys and the jobs' secrets; set \
-             it to auth::rwcda, and {AUTH} to digest:USER:PASSWORD"
+             it to auth::rwcda, and {auth} to digest:USER:PASSWORD"
         );
         reader.warn(ACL, message);
     }
@@ -171,8 +172,9 @@ fn acl(reader: &mut Reader<'_>, logs_in: bool) -> Vec<ZooKeeperAcl> {
     if acl.is_empty() {
         reader.error(ACL, "is not valid; use entries such as auth::rwcda or ip:10.0.0.0/8:r");
     } else if !"rwcd".chars().all(is_granted) {
+        let auth = reader.configuration().spelling(AUTH);
         let message = format!(
-            "would lock raddle out of its own znodes; grant rwcda to a digest login in {AUTH} \
+            "would lock raddle out of its own znodes; grant rwcda to a digest login in {auth} \
              (raddle has no SASL or TLS to ZooKeeper)"
         );
         reader.error(ACL, message);

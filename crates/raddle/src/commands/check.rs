@@ -77,10 +77,17 @@ fn cells(queue: &QueueSettings) -> [String; 4] {
     [queue.path.clone(), guarantee(""), ceiling, notes.join(", ")]
 }
 
-fn to_json(Problem { severity, key, origin, message }: &Problem) -> serde_json::Value {
+fn to_json(Problem { severity, key, other_keys, origin, message }: &Problem) -> serde_json::Value {
     let (file, line) = match origin {
         Origin::File { path, line } => (Some(path.display().to_string()), *line),
         Origin::Default | Origin::Override => (None, None),
     };
-    json!({ "severity": severity.to_string(), "key": key, "message": message, "file": file, "line": line })
+    json!({
+        "severity": severity.to_string(),
+        "key": key,
+        "other_keys": other_keys,
+        "message": message,
+        "file": file,
+        "line": line,
+    })
 }

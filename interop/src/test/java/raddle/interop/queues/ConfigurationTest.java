@@ -2,8 +2,10 @@ package raddle.interop.queues;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import java.io.OutputStream;
 import java.nio.charset.Charset;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
@@ -11,7 +13,9 @@ import java.nio.file.Path;
 import java.util.Base64;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
+import java.util.TreeSet;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
@@ -59,32 +63,70 @@ class ConfigurationTest {
         }
     }
 
+    @Test
+    void aVariableMayNameAnyKeyWithADefault() throws Exception {
+        Configuration conf = defaults();
+        Set<String> keys = new TreeSet<>();
+        conf.forEach(entry -> keys.add(entry.getKey()));
+        // Each key of raddle's table too, so that one which Hadoop lacks is found.
+        Files.readAllLines(Setup.TARGET.resolve("../../crates/config/src/defaults.txt"))
+                .forEach(line -> keys.add(line.split("=")[0]));
+        // Where the old names of other modules' keys lead depends on which classes this JVM has loaded.
+        keys.removeIf(Configuration::isDeprecated);
+        assertTrue(keys.size() > 1000, "only " + keys.size() + " keys");
+
+        Configuration site = new Configuration(false);
+        // raddle's default for this one is loopback.
+        site.set(YarnConfiguration.RM_HOSTNAME, "rm");
+        keys.forEach(key -> site.set("uses." + key, "(${" + key + "})"));
+        Path folder = Setup.newFolder("conf");
+        try (OutputStream file = Files.newOutputStream(folder.resolve("yarn-site.xml"))) {
+            site.writeXml(file);
+        }
+        conf.addResource(new org.apache.hadoop.fs.Path(folder.resolve("yarn-site.xml").toUri()));
+        Map<String, String> ours = raddlesValues(folder);
+        keys.forEach(key -> assertEquals(conf.get("uses." + key), ours.get("uses." + key), key));
+    }
+
     /** Reads real public configurations from ../shared/configs, beside the repository. */
     @Test
     void publicConfigurations() throws Exception {
         Path sets = Setup.TARGET.resolve("../../../shared/configs");
         assumeTrue(Files.isDirectory(sets), "../shared/configs is absent");
         try (Stream<Path> folders = Files.list(sets)) {
-            for (Path folder : folders.filter(Files::isDirectory).toList()) {
+            // The Fair Scheduler's sets have no site file.
+            for (Path folder : folders.filter(set -> Files.exists(set.resolve("capacity-scheduler.xml"))).toList()) {
                 assertSameValues(folder);
             }
         }
     }
 
-    private static void assertSameValues(Path folder) throws Exception {
+    /** The three files that a stock ResourceManager's /conf page gives as its sources of defaults. */
+    private static Configuration defaults() {
         Configuration conf = new Configuration(false);
-        Stream.of("core-site.xml", "yarn-site.xml", "capacity-scheduler.xml").map(folder::resolve)
-                .filter(Files::exists).forEach(file -> conf.addResource(new org.apache.hadoop.fs.Path(file.toUri())));
-        Map<String, String> theirs = new TreeMap<>();
-        conf.forEach(entry -> theirs.put(entry.getKey(), conf.get(entry.getKey())));
-        theirs.keySet().removeIf(Configuration::isDeprecated);
+        Stream.of("core-default.xml", "yarn-default.xml", "mapred-default.xml").forEach(conf::addResource);
+        return conf;
+    }
 
+    private static void assertSameValues(Path folder) throws Exception {
+        Configuration site = new Configuration(false);
+        Configuration conf = defaults();
+        Stream.of("core-site.xml", "yarn-site.xml", "capacity-scheduler.xml").map(folder::resolve)
+                .filter(Files::exists).map(file -> new org.apache.hadoop.fs.Path(file.toUri()))
+                .forEach(file -> List.of(site, conf).forEach(each -> each.addResource(file)));
+        Map<String, String> theirs = new TreeMap<>();
+        site.forEach(entry -> theirs.put(entry.getKey(), conf.get(entry.getKey())));
+        theirs.keySet().removeIf(Configuration::isDeprecated);
+        assertEquals(theirs, raddlesValues(folder), folder.toString());
+    }
+
+    private static Map<String, String> raddlesValues(Path folder) throws Exception {
         Process dump = new ProcessBuilder(Setup.TARGET.resolve("values").toString(), folder.toString()).start();
         Map<String, String> ours = new TreeMap<>();
         dump.inputReader().lines().map(line -> line.split(" ", -1)).forEach(pair ->
                 ours.put(pair[0], new String(Base64.getDecoder().decode(pair[1]), StandardCharsets.UTF_8)));
         assertEquals(0, dump.waitFor(), folder.toString());
         assertFalse(ours.isEmpty());
-        assertEquals(theirs, ours, folder.toString());
+        return ours;
     }
 }

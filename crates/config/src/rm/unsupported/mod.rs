@@ -1,0 +1,36 @@
+//! Names every setting that a ResourceManager would act on and raddle does not. One whose loss
+//! would weaken security or quotas is an error; the rest are warnings.
+
+mod files;
+mod groups;
+mod keys;
+mod labels;
+mod spelling;
+mod unread;
+
+use raddle_core::Settings;
+use raddle_types::text::head;
+
+use self::keys::{REFUSALS, Refusal};
+use crate::reader::split_list;
+use crate::{Reader, Recovery};
+
+const KEEP_STOCK: &str = "remove it, or keep Hadoop's ResourceManager for this cluster";
+
+/// Call it last: it reports the keys that nothing has read.
+pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings, recovery: &Recovery) {
+    for Refusal { key, allowed, feature } in REFUSALS {
+        let value = reader.string(key).unwrap_or_default();
+        let is_allowed = |item: &String| allowed.iter().any(|it| it.eq_ignore_ascii_case(item));
+        if !split_list(&value).iter().all(is_allowed) {
+            let value = head(&value, 200);
+            let message =
+                format!("is {value:?}, but raddle has no support for {feature}; {KEEP_STOCK}");
+            reader.error(key, message);
+        }
+    }
+    files::report(reader);
+    labels::report(reader, settings, recovery);
+    groups::report(reader, settings);
+    unread::report(reader, settings);
+}
