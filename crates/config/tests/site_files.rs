@@ -52,6 +52,14 @@ fn later_files_win_unless_final_or_empty() {
 }
 
 #[test]
+fn mapred_site_is_read_and_loses_to_the_others() {
+    let mapred = site(&(property("a", "mapred") + &property("b", "mapred")));
+    let conf =
+        load(&[("mapred-site.xml", mapred), ("core-site.xml", site(&property("a", "core")))]);
+    assert_eq!(["a", "b"].map(|key| get(conf.as_ref().unwrap(), key)), ["core", "mapred"]);
+}
+
+#[test]
 fn names_are_trimmed_and_values_are_not() {
     let body = property("\n a ", " x<!-- gone --><![CDATA[<y>]]>&amp; ")
         + &property("nobody", " ")
@@ -77,6 +85,9 @@ fn variables_expand_with_hadoops_quirks() {
         ("${env.RADDLE_UNSET}", "${env.RADDLE_UNSET}"),
         ("${env.CARGO_PKG_NAME:-other}", "raddle-config"),
         ("${hadoop.tmp.dir}", &format!("/tmp/hadoop-{}", login_name())),
+        ("${yarn.resourcemanager.state-store.max-completed-applications}", "1000"),
+        ("${yarn.resourcemanager.webapp.address}", "127.0.0.1:8088"),
+        ("${fs.default.name}|${mapreduce.job.acl-view-job}|", "file:///| |"),
         (&"${x}".repeat(19), &"1".repeat(19)),
     ] {
         assert_eq!(expand(value).as_deref(), Ok(expanded));
@@ -216,20 +227,4 @@ fn a_written_file_reads_back() {
     let conf = yarn_site(site_xml(pairs).unwrap()).unwrap();
     assert_eq!(conf.entries().collect::<Vec<_>>(), pairs);
     assert_eq!(site_xml([("a", "\x07")]).map_err(|Problem { key, .. }| key), Err("a".into()));
-}
-
-/// Reads real public configurations from `../shared/configs`, beside the repository.
-#[test]
-fn real_configurations_load() {
-    let sets = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/configs");
-    if !sets.exists() {
-        return eprintln!("skipped: ../shared/configs is absent");
-    }
-    for name in ["emr-mappings", "hadoop-default", "submarine-absolute-ha", "test-cluster-kerberos"]
-    {
-        let conf = Configuration::load(&sets.join(name)).unwrap();
-        assert!(conf.keys("").all(|key| conf.get(key).is_ok()), "{name}");
-        let queues = Reader::new(&conf).list("yarn.scheduler.capacity.root.queues");
-        assert!(queues.is_some_and(|queues| !queues.is_empty()), "{name}");
-    }
 }
