@@ -62,7 +62,8 @@ impl Port {
         thread_local!(static RUNTIME: Runtime =
             Builder::new_current_thread().enable_time().build().unwrap());
         let address = ([127, 0, 0, 1], 0).into();
-        let (peer, mut output) = (Peer { address, is_stranger: false, max_frame: 1 << 27 }, vec![]);
+        let (peer, mut output) =
+            (Peer { address, is_stranger: false, max_frame: 1 << 27, has_standbys: false }, vec![]);
         RUNTIME.with(|runtime| runtime.block_on(converse(self, peer, input, &mut output)));
         let mut rest = &output[..];
         while !rest.is_empty() && !output.starts_with(b"HTTP/") {

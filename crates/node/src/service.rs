@@ -39,7 +39,7 @@ impl Service for Containers {
             GetContainerStatusesRequest => statuses,
             SignalContainerRequest => signal,
         });
-        reply.map_err(|error| match error.is(Exception::NoSuchMethod) {
+        reply.map_err(|error| match error.is(Exception::FeatureNotEnabled) {
             true => Exception::NoSuchMethod
                 .with(format!("raddle's built-in node does not support {method}; {USE_STOCK}")),
             false => error,

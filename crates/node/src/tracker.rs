@@ -26,9 +26,10 @@ const FIRST_RETRY: Duration = Duration::from_millis(20);
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(2);
 /// Refusals that no retry can change.
-const FINAL: [Exception; 5] = [
+const FINAL: [Exception; 6] = [
     Exception::AccessControl,
     Exception::Authorization,
+    Exception::FeatureNotEnabled,
     Exception::NoSuchMethod,
     Exception::NoSuchProtocol,
     Exception::VersionMismatch,

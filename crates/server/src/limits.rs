@@ -16,6 +16,7 @@ pub fn guards(settings: &RmSettings) -> Guards {
         max_connections: settings.limits.connections,
         may_fill_the_room: false,
         owner: settings.owner,
+        has_standbys: settings.failover.is_some(),
     }
 }
 

@@ -3,8 +3,11 @@
 use crate::convert::Malformed;
 use crate::proto::SerializedException;
 
-/// The exception classes we raise. `java.io.IOException` is left out on purpose: stock clients
-/// retry it for 15 minutes.
+/// The exception classes that we raise, or that Hadoop's servers raise to us.
+///
+/// The class decides whether a stock client tries again, by default for 15 minutes (`RMProxy`).
+/// Under high availability it does so for every `IOException` but those of logins and ACLs, so any
+/// other lasting refusal must be a `YarnException`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exception {
     Yarn,
@@ -24,14 +27,16 @@ pub enum Exception {
     InvalidContainer,
     InvalidAuxService,
     NodeNotReady,
+    /// Also for a call, protocol or RPC version that is not served.
     FeatureNotEnabled,
+    /// A passing trouble.
     Retriable,
     Standby,
     TransitionFailed,
     HealthCheckFailed,
+    // A ResourceManager must not raise these three: they are `IOException`s.
     NoSuchMethod,
     NoSuchProtocol,
-    RpcServer,
     VersionMismatch,
 }
 
@@ -67,7 +72,6 @@ impl Exception {
             Self::HealthCheckFailed => "org.apache.hadoop.ha.HealthCheckFailedException",
             Self::NoSuchMethod => "org.apache.hadoop.ipc.RpcNoSuchMethodException",
             Self::NoSuchProtocol => "org.apache.hadoop.ipc.RpcNoSuchProtocolException",
-            Self::RpcServer => "org.apache.hadoop.ipc.RpcServerException",
             Self::VersionMismatch => "org.apache.hadoop.ipc.RPC$VersionMismatch",
         }
     }
@@ -87,6 +91,15 @@ pub struct RemoteError {
 impl RemoteError {
     pub fn is(&self, exception: Exception) -> bool {
         self.class == exception.class()
+    }
+
+    /// A client that knows of several servers tries a `RetriableException` again only once, and
+    /// then gives up on any error at all. A `StandbyException` it tries for as long as it may wait.
+    pub(crate) fn for_port(self, has_standbys: bool) -> Self {
+        if has_standbys && self.is(Exception::Retriable) {
+            return Exception::Standby.with(self.message);
+        }
+        self
     }
 
     /// The message without the stack trace that Java servers append.

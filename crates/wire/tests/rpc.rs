@@ -82,7 +82,7 @@ async fn an_unknown_method_is_refused_by_name_and_the_connection_lives_on() {
 async fn the_wrong_port_says_what_it_serves() {
     let login = Login::User("ada".into());
     let mut client = Client::new("127.0.0.1", serve(None).await, Protocol::Admin, login);
-    assert!(caller_name(&mut client).await.unwrap_err().is(Exception::NoSuchProtocol));
+    assert!(caller_name(&mut client).await.unwrap_err().is(Exception::FeatureNotEnabled));
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ impl From<io::Error> for Hangup {
         if !matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::FileTooLarge) {
             return Self::Gone;
         }
-        let error = Exception::RpcServer.with(format!("not valid Hadoop RPC: {error}"));
+        let error = Exception::Yarn.with(format!("not valid Hadoop RPC: {error}"));
         Self::Fatal(RpcErrorCode::FatalInvalidRpcHeader, error)
     }
 }
@@ -99,7 +99,7 @@ impl<S: Service, R: AsyncRead + Unpin, W: AsyncWrite + Unpin> Handshake<'_, S, R
             (_, VERSION, auth) => Err(invalid(format!("unknown login protocol {auth}")).into()),
             (_, version, _) => Err(Hangup::Fatal(
                 RpcErrorCode::FatalVersionMismatch,
-                Exception::VersionMismatch.with(format!(
+                Exception::FeatureNotEnabled.with(format!(
                     "this server speaks Hadoop RPC version {VERSION}, the client version {version}"
                 )),
             )),

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 use super::frame::MAX_FRAME;
 use super::server::{Peer, Service, converse, say_goodbye, write_fatal};
 use crate::proto::rpc::RpcErrorCode;
-use crate::{Exception, is_owner};
+use crate::{Exception, RemoteError, is_owner};
 
 const BACKLOG: u32 = 4096;
 /// Refused connections that are kept open until they have read why.
@@ -58,6 +58,8 @@ pub struct Guards {
     pub may_fill_the_room: bool,
     /// Calls from any OS user but this one and root are [a stranger's](crate::Call::is_strangers).
     pub owner: Option<u32>,
+    /// Whether callers fail over between this server and others.
+    pub has_standbys: bool,
 }
 
 impl Default for Guards {
@@ -67,6 +69,7 @@ impl Default for Guards {
             max_connections: 65_536,
             may_fill_the_room: false,
             owner: None,
+            has_standbys: false,
         }
     }
 }
@@ -143,7 +146,8 @@ impl Listener {
                 }
                 Ok(((socket, _), Err(why))) => {
                     warn(&why);
-                    turn_away(socket, why, &mut lingering);
+                    let error = Exception::Retriable.with(why).for_port(self.guards.has_standbys);
+                    turn_away(socket, error, &mut lingering);
                 }
                 Err(error) => {
                     warn(&error.to_string());
@@ -172,9 +176,9 @@ impl Listener {
     }
 }
 
-fn turn_away(mut socket: TcpStream, why: String, lingering: &mut JoinSet<()>) {
+fn turn_away(mut socket: TcpStream, error: RemoteError, lingering: &mut JoinSet<()>) {
     let mut refusal = Vec::new();
-    write_fatal(&mut refusal, RpcErrorCode::ErrorRpcServer, Exception::Retriable.with(why));
+    write_fatal(&mut refusal, RpcErrorCode::ErrorRpcServer, error);
     if lingering.len() < MAX_LINGERING {
         lingering.spawn(async move {
             let (reader, writer) = socket.split();
@@ -189,7 +193,7 @@ async fn attend<S: Service>(
     service: Arc<S>,
     mut socket: TcpStream,
     address: SocketAddr,
-    Guards { max_frame, owner, .. }: Guards,
+    Guards { max_frame, owner, has_standbys, .. }: Guards,
     _seat: Seat,
 ) {
     let _ = socket.set_nodelay(true);
@@ -198,7 +202,8 @@ async fn attend<S: Service>(
         None => false,
     };
     let (reader, writer) = socket.split();
-    converse(&*service, Peer { address, is_stranger, max_frame }, reader, writer).await;
+    converse(&*service, Peer { address, is_stranger, max_frame, has_standbys }, reader, writer)
+        .await;
 }
 
 /// [`is_owner`] for a connection just accepted.

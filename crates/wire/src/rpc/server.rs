@@ -113,20 +113,20 @@ impl Call {
 
     pub fn request<R: Request>(mut self) -> Result<R, RemoteError> {
         if parts::has_too_many(self.body.upcoming()) {
-            return Err(Exception::RpcServer.with(format!(
+            return Err(Exception::Yarn.with(format!(
                 "the {} request has a list of over {MAX_ENTRIES} entries, or over {MAX_PARTS} \
                  parts in all; send less in one call",
                 R::METHOD
             )));
         }
         self.body.take().map_err(|error| {
-            Exception::RpcServer.with(format!("cannot read the {} request: {error}", R::METHOD))
+            Exception::Yarn.with(format!("cannot read the {} request: {error}", R::METHOD))
         })
     }
 
     pub fn unsupported(&self) -> RemoteError {
         let method = text::printable(text::head(self.method(), 100));
-        Exception::NoSuchMethod.with(format!(
+        Exception::FeatureNotEnabled.with(format!(
             "raddle does not support {method}; its compatibility page lists what it does support"
         ))
     }
@@ -147,6 +147,7 @@ pub struct Peer {
     pub address: SocketAddr,
     pub is_stranger: bool,
     pub max_frame: usize,
+    pub has_standbys: bool,
 }
 
 /// One connection, from its first byte to its last.
@@ -226,7 +227,7 @@ impl Unsent {
         }
     }
 
-    fn add(&mut self, id: i32, mut result: Result<Reply, RemoteError>) {
+    fn add(&mut self, id: i32, mut result: Result<Reply, RemoteError>, has_standbys: bool) {
         let unread = self.rest().len();
         if unread > MAX_UNREAD_BYTES && result.as_ref().is_ok_and(|r| r.0.len() > SMALL_REPLY) {
             result = Err(Exception::Retriable.with(format!(
@@ -234,7 +235,7 @@ impl Unsent {
                 unread >> 20
             )));
         }
-        write_reply(&mut self.bytes, id, result);
+        write_reply(&mut self.bytes, id, result.map_err(|error| error.for_port(has_standbys)));
     }
 }
 
@@ -259,7 +260,7 @@ async fn serve_calls<S: Service>(
         tokio::select! {
             // Finished calls first, so that their replies share one write.
             biased;
-            Some((id, result)) = in_flight.next() => unsent.add(id, result),
+            Some((id, result)) = in_flight.next() => unsent.add(id, result, peer.has_standbys),
             written = writer.write(unsent.rest()), if !unsent.rest().is_empty() => match written {
                 Ok(0) | Err(_) => return Hangup::Gone,
                 Ok(written) => unsent.advance(written),
@@ -291,12 +292,12 @@ fn unreadable(error: io::Error) -> Hangup {
         return error.into();
     }
     let refusal = format!("{error}; send less in one call, or raise ipc.maximum.data.length");
-    Hangup::Fatal(RpcErrorCode::FatalInvalidRpcHeader, Exception::RpcServer.with(refusal))
+    Hangup::Fatal(RpcErrorCode::FatalInvalidRpcHeader, Exception::Yarn.with(refusal))
 }
 
 /// `None` for a ping.
 fn read_call(mut frame: Frame, peer: &Peer) -> io::Result<Option<(i32, Call)>> {
-    let (is_strangers, peer) = (peer.is_stranger, peer.address.ip());
+    let (is_strangers, peer) = (peer.is_stranger, peer.address.ip().to_canonical());
     match frame.take::<RpcRequestHeader>()?.call_id {
         call_id::PING => Ok(None),
         id => Ok(Some((id, Call { header: frame.take()?, body: frame, is_strangers, peer }))),
@@ -313,7 +314,7 @@ async fn answer<S: Service>(
         return service.call(caller, call).await;
     }
     let served: Vec<_> = S::PROTOCOLS.iter().map(|served| served.name()).collect();
-    Err(Exception::NoSuchProtocol.with(format!(
+    Err(Exception::FeatureNotEnabled.with(format!(
         "this port serves {}, not {}",
         served.join(" and "),
         text::printable(text::head(protocol, 200)),
@@ -328,12 +329,7 @@ fn write_reply(out: &mut Vec<u8>, id: i32, result: Result<Reply, RemoteError>) {
             out.extend(body);
         }
         Err(error) => {
-            let code = match () {
-                () if error.is(Exception::NoSuchMethod) => RpcErrorCode::ErrorNoSuchMethod,
-                () if error.is(Exception::NoSuchProtocol) => RpcErrorCode::ErrorNoSuchProtocol,
-                () if error.is(Exception::RpcServer) => RpcErrorCode::ErrorRpcServer,
-                () => RpcErrorCode::ErrorApplication,
-            };
+            let code = RpcErrorCode::ErrorApplication;
             put(out, &error_header(id, RpcStatus::Error, code, error));
         }
     });
@@ -371,12 +367,12 @@ mod tests {
     #[test]
     fn large_replies_do_not_pile_up_unread() {
         let (mut unsent, megabyte) = (Unsent::default(), || Ok(Reply(vec![0; 1 << 20])));
-        (0..MAX_CALLS_IN_FLIGHT).for_each(|_| unsent.add(0, megabyte()));
+        (0..MAX_CALLS_IN_FLIGHT).for_each(|_| unsent.add(0, megabyte(), false));
         assert_eq!(unsent.rest().len() >> 20, MAX_UNREAD_BYTES >> 20);
         assert!(unsent.rest().windows(14).rev().any(|words| words == b"replies unread"));
 
         unsent.advance(60 << 20);
-        unsent.add(0, megabyte());
+        unsent.add(0, megabyte(), false);
         assert_eq!(unsent.bytes.len() >> 20, 5);
     }
 }

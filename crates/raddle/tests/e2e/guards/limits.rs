@@ -16,7 +16,7 @@ fn a_frame_over_the_limit_is_refused_before_its_bytes_arrive() {
 
     let named = |length| unmanaged(app(1), |app| app.application_name = Some("n".repeat(length)));
     let mut ada = rm.ports.user("ada");
-    assert_refused(ada.call(&named(10_000)), Exception::RpcServer, &["over the limit"]);
+    assert_refused(ada.call(&named(10_000)), Exception::Yarn, &["over the limit"]);
     ada.ok(&named(9000));
 }
 

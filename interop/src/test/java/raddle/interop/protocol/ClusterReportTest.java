@@ -7,13 +7,13 @@ import static raddle.interop.harness.Cluster.HOST_A;
 
 import java.util.List;
 import java.util.TreeSet;
-import org.apache.hadoop.ipc.RpcNoSuchMethodException;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.QueueInfo;
 import org.apache.hadoop.yarn.api.records.QueueUserACLInfo;
 import org.apache.hadoop.yarn.client.ClientRMProxy;
+import org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException;
 import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol;
 import org.junit.jupiter.api.Test;
@@ -95,7 +95,7 @@ class ClusterReportTest extends Comparison {
         compare(stage -> {
             Exception refusal = assertThrows(Exception.class, () -> stage.client().createReservation());
             stage.differs("class", Stage.classOf(refusal),
-                    YarnException.class.getName(), RpcNoSuchMethodException.class.getName());
+                    YarnException.class.getName(), YARNFeatureNotEnabledException.class.getName());
             assertTrue(refusal.getMessage().contains("getNewReservation") || !stage.isRaddle(), refusal.getMessage());
         });
     }
