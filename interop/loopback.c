@@ -1,8 +1,11 @@
 // Preloaded into every daemon and container that the tests start, to keep them on this machine.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
+#include <pwd.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -28,4 +31,26 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
     struct addrinfo numeric = hints != NULL ? *hints : (struct addrinfo){0};
     numeric.ai_flags |= AI_NUMERICHOST;
     return real(name != NULL && strcmp(name, "localhost") == 0 ? "127.0.0.1" : name, service, &numeric, found);
+}
+
+// Users whose names start with "ldap-" come from a directory that files in the working folder control.
+// Such a user exists, with root's group, while there is a file of that name. Each look-up adds a line to
+// "ldap.log", then hangs while "ldap.hangs" exists, and fails if "ldap.fails" does.
+int getpwnam_r(const char *name, struct passwd *entry, char *buffer, size_t size, struct passwd **found) {
+    int (*real)(const char *, struct passwd *, char *, size_t, struct passwd **);
+    *(void **)&real = dlsym(RTLD_NEXT, "getpwnam_r");
+    if (strncmp(name, "ldap-", strlen("ldap-")) != 0) {
+        return real(name, entry, buffer, size, found);
+    }
+    int log = open("ldap.log", O_WRONLY | O_CREAT | O_APPEND, 0600);
+    dprintf(log, "%s\n", name);
+    close(log);
+    while (access("ldap.hangs", F_OK) == 0) {
+        usleep(10000);
+    }
+    *found = NULL;
+    if (access("ldap.fails", F_OK) == 0) {
+        return errno = EIO;
+    }
+    return access(name, F_OK) == 0 ? real("root", entry, buffer, size, found) : 0;
 }

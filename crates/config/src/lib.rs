@@ -25,8 +25,8 @@ pub use node::NodeSettings;
 pub use problem::{Origin, Problem, Severity};
 pub use reader::Reader;
 pub use rm::{
-    AuditSettings, Failover, HostFiles, Limits, Recovery, RmSettings, Topology, WebSettings,
-    ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings,
+    AuditSettings, CachePolicy, DoAs, Failover, HostFiles, Limits, ProxyUser, Recovery, RmSettings,
+    Topology, WebSettings, ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings,
 };
 pub use site::site_xml;
 pub use source::Source;

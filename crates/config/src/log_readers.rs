@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
+use std::io;
 
+use nix::errno::Errno;
 use nix::unistd::{Group, User, getgrouplist};
 use raddle_core::{Acl, Identity};
 
@@ -40,18 +42,26 @@ impl LogReaders {
         if !self.acls_enabled || user == owner {
             return true;
         }
-        let groups = self.static_groups.get(user).cloned().unwrap_or_else(|| os_groups(user));
-        let who = Identity { user: user.into(), groups: groups.into() };
+        let groups = self.static_groups.get(user).cloned().or_else(|| os_groups(user).ok());
+        let who = Identity { groups: groups.unwrap_or_default().into(), ..Identity::named(user) };
         self.admins.admits(&who) || Acl::parse(viewers).admits(&who)
     }
 }
 
 /// The primary group first; none for an unknown user. The name service may be slow.
-pub fn os_groups(user: &str) -> Vec<String> {
-    let look_up = || {
-        let account = User::from_name(user).ok()??;
-        let ids = getgrouplist(&CString::new(user).ok()?, account.gid).ok()?;
-        Some(ids.into_iter().filter_map(|id| Some(Group::from_gid(id).ok()??.name)).collect())
-    };
-    look_up().unwrap_or_default()
+pub fn os_groups(user: &str) -> io::Result<Vec<String>> {
+    let Some(account) = found(User::from_name(user))? else { return Ok(Vec::new()) };
+    let mut names = Vec::new();
+    for id in getgrouplist(&CString::new(user)?, account.gid)? {
+        names.extend(found(Group::from_gid(id))?.map(|group| group.name));
+    }
+    Ok(names)
+}
+
+/// Some name services report a name that they do not know as an error.
+fn found<T>(outcome: nix::Result<Option<T>>) -> nix::Result<Option<T>> {
+    match outcome {
+        Err(Errno::ENOENT | Errno::ESRCH) => Ok(None),
+        outcome => outcome,
+    }
 }

@@ -51,7 +51,7 @@ pub fn with_queues(queues: impl IntoIterator<Item = QueueSettings>) -> Settings 
 }
 
 pub fn user(name: &str, groups: &[&str]) -> Identity {
-    Identity { user: name.into(), groups: groups.iter().map(|&group| group.into()).collect() }
+    Identity { groups: groups.iter().map(|&group| group.into()).collect(), ..Identity::named(name) }
 }
 
 pub fn id(host: &str) -> NodeId {

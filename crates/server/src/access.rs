@@ -1,15 +1,19 @@
 //! Who a caller is, and whether they are an admin. Names are claims: there is no Kerberos.
 
+use std::net::IpAddr;
+
 use raddle_config::RmSettings;
-use raddle_core::Identity;
+use raddle_core::{Acl, Identity};
 use raddle_types::text;
 use raddle_wire::{Call, Exception, RemoteError};
 use tokio::sync::OnceCell;
 
 use crate::Rm;
+use crate::directory::{self, groups_of};
 use crate::engine::Inbox;
+use crate::group_rules::Purpose;
 
-const MAX_NAME: usize = 256;
+pub const MAX_NAME: usize = 256;
 
 /// All that a local cluster answers to another OS user. A new call is refused until it is listed.
 const READS: [&str; 22] = [
@@ -37,43 +41,85 @@ const READS: [&str; 22] = [
     "listQueues",
 ];
 
-/// The names that a connection claims.
+/// The names that a connection or a web request claims.
 pub struct Caller {
-    user: String,
-    /// Whoever is acting for `user`.
-    proxy: Option<String>,
-    identity: OnceCell<Identity>,
+    /// Without groups.
+    identity: Identity,
+    /// Set once its proxy user has been found to be allowed.
+    is_authorized: OnceCell<()>,
 }
 
 impl Caller {
     pub fn new(user: &str, proxy: Option<&str>) -> Result<Self, RemoteError> {
-        let short = |name| short_name(name).map(str::to_owned);
-        Ok(Self {
-            user: short(user)?,
-            proxy: proxy.map(short).transpose()?,
-            identity: OnceCell::new(),
-        })
+        let real_user = proxy.map(short_name).transpose()?.map(Into::into);
+        let identity = Identity { real_user, ..Identity::named(short_name(user)?) };
+        Ok(Self { identity, is_authorized: OnceCell::new() })
     }
 
-    /// Groups are looked up once per connection.
-    pub async fn identify(&self, settings: &RmSettings) -> Result<&Identity, RemoteError> {
-        let look_up = async || Identity {
-            user: self.user[..].into(),
-            groups: groups_of(settings, &self.user).await.into(),
-        };
-        let identity = self.identity.get_or_init(look_up).await;
-        match &self.proxy {
-            Some(proxy)
-                if !settings.proxy_users.get(proxy).is_some_and(|acl| acl.admits(identity)) =>
-            {
-                Err(Exception::Authorization.with(format!(
-                    "User: {proxy} is not allowed to impersonate {}; allow it with \
-                     hadoop.proxyuser.{proxy}.users or .groups",
-                    self.user
-                )))
-            }
-            _ => Ok(identity),
+    /// Checks its proxy user, if it has one. The result has no groups: `GroupRules` adds them.
+    pub async fn identify(
+        &self,
+        settings: &RmSettings,
+        peer: IpAddr,
+    ) -> Result<&Identity, RemoteError> {
+        if let Some(proxy) = &self.identity.real_user {
+            // Boxed, since few calls get here and all would carry room for it.
+            let authorize = || Box::pin(authorize_proxy(settings, proxy, &self.identity, peer));
+            self.is_authorized.get_or_try_init(authorize).await?;
         }
+        Ok(&self.identity)
+    }
+}
+
+/// Like Hadoop, it notes a refusal in the daemon's log and not in the audit log.
+async fn authorize_proxy(
+    settings: &RmSettings,
+    proxy: &str,
+    who: &Identity,
+    peer: IpAddr,
+) -> Result<(), RemoteError> {
+    let (user, keys) = (&who.user, format!("hadoop.proxyuser.{proxy}"));
+    // Both refusals start with Hadoop's words, which tools match.
+    let refusal = match settings.proxy_users.get(proxy) {
+        Some(rule) if admits(settings, &rule.acl, who).await? => {
+            if rule.admits_address(peer) || directory::is_one_of(peer, &rule.host_names).await? {
+                return Ok(());
+            }
+            format!(
+                "Unauthorized connection for super-user: {proxy} from IP {peer}; allow it with \
+                 {keys}.hosts"
+            )
+        }
+        _ => format!(
+            "User: {proxy} is not allowed to impersonate {user}; allow it with {keys}.users or \
+             .groups"
+        ),
+    };
+    tracing::warn!("refused a caller at {peer}: {refusal}");
+    Err(Exception::Authorization.with(refusal))
+}
+
+/// Looks groups up only if the names do not settle it.
+pub async fn admits(settings: &RmSettings, acl: &Acl, who: &Identity) -> Result<bool, RemoteError> {
+    if acl.admits(who) || !acl.depends_on_groups() {
+        return Ok(acl.admits(who));
+    }
+    Ok(acl.admits(&Identity { groups: groups_of(settings, &who.user).await?, ..who.clone() }))
+}
+
+impl Rm {
+    /// `who`, with groups if they could change the outcome.
+    pub(crate) async fn with_groups(
+        &self,
+        who: &Identity,
+        purpose: Purpose,
+    ) -> Result<Identity, RemoteError> {
+        self.group_rules.complete(&self.settings, who, purpose).await
+    }
+
+    pub(crate) async fn is_admin(&self, who: &Identity) -> Result<bool, RemoteError> {
+        let who = self.with_groups(who, Purpose::Administer).await?;
+        self.engine.run(Inbox::Clients, move |core, _| core.is_admin(&who)).await
     }
 }
 
@@ -89,15 +135,12 @@ pub fn check_owner(call: &Call) -> Result<(), RemoteError> {
     )))
 }
 
-pub async fn require_admin(rm: &Rm, who: &Identity, action: &str) -> Result<(), RemoteError> {
-    let asking = who.clone();
-    if rm.engine.ask(Inbox::Clients, move |core, _| core.is_admin(&asking)).await? {
-        return Ok(());
-    }
+/// Logs that `who` is not an admin, and gives the refusal to send.
+pub fn not_an_admin(who: &Identity, action: &str) -> RemoteError {
     let (user, action) = (&who.user, text::printable(text::head(action, 100)));
     tracing::warn!("{user} was refused {action}: not in yarn.admin.acl");
-    Err(Exception::Yarn
-        .with(format!("only admins may call {action}, and {user} is not in yarn.admin.acl")))
+    Exception::Yarn
+        .with(format!("only admins may call {action}, and {user} is not in yarn.admin.acl"))
 }
 
 /// Nodes put the name in paths, so it must be a plain one. `a/host@REALM` is `a`, as in Hadoop.
@@ -110,17 +153,4 @@ fn short_name(name: &str) -> Result<&str, RemoteError> {
         Exception::AccessControl
             .with(format!("{:?} is not a usable user name", text::head(name, MAX_NAME)))
     })
-}
-
-/// The primary group first; none for a user that the operating system does not know.
-pub async fn groups_of(settings: &RmSettings, user: &str) -> Vec<String> {
-    if let Some(groups) = settings.static_groups.get(user) {
-        return groups.clone();
-    }
-    if user.len() > MAX_NAME {
-        return Vec::new();
-    }
-    let user = user.to_owned();
-    // The name service may be a directory server.
-    tokio::task::spawn_blocking(move || raddle_config::os_groups(&user)).await.unwrap_or_default()
 }

@@ -1,5 +1,6 @@
 //! The way in for what is not RPC.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use raddle_config::RmSettings;
@@ -11,6 +12,7 @@ use tokio::sync::watch;
 use crate::access::Caller;
 use crate::engine::Inbox;
 use crate::failover::{FailoverStatus, Seat};
+use crate::group_rules::Purpose;
 use crate::snapshot::{AppRow, Apps, Clearance, NodeRow, Queues, Totals};
 use crate::{Rm, api};
 
@@ -49,6 +51,8 @@ pub struct Denial {
 pub enum DenialKind {
     Missing,
     Forbidden,
+    /// A proxy user may not act for that user, or not from there.
+    Impersonation,
     Invalid,
     /// Worth trying again, here or at another ResourceManager.
     Unavailable,
@@ -65,7 +69,7 @@ impl From<RemoteError> for Denial {
         let kinds = [
             (Exception::ApplicationNotFound, DenialKind::Missing),
             (Exception::AccessControl, DenialKind::Forbidden),
-            (Exception::Authorization, DenialKind::Forbidden),
+            (Exception::Authorization, DenialKind::Impersonation),
             (Exception::Retriable, DenialKind::Unavailable),
         ];
         let kind = kinds.into_iter().find(|&(class, _)| error.is(class));
@@ -122,9 +126,22 @@ impl Active {
         self.0.engine.store_is_failing()
     }
 
-    /// Checks a claimed name, and finds its groups and its rights.
-    pub async fn identify(&self, user: &str) -> Result<(Identity, Clearance), Denial> {
-        let identity = Caller::new(user, None)?.identify(&self.0.settings).await?.clone();
+    /// Checks a claimed name, and that it may act for `do_as`. The result has no groups.
+    pub async fn identify(
+        &self,
+        user: &str,
+        do_as: Option<&str>,
+        peer: IpAddr,
+    ) -> Result<Identity, Denial> {
+        let caller = Caller::new(do_as.unwrap_or(user), do_as.and(Some(user)))?;
+        let identity = caller.identify(&self.0.settings, peer).await?;
+        // Hadoop's `RMWebAppUtil` drops the proxy user here, so `~name` in an ACL admits no one.
+        Ok(Identity::named(&identity.user))
+    }
+
+    /// Adds the groups that viewing applications depends on, and finds what may be viewed.
+    pub async fn viewer(&self, who: &Identity) -> Result<(Identity, Clearance), Denial> {
+        let identity = self.0.with_groups(who, Purpose::UseApps).await?;
         Ok((identity.clone(), self.0.clearance(identity).await?))
     }
 

@@ -6,16 +6,19 @@ mod access;
 pub mod api;
 mod audit;
 mod constraints;
+mod directory;
 mod dns;
 mod engine;
 mod failover;
 mod files;
+mod group_rules;
 mod handle;
 mod journal;
 mod keys;
 mod launcher;
 mod limits;
 pub mod links;
+mod lookups;
 mod ports;
 pub mod reports;
 mod requests;
@@ -69,6 +72,7 @@ struct Rm {
     engine: Engine,
     keys: Keys,
     racks: Racks,
+    group_rules: group_rules::GroupRules,
     backlog: limits::Backlog,
     snapshots: snapshot::Snapshots,
 }

@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::Rm;
 use crate::engine::{self, Clock, Engine};
+use crate::group_rules::GroupRules;
 use crate::journal::{self, Progress};
 use crate::keys::{self, Keys, Kind};
 use crate::topology::Racks;
@@ -44,7 +45,19 @@ impl Term {
         let (engine, inboxes) = Engine::new(clock, watched);
         let racks = Racks::new(settings.topology.clone());
         let (backlog, snapshots) = (crate::limits::Backlog::new(&settings), Default::default());
-        let rm = Arc::new(Rm { settings, source, lease, engine, keys, racks, backlog, snapshots });
+        let group_rules = GroupRules::of(&core);
+        crate::directory::prefetch_proxy_hosts(&settings);
+        let rm = Arc::new(Rm {
+            settings,
+            source,
+            lease,
+            engine,
+            keys,
+            racks,
+            group_rules,
+            backlog,
+            snapshots,
+        });
 
         let mut tasks = JoinSet::new();
         let run = engine::run(core, inboxes, to_writer, rm.clone());

@@ -14,7 +14,7 @@ use crate::Web;
 use crate::body::Sent;
 use crate::error::{Answer, Error, unknown_route};
 use crate::json::respond;
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm, Viewer};
 
 const ACTIONS: [&str; 3] = ["clear", "trust", "quarantine"];
 
@@ -33,12 +33,12 @@ fn json(value: &impl Serialize) -> Response {
     respond(serde_json::to_vec(value).unwrap_or_default())
 }
 
-async fn nodes(Rm(rm): Rm, _: Viewer) -> Answer {
+async fn nodes(Rm(rm): Rm, _: Caller) -> Answer {
     let rows = rm.nodes().await?;
     Ok(rm.offload(move || json(&api::nodes(&rows))).await)
 }
 
-async fn queues(Rm(rm): Rm, _: Viewer) -> Answer {
+async fn queues(Rm(rm): Rm, _: Caller) -> Answer {
     let (queues, extras) = (rm.queues().await?, rm.settings().core.extra_resources.clone());
     Ok(rm.offload(move || json(&api::queues(&queues, &extras))).await)
 }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use raddle_server::{Denial, DenialKind};
+use raddle_wire::Exception;
 
 use crate::json::reply;
 
@@ -21,9 +22,7 @@ impl Error {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         let class = match status {
             StatusCode::BAD_REQUEST => "org.apache.hadoop.yarn.webapp.BadRequestException",
-            StatusCode::UNAUTHORIZED => {
-                "org.apache.hadoop.security.authorize.AuthorizationException"
-            }
+            StatusCode::UNAUTHORIZED => Exception::Authorization.class(),
             StatusCode::FORBIDDEN => "org.apache.hadoop.yarn.webapp.ForbiddenException",
             StatusCode::NOT_FOUND => "org.apache.hadoop.yarn.webapp.NotFoundException",
             _ => "javax.ws.rs.WebApplicationException",
@@ -70,6 +69,10 @@ impl From<Denial> for Error {
         let status = match kind {
             DenialKind::Missing => StatusCode::NOT_FOUND,
             DenialKind::Forbidden => StatusCode::FORBIDDEN,
+            DenialKind::Impersonation => {
+                let class = Exception::Authorization.class();
+                return Self { class, ..Self::forbidden(message) };
+            }
             DenialKind::Invalid => StatusCode::BAD_REQUEST,
             DenialKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };

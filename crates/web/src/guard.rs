@@ -22,8 +22,12 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; fram
 
 pub async fn guard(State(web): State<Web>, request: Request, next: Next) -> Response {
     let is_proxied = request.uri().path().starts_with("/proxy/");
-    let cookie = viewer::cookie_for(request.uri());
+    // With an origin it is a browser's preflight, which must go on failing.
+    let is_login =
+        request.method() == Method::OPTIONS && !request.headers().contains_key(header::ORIGIN);
+    let cookie = viewer::cookie_for(request.uri()).filter(|_| !is_login);
     let mut response = match check(&web.site, &request, is_proxied) {
+        Ok(()) if is_login => viewer::log_in(request.uri()),
         Ok(()) => next.run(request).await,
         Err(error) => error.into_response(),
     };

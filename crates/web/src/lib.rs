@@ -14,6 +14,7 @@ mod proxy;
 mod rest;
 mod standby;
 mod status;
+mod unsupported;
 mod viewer;
 
 use std::net::SocketAddr;
@@ -108,6 +109,7 @@ fn router(web: Web) -> Router {
     Router::new()
         .merge(status::router())
         .merge(rest::router())
+        .merge(unsupported::router())
         .merge(api::router())
         .merge(metrics::router())
         .merge(proxy::router())

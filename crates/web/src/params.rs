@@ -20,6 +20,12 @@ impl Params {
         found.map(|(_, value)| &value[..]).filter(|value| !value.is_empty())
     }
 
+    /// The first value under this name in any case, even an empty one.
+    pub fn get_ignoring_case(&self, name: &str) -> Option<&str> {
+        let found = self.0.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found.map(|(_, value)| &value[..])
+    }
+
     /// Every value, whether the name is repeated or has a list with commas.
     pub fn list<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         let values = self.0.iter().filter(move |(key, _)| key == name);

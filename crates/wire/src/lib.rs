@@ -3,6 +3,7 @@
 mod convert;
 mod credentials;
 mod exception;
+pub mod http_login;
 mod methods;
 mod peer;
 pub mod proto;

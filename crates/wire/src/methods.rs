@@ -104,6 +104,8 @@ methods! {
     // Protocol::Admin
     "refreshQueues": RefreshQueuesRequest => RefreshQueuesResponse;
     "refreshAdminAcls": RefreshAdminAclsRequest => RefreshAdminAclsResponse;
+    "refreshUserToGroupsMappings":
+        RefreshUserToGroupsMappingsRequest => RefreshUserToGroupsMappingsResponse;
     "refreshNodes": RefreshNodesRequest => RefreshNodesResponse;
     "checkForDecommissioningNodes":
         CheckForDecommissioningNodesRequest => CheckForDecommissioningNodesResponse;

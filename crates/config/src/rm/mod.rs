@@ -1,8 +1,10 @@
 //! The ResourceManager's settings.
 
 mod capacities;
+mod groups;
 mod limits;
 mod nodes;
+mod proxy_users;
 mod queues;
 mod recovery;
 mod scheduling;
@@ -15,14 +17,16 @@ mod zookeeper;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use raddle_core::{Acl, HostRules, Settings};
+use raddle_core::{HostRules, Settings};
 
+pub use self::groups::CachePolicy;
+pub(crate) use self::groups::static_groups;
 pub use self::limits::Limits;
 pub use self::nodes::{HostFiles, Topology};
+pub use self::proxy_users::ProxyUser;
 pub use self::recovery::{Failover, Recovery};
-pub use self::web::{AuditSettings, WebSettings};
+pub use self::web::{AuditSettings, DoAs, WebSettings};
 pub use self::zookeeper::{ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings};
-use crate::reader::split_list;
 use crate::{Address, Reader, RmAddresses};
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -46,8 +50,8 @@ pub struct RmSettings {
     pub master_key_interval: Duration,
     /// Users whose groups are not looked up in the operating system.
     pub static_groups: BTreeMap<String, Vec<String>>,
-    /// Whom each proxy user may act for.
-    pub proxy_users: BTreeMap<String, Acl>,
+    pub group_cache: CachePolicy,
+    pub proxy_users: BTreeMap<String, ProxyUser>,
     pub web: WebSettings,
     pub audit: AuditSettings,
     /// Hadoop's standalone proxy server, for tracking URLs.
@@ -86,7 +90,8 @@ impl RmSettings {
             node_key_interval: key_interval(reader, "nm-tokens", node_expiry),
             master_key_interval: key_interval(reader, "am-rm-tokens", master_expiry),
             static_groups: static_groups(reader),
-            proxy_users: proxy_users(reader),
+            group_cache: CachePolicy::read(reader),
+            proxy_users: proxy_users::read(reader),
             web: WebSettings::read(reader),
             audit: AuditSettings::read(reader),
             web_proxy: reader.address("yarn.web-proxy.address", 9099),
@@ -130,36 +135,4 @@ fn key_interval(reader: &mut Reader<'_>, kind: &str, expiry: Duration) -> Durati
         reader.error(&key, message);
     }
     interval
-}
-
-/// `ada=ops,etl;bo=;`
-pub(crate) fn static_groups(reader: &mut Reader<'_>) -> BTreeMap<String, Vec<String>> {
-    let parse = |text: &str| {
-        let entries = text.split(';').map(str::trim).filter(|entry| !entry.is_empty());
-        let entry = |entry: &str| {
-            entry.split_once('=').map(|(user, groups)| (user.trim().into(), split_list(groups)))
-        };
-        entries.map(entry).collect()
-    };
-    let key = "hadoop.user.group.static.mapping.overrides";
-    reader.parsed(key, "entries such as ada=ops,etl;bo=", parse).unwrap_or_default()
-}
-
-fn proxy_users(reader: &mut Reader<'_>) -> BTreeMap<String, Acl> {
-    let mut proxies = BTreeMap::<String, Acl>::new();
-    // The ResourceManager's own keys come last, so they win.
-    for prefix in ["hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."] {
-        for key in reader.configuration().keys(prefix) {
-            let Some((proxy, kind)) = key[prefix.len()..].rsplit_once('.') else { continue };
-            let (acl, list) =
-                (proxies.entry(proxy.into()).or_default(), reader.list(key).unwrap_or_default());
-            match kind {
-                "users" => acl.users = list,
-                "groups" => acl.groups = list,
-                "hosts" if list == ["*"] => {}
-                _ => reader.warn(key, "is not enforced: a proxy user may connect from any host; restrict the client port with a firewall"),
-            }
-        }
-    }
-    proxies
 }

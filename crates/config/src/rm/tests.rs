@@ -1,3 +1,5 @@
+use raddle_core::Acl;
+
 use super::*;
 use crate::{Configuration, Problem};
 

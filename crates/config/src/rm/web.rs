@@ -6,13 +6,53 @@ use std::time::Duration;
 use super::{key, positive_millis};
 use crate::{Address, Reader, RmAddresses};
 
+const FILTERS: &str = "hadoop.http.filter.initializers";
+const STATIC_USER_FILTER: &str = "org.apache.hadoop.http.lib.StaticUserWebFilter";
+const RM_FILTER: &str =
+    "org.apache.hadoop.yarn.server.security.http.RMAuthenticationFilterInitializer";
+const PROXY_USER_FILTER: &str =
+    "org.apache.hadoop.security.authentication.server.ProxyUserAuthenticationFilterInitializer";
+
 /// Java filters that ask for nothing more than raddle does by itself.
-const PLAIN_FILTERS: [&str; 4] = [
-    "org.apache.hadoop.http.lib.StaticUserWebFilter",
+const PLAIN_FILTERS: [&str; 5] = [
+    STATIC_USER_FILTER,
+    RM_FILTER,
+    PROXY_USER_FILTER,
     "org.apache.hadoop.security.AuthenticationFilterInitializer",
     "org.apache.hadoop.security.HttpCrossOriginFilterInitializer",
-    "org.apache.hadoop.yarn.server.security.http.RMAuthenticationFilterInitializer",
 ];
+
+/// What a request's `doAs` does. In Hadoop that depends on the web filters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DoAs {
+    Ignored,
+    Honoured,
+    /// A caller who names themselves needs no proxy-user rule.
+    HonouredForOthers,
+}
+
+impl DoAs {
+    fn read(reader: &mut Reader<'_>) -> Self {
+        let filters = reader.list(FILTERS).unwrap_or_default();
+        let has = |class: &str| filters.iter().any(|filter| filter == class);
+        // `RMWebAppUtil` adds the ResourceManager's filter only to these two lists.
+        if filters.is_empty() || filters == [STATIC_USER_FILTER] || has(RM_FILTER) {
+            return Self::Honoured;
+        }
+        if has(PROXY_USER_FILTER) {
+            return Self::HonouredForOthers;
+        }
+        let has_proxy_users = reader.configuration().keys("hadoop.proxyuser.").next().is_some();
+        if has_proxy_users && filters.iter().all(|class| PLAIN_FILTERS.contains(&&class[..])) {
+            let message = format!(
+                "with these filters REST ignores doAs, as in Hadoop, and a proxy user acts as \
+                 itself; to honour it, add {RM_FILTER}"
+            );
+            reader.warn(FILTERS, message);
+        }
+        Self::Ignored
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct WebSettings {
@@ -24,6 +64,7 @@ pub struct WebSettings {
     pub lists_all_apps: bool,
     /// Who a caller that gives no name is. `None` turns such callers away.
     pub anonymous_user: Option<String>,
+    pub do_as: DoAs,
     /// Names that this server may be reached by, beside those in its addresses.
     pub allowed_hosts: Vec<String>,
     /// Every ResourceManager's web address, this one's included.
@@ -54,6 +95,7 @@ impl WebSettings {
             takes_submissions: reader.bool("yarn.webapp.enable-rest-app-submissions", false),
             lists_all_apps: !reader.bool("yarn.webapp.filter-entity-list-by-user", false),
             anonymous_user: admits_anonymous.then(|| anonymous_user.unwrap_or("dr.who".into())),
+            do_as: DoAs::read(reader),
             allowed_hosts: reader.list("raddle.web.allowed-hosts").unwrap_or_default(),
             peers: RmAddresses::read_all(reader).into_iter().map(|rm| rm.web).collect(),
             cluster_id: reader.string("yarn.resourcemanager.cluster-id"),
@@ -95,9 +137,8 @@ fn is_enabled(reader: &mut Reader<'_>) -> bool {
             lacking.push((key, feature));
         }
     }
-    let filters = "hadoop.http.filter.initializers";
-    if reader.list(filters).iter().flatten().any(|class| !PLAIN_FILTERS.contains(&&class[..])) {
-        lacking.push((filters, "Java web filters"));
+    if reader.list(FILTERS).iter().flatten().any(|class| !PLAIN_FILTERS.contains(&&class[..])) {
+        lacking.push((FILTERS, "Java web filters"));
     }
     let enabled = reader.bool(SWITCH, lacking.is_empty());
     for (key, feature) in lacking {

@@ -13,11 +13,23 @@ use crate::refusal::{Refusal, RefusalKind};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub user: Arc<str>,
-    /// The primary group first.
+    /// The primary group first. They are looked up only for a call that they could decide, so a
+    /// stored owner's groups may be missing and must decide nothing after the submission.
     pub groups: Arc<[String]>,
+    /// The proxy user who acts for `user`. It matters only during a call, so it is not stored.
+    #[serde(skip)]
+    pub real_user: Option<Arc<str>>,
 }
 
-/// Hadoop's access list. `*` as a user or a group is everyone.
+impl Identity {
+    /// With no groups and no proxy user.
+    pub fn named(user: &str) -> Self {
+        Self { user: user.into(), ..Self::default() }
+    }
+}
+
+/// Hadoop's access list. `*` as a user or a group is everyone, and the user `~name` is anyone for
+/// whom that proxy user acts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acl {
     pub users: Vec<String>,
@@ -39,8 +51,16 @@ impl Acl {
     }
 
     pub fn admits(&self, who: &Identity) -> bool {
-        self.users.iter().any(|user| user == "*" || **user == *who.user)
+        let is_proxy = |entry: &str| {
+            entry.strip_prefix('~').is_some_and(|name| who.real_user.as_deref() == Some(name))
+        };
+        self.users.iter().any(|user| user == "*" || **user == *who.user || is_proxy(user))
             || self.groups.iter().any(|group| group == "*" || who.groups.contains(group))
+    }
+
+    /// Whether anyone's groups could change what [`Self::admits`] answers.
+    pub fn depends_on_groups(&self) -> bool {
+        !self.groups.is_empty() && !self.users.iter().chain(&self.groups).any(|name| name == "*")
     }
 }
 

@@ -7,8 +7,10 @@ use raddle_wire::proto::failover::*;
 use raddle_wire::{Auth, Call, Exception, Protocol, RemoteError, Reply, Service, dispatch};
 
 use super::Seat;
-use crate::access::Caller;
+use crate::access::{Caller, admits};
+use crate::audit::{Event, UNAUTHORIZED};
 use crate::engine::Inbox;
+use crate::group_rules::Purpose;
 use crate::services::Admins;
 
 type Answer<T> = Result<T, RemoteError>;
@@ -28,8 +30,11 @@ impl Service for AdminPort {
             return self.pass_on(caller, call).await;
         }
         crate::access::check_owner(&call)?;
-        let caller = caller.identify(&self.0.settings).await?;
-        if !self.is_admin(caller).await {
+        let caller = caller.identify(&self.0.settings, call.peer()).await?;
+        if !self.is_admin(caller).await? {
+            let (names, failure) = ((call.method(), "AdminService"), Some((UNAUTHORIZED, "")));
+            let event = Event::new(&caller.user, Some(call.peer()), names, failure);
+            event.log(&self.0.settings);
             let refusal = format!("{} is not in yarn.admin.acl", caller.user);
             return Err(Exception::AccessControl.with(refusal));
         }
@@ -51,16 +56,16 @@ impl AdminPort {
     }
 
     /// Only a core hears of `-refreshAdminAcls`. A standby goes by the ACL that it started with.
-    async fn is_admin(&self, who: &Identity) -> bool {
+    async fn is_admin(&self, who: &Identity) -> Answer<bool> {
         if let Some(rm) = self.0.rm() {
-            let who = who.clone();
+            let who = rm.with_groups(who, Purpose::Administer).await?;
             if let Ok(is_admin) =
                 rm.engine.run(Inbox::Clients, move |core, _| core.is_admin(&who)).await
             {
-                return is_admin;
+                return Ok(is_admin);
             }
         }
-        self.0.settings.core.admins.admits(who)
+        admits(&self.0.settings, &self.0.settings.core.admins, who).await
     }
 
     async fn status(

@@ -1,14 +1,15 @@
 //! The protocol behind `yarn rmadmin`.
 
 use raddle_config::{HostFiles, Reader, RmSettings, Topology};
-use raddle_core::{Decommission, Identity, Label, NodeState, Settings};
+use raddle_core::{Core, Decommission, Identity, Label, NodeState, Settings};
 use raddle_wire::proto::admin::*;
 use raddle_wire::proto::{NodeIdToLabels, NodesToAttributesMappingRequest};
-use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Request, Service, dispatch, required};
+use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Service, dispatch, required};
 
 use super::{Admins, Answer};
-use crate::access::{Caller, check_owner, groups_of, require_admin};
-use crate::audit::Event;
+use crate::access::{Caller, MAX_NAME, check_owner, not_an_admin};
+use crate::audit::{Event, UNAUTHORIZED};
+use crate::directory;
 use crate::engine::Inbox;
 
 impl Service for Admins {
@@ -20,29 +21,42 @@ impl Service for Admins {
     }
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
-        let caller = caller.identify(&self.0.settings).await?;
         let (method, peer) = (call.method().to_owned(), call.peer());
-        let outcome = self.answer(caller, call).await;
-        // `rmadmin` polls the one, and the other is open to all.
-        let quiet = [CheckForDecommissioningNodesRequest::METHOD, GetGroupsForUserRequest::METHOD];
-        if !quiet.contains(&&method[..]) {
-            let failure = outcome.as_ref().err().map(|error| (&error.message[..], ""));
+        let caller = caller.identify(&self.0.settings, peer).await?;
+        let audit = |description: Option<&str>| {
+            let failure = description.map(|description| (description, ""));
             Event::new(&caller.user, Some(peer), (&method, "AdminService"), failure)
                 .log(&self.0.settings);
+        };
+        // The one is open to all, and `rmadmin` polls the other.
+        let is_quiet = call.is::<GetGroupsForUserRequest>()
+            || call.is::<CheckForDecommissioningNodesRequest>();
+        let outcome = match self.may_call(caller, &call).await {
+            Ok(true) => self.answer(caller, call).await,
+            Ok(false) => {
+                audit(Some(UNAUTHORIZED));
+                return Err(not_an_admin(caller, &method));
+            }
+            Err(error) => Err(error),
+        };
+        if !is_quiet {
+            audit(outcome.as_ref().err().map(|error| &error.message[..]));
         }
         outcome
     }
 }
 
 impl Admins {
+    async fn may_call(&self, caller: &Identity, call: &Call) -> Answer<bool> {
+        check_owner(call)?;
+        Ok(call.is::<GetGroupsForUserRequest>() || self.0.is_admin(caller).await?)
+    }
+
     async fn answer(&self, caller: &Identity, call: Call) -> Answer<Reply> {
-        check_owner(&call)?;
-        if call.method() != GetGroupsForUserRequest::METHOD {
-            require_admin(&self.0, caller, call.method()).await?;
-        }
         dispatch!(self, caller, call, {
             RefreshQueuesRequest => refresh_queues,
             RefreshAdminAclsRequest => refresh_admins,
+            RefreshUserToGroupsMappingsRequest => refresh_groups,
             RefreshNodesRequest => refresh_nodes,
             CheckForDecommissioningNodesRequest => draining_nodes,
             GetGroupsForUserRequest => groups,
@@ -76,8 +90,13 @@ impl Admins {
                  minimum or maximum allocation differ from those in force, and that takes a restart",
             ));
         }
-        let refresh =
-            move |core: &mut raddle_core::Core, _| core.on_queues(queues, (host_wait, rack_wait));
+        let (rm, held) = (self.0.clone(), self.0.group_rules.hold_submissions().await);
+        let refresh = move |core: &mut Core, _| {
+            core.on_queues(queues, (host_wait, rack_wait))?;
+            rm.group_rules.follow(core);
+            drop(held);
+            Ok(())
+        };
         self.0.engine.try_ask(Inbox::Clients, refresh).await?;
         tracing::info!("{} refreshed the queues", caller.user);
         Ok(RefreshQueuesResponse {})
@@ -89,9 +108,24 @@ impl Admins {
         _: RefreshAdminAclsRequest,
     ) -> Answer<RefreshAdminAclsResponse> {
         let admins = self.read_again(RmSettings::read).await?.core.admins;
-        self.0.engine.ask(Inbox::Clients, |core, _| core.on_admins(admins)).await?;
+        let rm = self.0.clone();
+        let refresh = move |core: &mut Core, _| {
+            core.on_admins(admins);
+            rm.group_rules.follow(core);
+        };
+        self.0.engine.ask(Inbox::Clients, refresh).await?;
         tracing::info!("{} refreshed yarn.admin.acl", caller.user);
         Ok(RefreshAdminAclsResponse {})
+    }
+
+    async fn refresh_groups(
+        &self,
+        caller: &Identity,
+        _: RefreshUserToGroupsMappingsRequest,
+    ) -> Answer<RefreshUserToGroupsMappingsResponse> {
+        directory::forget_groups();
+        tracing::info!("{} emptied the cache of users' groups", caller.user);
+        Ok(RefreshUserToGroupsMappingsResponse {})
     }
 
     async fn refresh_nodes(
@@ -149,7 +183,11 @@ impl Admins {
         _: &Identity,
         request: GetGroupsForUserRequest,
     ) -> Answer<GetGroupsForUserResponse> {
-        Ok(GetGroupsForUserResponse { groups: groups_of(&self.0.settings, &request.user).await })
+        if request.user.len() > MAX_NAME {
+            return Ok(GetGroupsForUserResponse::default());
+        }
+        let groups = directory::groups_of(&self.0.settings, &request.user).await?;
+        Ok(GetGroupsForUserResponse { groups: groups.to_vec() })
     }
 
     async fn add_labels(

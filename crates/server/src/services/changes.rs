@@ -11,7 +11,8 @@ use raddle_wire::{RemoteError, Request, required};
 use super::{Answer, Clients};
 use crate::audit::{Event, UNAUTHORIZED};
 use crate::engine::Inbox;
-use crate::{Active, Denial, DenialKind};
+use crate::group_rules::Purpose;
+use crate::{Active, Denial, DenialKind, Rm};
 
 /// Who makes a change, and from where.
 #[derive(Clone, Copy)]
@@ -53,6 +54,7 @@ impl Subject {
 pub trait Change: Request<Response: Send> + Send {
     /// Its operation and its target in the audit log.
     const NAMES: (&str, &str);
+    const PURPOSE: Purpose;
 
     fn subject(&self) -> Subject;
     fn apply(
@@ -63,9 +65,10 @@ pub trait Change: Request<Response: Send> + Send {
 }
 
 macro_rules! changes {
-    ($($request:ty => $handler:ident, $names:expr, |$it:ident| $subject:expr;)*) => {$(
+    ($($request:ty => $handler:ident, $purpose:ident, $names:expr, |$it:ident| $subject:expr;)*) => {$(
         impl Change for $request {
             const NAMES: (&str, &str) = $names;
+            const PURPOSE: Purpose = Purpose::$purpose;
 
             fn subject(&self) -> Subject {
                 let $it = self;
@@ -97,7 +100,7 @@ macro_rules! changes {
 const SERVICE: &str = "ClientRMService";
 
 changes! {
-    SubmitApplicationRequest => submit, ("Submit Application Request", SERVICE), |request| {
+    SubmitApplicationRequest => submit, Submit, ("Submit Application Request", SERVICE), |request| {
         let context = request.application_submission_context.as_ref();
         Subject {
             queue: context.map(|context| context.queue().into()),
@@ -105,26 +108,30 @@ changes! {
             ..Subject::app(context.and_then(|context| context.application_id))
         }
     };
-    KillApplicationRequest => kill, ("Kill Application Request", "RMAppImpl"),
+    KillApplicationRequest => kill, UseApps, ("Kill Application Request", "RMAppImpl"),
         |request| Subject::app(request.application_id);
-    FailApplicationAttemptRequest => fail_attempt, ("Fail Attempt Request", SERVICE), |request| {
-        let attempt: Option<AttemptId> = required(request.application_attempt_id).ok();
-        Subject { app: attempt.map(|id| id.app), attempt, ..Subject::default() }
-    };
-    UpdateApplicationPriorityRequest => set_priority, ("Update Application Priority", SERVICE),
+    FailApplicationAttemptRequest => fail_attempt, UseApps, ("Fail Attempt Request", SERVICE),
+        |request| {
+            let attempt: Option<AttemptId> = required(request.application_attempt_id).ok();
+            Subject { app: attempt.map(|id| id.app), attempt, ..Subject::default() }
+        };
+    UpdateApplicationPriorityRequest => set_priority, UseApps,
+        ("Update Application Priority", SERVICE),
         |request| Subject::app(Some(request.application_id));
-    UpdateApplicationTimeoutsRequest => set_lifetime, ("Update Application Timeouts", SERVICE),
+    UpdateApplicationTimeoutsRequest => set_lifetime, UseApps,
+        ("Update Application Timeouts", SERVICE),
         |request| Subject::app(Some(request.application_id));
-    MoveApplicationAcrossQueuesRequest => move_to_queue, ("Move Application Request", SERVICE),
+    MoveApplicationAcrossQueuesRequest => move_to_queue, UseQueues,
+        ("Move Application Request", SERVICE),
         |request| Subject {
             queue: Some(request.target_queue.clone()),
             ..Subject::app(Some(request.application_id))
         };
-    SignalContainerRequest => signal, ("Signal Container Request", SERVICE), |request| {
+    SignalContainerRequest => signal, UseApps, ("Signal Container Request", SERVICE), |request| {
         let container = ContainerId::try_from(request.container_id).ok();
         Subject { app: container.map(ContainerId::app), container, ..Subject::default() }
     };
-    OverrideHostRequest => override_host, ("overrideHost", "AdminService"), |request| {
+    OverrideHostRequest => override_host, Administer, ("overrideHost", "AdminService"), |request| {
         let action = request.action().as_str_name().to_lowercase();
         Subject { host: Some(format!("{} {action}", request.host())), ..Subject::default() }
     };
@@ -163,11 +170,16 @@ impl Active {
         change: C,
     ) -> Result<C::Response, (RemoteError, bool)> {
         let subject = change.subject();
-        let outcome = change.apply(self, who).await;
+        let Rm { group_rules, settings, engine, .. } = &*self.0;
+        let (outcome, judged) =
+            match group_rules.complete_for_change(settings, who, C::PURPOSE).await {
+                Ok((who, _guard)) => (change.apply(self, &who).await, Some(who)),
+                Err(error) => (Err(error), None),
+            };
         let mut lacking = None;
-        if outcome.is_err() {
-            let (subject, who) = (subject.clone(), who.clone());
-            let ask = self.0.engine.run(Inbox::Clients, move |core, _| subject.lacking(core, &who));
+        if let (Err(_), Some(who)) = (&outcome, judged) {
+            let subject = subject.clone();
+            let ask = engine.run(Inbox::Clients, move |core, _| subject.lacking(core, &who));
             lacking = ask.await.ok().flatten();
         }
         let failure = outcome.as_ref().err().map(|error| match lacking {

@@ -12,6 +12,7 @@ use raddle_wire::{
 use super::{Answer, Clients, changes, lists};
 use crate::access::{Caller, check_owner};
 use crate::engine::Inbox;
+use crate::group_rules::purpose_of_read;
 use crate::reports::{self, TIME_FORMAT};
 use crate::requests;
 
@@ -29,7 +30,14 @@ impl Service for Clients {
 
     async fn call(&self, caller: &Caller, call: Call) -> Answer<Reply> {
         check_owner(&call)?;
-        let caller = caller.identify(&self.0.settings).await?;
+        let caller = caller.identify(&self.0.settings, call.peer()).await?;
+        if changes::is_change(call.method()) {
+            return self.call_change(caller, call).await;
+        }
+        let caller = &match purpose_of_read(call.method()) {
+            Some(purpose) => self.0.with_groups(caller, purpose).await?,
+            None => caller.clone(),
+        };
         if call.is_strangers() && call.method() == GetApplicationReportRequest::METHOD {
             let mut response = self.application(caller, call.request()?).await?;
             // With an unmanaged AM's token, a stranger could start containers.
@@ -41,9 +49,7 @@ impl Service for Clients {
             return Err(Exception::FeatureNotEnabled
                 .with("raddle does not support resource profiles; ask for memory and vcores"));
         }
-        if changes::is_change(call.method()) {
-            return self.call_change(caller, call).await;
-        } else if lists::is_list(call.method()) {
+        if lists::is_list(call.method()) {
             return self.call_list(caller, call).await;
         }
         dispatch!(self, caller, call, {
@@ -112,6 +118,7 @@ impl Clients {
         let context = request.application_submission_context.unwrap_or_default();
         let _waiting = self.0.backlog.enter(context.encoded_len())?;
         let submission = requests::submission(context, caller, &self.0.settings)?;
+        self.0.group_rules.note(&submission);
         let id = submission.id;
         let submit = |core: &mut Core, now| core.on_submit(submission, now);
         match self.0.engine.settle(Inbox::Clients, Some(id), submit).await?.trouble {

@@ -8,7 +8,7 @@ use raddle_wire::proto::operator::*;
 use serde::Serialize;
 
 use super::{Answer, Clients};
-use crate::access::require_admin;
+use crate::access::not_an_admin;
 use crate::api::{self, Why};
 use crate::engine::Inbox;
 use crate::reports::Reporter;
@@ -69,7 +69,9 @@ impl Clients {
         caller: &Identity,
         request: OverrideHostRequest,
     ) -> Answer<JsonResponse> {
-        require_admin(&self.0, caller, "overrideHost").await?;
+        if !self.0.is_admin(caller).await? {
+            return Err(not_an_admin(caller, "overrideHost"));
+        }
         let (host, action, admin) = (request.host().to_owned(), request.action(), caller.clone());
         let standing = match action {
             HostOverride::Clear => None,

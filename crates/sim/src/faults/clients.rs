@@ -74,7 +74,7 @@ impl Job {
     fn submission(&self, id: AppId) -> Submission {
         Submission {
             id,
-            owner: Identity { user: self.user.into(), groups: [].into() },
+            owner: Identity::named(self.user),
             viewers: Acl::default(),
             modifiers: Acl::default(),
             name: "job".into(),

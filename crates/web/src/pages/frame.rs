@@ -100,7 +100,9 @@ impl Visit {
     pub fn failure(&self, Denial { kind, message }: Denial) -> Failure {
         let (status, title) = match kind {
             DenialKind::Missing | DenialKind::Invalid => (StatusCode::NOT_FOUND, "Not found"),
-            DenialKind::Forbidden => (StatusCode::FORBIDDEN, "Not yours to view"),
+            DenialKind::Forbidden | DenialKind::Impersonation => {
+                (StatusCode::FORBIDDEN, "Not yours to view")
+            }
             DenialKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "Try again in a moment"),
         };
         let (frame, message) =

@@ -14,7 +14,7 @@ use raddle_types::AppId;
 pub use self::target::web_address;
 use self::upstream::Upstream;
 use crate::error::{Answer, Error};
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm};
 use crate::{Web, body};
 
 /// An AM's redirects to itself are followed this many times, as Hadoop's proxy follows them.
@@ -70,7 +70,7 @@ fn found(location: String) -> Answer {
 }
 
 /// Like Hadoop's, it applies no ACL of its own: it tells the AM who is looking, and the AM decides.
-async fn proxy(State(web): State<Web>, Rm(rm): Rm, viewer: Viewer, request: Request) -> Answer {
+async fn proxy(State(web): State<Web>, Rm(rm): Rm, caller: Caller, request: Request) -> Answer {
     let (wanted, settings) = (Wanted::parse(request.uri())?, &web.site.settings);
     let (id, own_address) = (wanted.app, Links::address(settings));
     if ![Method::GET, Method::HEAD, Method::PUT].contains(request.method()) {
@@ -100,20 +100,20 @@ async fn proxy(State(web): State<Web>, Rm(rm): Rm, viewer: Viewer, request: Requ
     }
     let upstream = Upstream::find(settings, id, &url).await?;
     let path = wanted.under(url.path_and_query().map_or("/", |path| path.as_str()));
-    forward(&upstream, id, path, &viewer, request).await
+    forward(&upstream, id, path, &caller, request).await
 }
 
 async fn forward(
     upstream: &Upstream,
     id: AppId,
     mut path: String,
-    viewer: &Viewer,
+    caller: &Caller,
     request: Request,
 ) -> Answer<Response> {
     let (head, body) = request.into_parts();
     let body = body::read(body).await?;
     for _ in 0..=MAX_REDIRECTS {
-        let mut response = upstream.send(&head, &path, &viewer.identity.user, body.clone()).await?;
+        let mut response = upstream.send(&head, &path, &caller.identity.user, body.clone()).await?;
         let location = response.headers_mut().remove(header::LOCATION);
         let Some(location) = location.as_ref().and_then(|location| location.to_str().ok()) else {
             return Ok(response);

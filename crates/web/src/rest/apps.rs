@@ -10,7 +10,7 @@ use super::app_info::AppInfo;
 use crate::error::{Answer, Error};
 use crate::json::{long_list, reply};
 use crate::params::Params;
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm, Viewer};
 
 const STATES: [&str; 8] =
     ["NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED"];
@@ -46,7 +46,7 @@ pub async fn one(Rm(rm): Rm, viewer: Viewer, named: Named, params: Params) -> An
     Ok(rm.offload(write).await)
 }
 
-pub async fn statistics(Rm(rm): Rm, _: Viewer, params: Params) -> Answer {
+pub async fn statistics(Rm(rm): Rm, _: Caller, params: Params) -> Answer {
     let mut kinds: Vec<_> = params.list("applicationTypes").map(str::to_lowercase).collect();
     kinds.dedup();
     if kinds.len() > 1 {

@@ -15,7 +15,7 @@ use super::app_info::{write_lifetime, write_timeouts};
 use crate::body::Sent;
 use crate::error::{Answer, Error};
 use crate::json::reply;
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm, Viewer};
 
 fn field(key: &'static str, value: impl Serialize) -> Answer {
     Ok(reply(|out| {
@@ -23,7 +23,7 @@ fn field(key: &'static str, value: impl Serialize) -> Answer {
     }))
 }
 
-pub async fn state(Rm(rm): Rm, _: Viewer, app: Named) -> Answer {
+pub async fn state(Rm(rm): Rm, _: Caller, app: Named) -> Answer {
     field("state", api::app_state(app.row(&rm).await?.state))
 }
 
@@ -44,7 +44,7 @@ pub async fn set_state(Rm(rm): Rm, viewer: Viewer, app: Named, Sent(mut body): S
     field("state", rm.app(app.0).await.map_or(&wanted[..], |app| api::app_state(app.state)))
 }
 
-pub async fn queue(Rm(rm): Rm, _: Viewer, app: Named) -> Answer {
+pub async fn queue(Rm(rm): Rm, _: Caller, app: Named) -> Answer {
     field("queue", app.row(&rm).await?.queue)
 }
 
@@ -56,10 +56,10 @@ pub async fn set_queue(Rm(rm): Rm, viewer: Viewer, app: Named, Sent(mut body): S
             MoveApplicationAcrossQueuesRequest { application_id: app.0.into(), target_queue };
         rm.change(viewer.actor(), request).await?;
     }
-    queue(Rm(rm), viewer, app).await
+    field("queue", app.row(&rm).await?.queue)
 }
 
-pub async fn priority(Rm(rm): Rm, _: Viewer, app: Named) -> Answer {
+pub async fn priority(Rm(rm): Rm, _: Caller, app: Named) -> Answer {
     field("priority", app.row(&rm).await?.priority)
 }
 
@@ -71,10 +71,10 @@ pub async fn set_priority(Rm(rm): Rm, viewer: Viewer, app: Named, Sent(mut body)
         application_priority: wanted.into(),
     };
     rm.change(viewer.actor(), request).await.map_err(|denial| app.missing(denial))?;
-    priority(Rm(rm), viewer, app).await
+    field("priority", app.row(&rm).await?.priority)
 }
 
-pub async fn timeouts(Rm(rm): Rm, _: Viewer, app: Named) -> Answer {
+pub async fn timeouts(Rm(rm): Rm, _: Caller, app: Named) -> Answer {
     let app = app.row(&rm).await?;
     Ok(reply(|out| write_timeouts(out, &app, rm.now())))
 }
@@ -88,7 +88,7 @@ fn require_lifetime(kind: &str) -> Answer<()> {
 
 pub async fn timeout(
     Rm(rm): Rm,
-    _: Viewer,
+    _: Caller,
     app: Named,
     Path((_, kind)): Path<(String, String)>,
 ) -> Answer {

@@ -8,7 +8,7 @@ use raddle_core::NodeState;
 use super::Sizes;
 use crate::error::Answer;
 use crate::json::reply;
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm};
 use crate::{Web, standby};
 
 /// A standby answers too: this is how clients find the active one.
@@ -35,14 +35,14 @@ pub async fn info(State(web): State<Web>) -> Response {
     })
 }
 
-pub async fn user(viewer: Viewer) -> Response {
+pub async fn user(caller: Caller) -> Response {
     reply(|out| {
-        out.put("rmLoginUser", login_name()).put("requestedUser", &viewer.identity.user);
+        out.put("rmLoginUser", login_name()).put("requestedUser", &caller.identity.user);
     })
 }
 
 /// As in Hadoop, sizes are the default partition's unless their name says otherwise.
-pub async fn metrics(Rm(rm): Rm, _: Viewer) -> Answer {
+pub async fn metrics(Rm(rm): Rm, _: Caller) -> Answer {
     let (nodes, queues) = tokio::try_join!(rm.nodes(), rm.queues())?;
     let active = rm.clone();
     let write = move || {

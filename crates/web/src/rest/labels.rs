@@ -12,7 +12,7 @@ use super::nodes::node_id;
 use crate::error::Answer;
 use crate::json::{Object, mapped_reply};
 use crate::params::Params;
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm};
 
 struct Labels {
     rm: Active,
@@ -53,7 +53,7 @@ fn write_label(out: &mut Object<'_>, PartitionRow { label, exclusive, .. }: &Par
         .put("exclusivity", exclusive);
 }
 
-pub async fn labels(Rm(rm): Rm, _: Viewer) -> Answer {
+pub async fn labels(Rm(rm): Rm, _: Caller) -> Answer {
     Labels::answer(rm, |labels, out| {
         out.list("nodeLabelInfo", labels.labelled(), |out, partition| {
             write_label(out, partition);
@@ -63,7 +63,7 @@ pub async fn labels(Rm(rm): Rm, _: Viewer) -> Answer {
     .await
 }
 
-pub async fn partitions(Rm(rm): Rm, _: Viewer) -> Answer {
+pub async fn partitions(Rm(rm): Rm, _: Caller) -> Answer {
     Labels::answer(rm, |labels, out| {
         out.list("nodeLabelInfo", &labels.partitions, |out, partition| {
             write_label(out, partition);
@@ -74,7 +74,7 @@ pub async fn partitions(Rm(rm): Rm, _: Viewer) -> Answer {
     .await
 }
 
-pub async fn by_node(Rm(rm): Rm, _: Viewer) -> Answer {
+pub async fn by_node(Rm(rm): Rm, _: Caller) -> Answer {
     Labels::answer(rm, |labels, out| {
         out.object("nodeToLabels", |out| {
             out.list("entry", &labels.places, |out, (node, label)| {
@@ -86,7 +86,7 @@ pub async fn by_node(Rm(rm): Rm, _: Viewer) -> Answer {
     .await
 }
 
-pub async fn by_label(Rm(rm): Rm, _: Viewer, params: Params) -> Answer {
+pub async fn by_label(Rm(rm): Rm, _: Caller, params: Params) -> Answer {
     let wanted: Vec<Arc<str>> = params.list("labels").map(Into::into).collect();
     Labels::answer(rm, move |labels, out| {
         let chosen =
@@ -106,7 +106,7 @@ pub async fn by_label(Rm(rm): Rm, _: Viewer, params: Params) -> Answer {
     .await
 }
 
-pub async fn of_node(Rm(rm): Rm, _: Viewer, Path(text): Path<String>) -> Answer {
+pub async fn of_node(Rm(rm): Rm, _: Caller, Path(text): Path<String>) -> Answer {
     let node = node_id(&text).unwrap_or_else(|| NodeId::new(&text, 0));
     Labels::answer(rm, move |labels, out| {
         let label_of =

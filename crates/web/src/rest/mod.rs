@@ -58,8 +58,8 @@ pub fn router() -> Router<Web> {
         router.route(&format!("/ws/v1/cluster{path}"), methods)
     };
     (routes.into_iter().fold(Router::new(), add))
-        .route("/ws/{*path}", any(unknown_route))
         .route_layer(from_fn(only_json))
+        .route("/ws/{*path}", any(unknown_route))
 }
 
 /// Jersey overlooks a slash at the end.

@@ -8,9 +8,9 @@ use raddle_types::Resource;
 use super::{Sizes, percent};
 use crate::error::Answer;
 use crate::json::{Object, reply};
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm};
 
-pub async fn tree(Rm(rm): Rm, _: Viewer) -> Answer {
+pub async fn tree(Rm(rm): Rm, _: Caller) -> Answer {
     let (queues, active) = (rm.queues().await?, rm.clone());
     let write = move || {
         let raddle_core::Sizes { minimum: smallest, maximum: largest, .. } =

@@ -17,7 +17,7 @@ use crate::Web;
 use crate::body::{Fields, Sent};
 use crate::error::{Answer, Error};
 use crate::json::reply;
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm, Viewer};
 
 /// Proof that submission is switched on.
 pub struct Allowed;
@@ -41,8 +41,8 @@ impl From<Malformed> for Error {
     }
 }
 
-pub async fn new_application(Rm(rm): Rm, _: Allowed, viewer: Viewer) -> Answer {
-    let response = rm.new_application(&viewer.identity).await?;
+pub async fn new_application(Rm(rm): Rm, _: Allowed, caller: Caller) -> Answer {
+    let response = rm.new_application(&caller.identity).await?;
     let id: AppId = required(response.application_id)?;
     let (largest, _) = response.maximum_capability.unwrap_or_default().read(Sizes::of(&rm).0)?;
     Ok(reply(|out| {

@@ -102,7 +102,7 @@ pub fn admin_calls(admin: &mut Caller, operator: &mut Caller, host: &str) -> Out
 
 #[test]
 fn with_acls_on_another_user_cannot_view_change_or_administer() {
-    let rm = Rm::new(&[
+    let mut rm = Rm::new(&[
         "-Dyarn.acl.enable=true",
         "-Dyarn.admin.acl=boss",
         "-Dyarn.scheduler.capacity.root.acl_administer_queue=boss",
@@ -136,4 +136,8 @@ fn with_acls_on_another_user_cannot_view_change_or_administer() {
         changes(&mut ports.user("ada"), container),
     ];
     allowed.into_iter().flatten().for_each(Result::unwrap);
+    rm.process.wait_to_say(
+        "USER=eve\tIP=127.0.0.1\tOPERATION=refreshQueues\tTARGET=AdminService\tRESULT=FAILURE\t\
+         DESCRIPTION=Unauthorized user\tPERMISSIONS=\n",
+    );
 }

@@ -2,6 +2,7 @@
 
 mod access;
 pub mod connections;
+mod directory;
 mod extremes;
 mod limits;
 pub mod messages;

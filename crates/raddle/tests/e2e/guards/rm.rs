@@ -179,8 +179,14 @@ impl Raw {
 
     /// Logged in as `ada`.
     pub fn new(address: SocketAddr) -> Self {
+        Self::named(address, "ada")
+    }
+
+    pub fn named(address: SocketAddr, user: &str) -> Self {
+        let field = |tag, body: &[u8]| [&[tag], &varint(body.len())[..], body].concat();
+        let context = field(0x12, &field(0x0a, user.as_bytes()));
         let mut raw = Self::silent(address);
-        raw.send(&[&b"hrpc\x09\0\0"[..], &frame(&[b"\x18\x05", b"\x12\x05\x0a\x03ada"])].concat());
+        raw.send(&[&b"hrpc\x09\0\0"[..], &frame(&[b"\x18\x05", &context])].concat());
         raw
     }
 

@@ -3,6 +3,7 @@
 mod api;
 mod guards;
 pub mod http;
+mod logins;
 mod proxy;
 mod rest;
 mod standby;

@@ -1,21 +1,27 @@
 package raddle.interop.protocol;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static raddle.interop.harness.Cluster.HOST_B;
 
+import java.nio.file.Files;
 import java.util.Arrays;
 import java.util.List;
 import java.util.regex.Pattern;
+import org.apache.hadoop.log.LogLevel;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
+import org.apache.hadoop.yarn.client.cli.SchedConfCLI;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.junit.jupiter.api.Test;
 import raddle.interop.compare.Stage;
 import raddle.interop.driver.App;
 import raddle.interop.driver.Cli;
 import raddle.interop.driver.Master;
 import raddle.interop.driver.Puppet;
+import raddle.interop.harness.Child;
 
 /** What the stock {@code yarn} command prints, line by line. */
 class CliTest extends Comparison {
@@ -104,6 +110,27 @@ class CliTest extends Comparison {
             yarn(stage, "queue", "-list", "all");
             yarn(stage, "cluster", "--list-node-labels");
         });
+    }
+
+    @Test
+    void commandsThatRaddleLacksFailByName() throws Exception {
+        compareOnStockNodes(stage -> {
+            if (!stage.isRaddle()) {
+                return;
+            }
+            String web = stage.cluster().conf().get(YarnConfiguration.RM_WEBAPP_ADDRESS);
+            assertFails(stage, "raddle-does-not-support-daemonlog", LogLevel.class, "-getlevel", web, "a.Class");
+            assertFails(stage, "raddle does not support scheduler-conf", SchedConfCLI.class, "-getConf");
+            assertFails(stage, "raddle does not support scheduler-conf", SchedConfCLI.class, "-global", "a=b");
+        });
+    }
+
+    /** These commands print to standard error, so each needs a process of its own. */
+    private static void assertFails(Stage stage, String cause, Class<?> command, String... words) throws Exception {
+        Child child = Child.hadoop(Files.createTempFile(stage.folder(), "yarn-", ".log"),
+                stage.cluster().confFolder(), command.getName(), words);
+        assertNotEquals(0, child.awaitExit());
+        assertTrue(child.output().contains(cause) && !child.output().contains("uthenticat"), child.output());
     }
 
     /** Runs the command and notes its lines, sorted because the order of rows is not defined. */

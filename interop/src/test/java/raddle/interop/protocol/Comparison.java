@@ -69,6 +69,7 @@ abstract class Comparison {
                 .set("yarn.resourcemanager.am.max-attempts", 3)
                 .set("yarn.webapp.enable-rest-app-submissions", true)
                 .set("raddle.audit.containers", true)
+                .with(ProxyUserTest.rules())
                 .set("yarn.resourcemanager.placement-constraints.handler", "scheduler")
                 .set("yarn.resourcemanager.application-timeouts.monitor.interval-ms", 200)
                 .set("yarn.resourcemanager.decommissioning-nodes-watcher.poll-interval-secs", 1)

@@ -8,6 +8,9 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.sun.net.httpserver.HttpServer;
 import java.net.InetSocketAddress;
+import java.net.URI;
+import java.net.URL;
+import java.net.URLConnection;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -15,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
+import org.apache.hadoop.security.authentication.client.AuthenticatedURL;
 import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
@@ -191,6 +195,17 @@ class RestTest extends Comparison {
                 fields.keySet().removeIf(name -> name.matches(".*(Delay|Local|OffSwitch|Unmanaged|RmEventProc).*"));
                 stage.seeAll(bean, fields);
             }
+        });
+    }
+
+    @Test
+    void hadoopsHttpClientIsKnownByItsLogin() throws Exception {
+        compareOnStockNodes(stage -> {
+            URL page = URI.create(new Web(stage.cluster()).address() + "/ws/v1/cluster/userinfo").toURL();
+            URLConnection connection = new AuthenticatedURL().openConnection(page, new AuthenticatedURL.Token());
+            connection.setRequestProperty("Accept", "application/json");
+            assertEquals(System.getProperty("user.name"),
+                    new ObjectMapper().readTree(connection.getInputStream()).get("requestedUser").asText());
         });
     }
 
