@@ -11,14 +11,14 @@ use axum::Router;
 use axum::extract::{FromRequestParts, Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use raddle_types::{AppId, ContainerId, ParseIdError, text};
-use raddle_wire::is_owner;
+use raddle_wire::{http_login, is_owner};
 use serde::Deserialize;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -84,7 +84,10 @@ async fn converse(socket: TcpStream, router: Router, owner: Option<u32>) -> Opti
 async fn guard(State(node): Node, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).map(HeaderValue::as_bytes);
     let mut response = match host.and_then(|host| Authority::try_from(host).ok()) {
-        Some(asked) if is_own_name(asked.host(), &node.id.host) => next.run(request).await,
+        Some(asked) if is_own_name(asked.host(), &node.id.host) => match *request.method() {
+            Method::OPTIONS => log_in(request.uri()).into_response(),
+            _ => next.run(request).await,
+        },
         _ => {
             let why =
                 format!("this node answers only to the name {}, or its address", node.id.host);
@@ -132,15 +135,27 @@ impl FromRequestParts<Arc<Shared>> for Visitor {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, node: &Arc<Shared>) -> Result<Self, Refusal> {
-        #[derive(Deserialize)]
-        struct Claim {
-            #[serde(rename = "user.name")]
-            name: Option<String>,
-        }
-        let Query(Claim { name }) = Query::try_from_uri(&parts.uri)
-            .map_err(|error| Refusal(error.status(), error.body_text()))?;
-        Ok(Self { node: node.clone(), claimed: name.filter(|name| !name.is_empty()) })
+        let mut cookies = parts.headers.get_all(header::COOKIE).into_iter();
+        let logged_in = || cookies.find_map(|line| http_login::user_in(line.as_bytes()));
+        Ok(Self { node: node.clone(), claimed: claimed(&parts.uri)?.or_else(logged_in) })
     }
+}
+
+fn claimed(uri: &Uri) -> Result<Option<String>, Refusal> {
+    #[derive(Deserialize)]
+    struct Claim {
+        #[serde(rename = "user.name")]
+        name: Option<String>,
+    }
+    let Query(Claim { name }) =
+        Query::try_from_uri(uri).map_err(|error| Refusal(error.status(), error.body_text()))?;
+    Ok(name.filter(|name| !name.is_empty()))
+}
+
+/// The answer to `OPTIONS`, with which `yarn logs` logs in before each request.
+fn log_in(uri: &Uri) -> Result<Response, Refusal> {
+    let cookie = claimed(uri)?.map(|name| [(header::SET_COOKIE, http_login::cookie_for(&name))]);
+    Ok((cookie, ()).into_response())
 }
 
 impl Visitor {

@@ -10,9 +10,13 @@ use crate::rm::Rm;
 
 /// The status, and the whole reply with its headers. The path is sent as it is.
 async fn ask(rm: &Rm, host: &str, path: &str) -> (u16, String) {
+    send(rm, host, &format!("GET {path}"), "").await
+}
+
+async fn send(rm: &Rm, host: &str, start: &str, headers: &str) -> (u16, String) {
     let port = rm.state().registrations[0].http_port() as u16;
     let mut socket = TcpStream::connect((HOST, port)).await.unwrap();
-    let request = format!("GET {path} HTTP/1.0\r\nHost: {host}:{port}\r\n\r\n");
+    let request = format!("{start} HTTP/1.0\r\nHost: {host}:{port}\r\n{headers}\r\n");
     socket.write_all(request.as_bytes()).await.unwrap();
     let mut reply = String::new();
     socket.read_to_string(&mut reply).await.unwrap();
@@ -115,6 +119,11 @@ async fn the_view_acl_holds_also_after_a_restart_of_the_node() {
                 "{user}"
             );
         }
+        // As `yarn logs` says who it is.
+        let login = send(&rm, HOST, &format!("OPTIONS {path}?user.name=alice"), "").await.1;
+        let cookie = login.split_once("set-cookie: ").unwrap().1.split(';').next().unwrap();
+        let cookie = format!("Cookie: {cookie}\r\n");
+        assert_eq!(send(&rm, HOST, &format!("GET {path}"), &cookie).await.0, 200);
     }
     node.stop().await;
 }

@@ -18,7 +18,9 @@ import java.util.List;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
+import org.apache.hadoop.yarn.client.cli.LogsCLI;
 import org.junit.jupiter.api.Test;
+import raddle.interop.driver.App;
 import raddle.interop.driver.Master;
 import raddle.interop.driver.Puppet;
 import raddle.interop.harness.Child;
@@ -45,6 +47,23 @@ class LogsTest extends Comparison {
                     .get("fileSize"));
             String page = get(node + "/node/containerlogs/" + task.getId() + "/someone/digits?start=-4");
             assertTrue(page.contains("6789") && !page.contains("56789"), page);
+        });
+    }
+
+    @Test
+    void yarnLogsPrintsARunningMastersLog() throws Exception {
+        compare(stage -> {
+            if (!stage.isRaddle()) {
+                return;
+            }
+            App app = stage.submit();
+            app.registered(1);
+            app.amProcess(1).ask("echo the master speaks >>${LOG_DIRS%%,*}/stdout");
+            // The command prints to standard output, so it needs a process of its own.
+            Child logs = Child.hadoop(stage.folder().resolve("logs.log"), stage.cluster().confFolder(),
+                    LogsCLI.class.getName(), "-applicationId", app.id().toString(), "-am", "1");
+            logs.awaitSuccess();
+            assertTrue(logs.output().contains("\nthe master speaks\n"), logs.output());
         });
     }
 
