@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 // MapReduce's AM and shuffle server listen on every interface and have no setting for it.
@@ -18,8 +19,19 @@ int listen(int fd, int backlog) {
     return real(fd, backlog);
 }
 
+static int exists(const char *file) {
+    return access(file, F_OK) == 0;
+}
+
+static void hang_while(const char *file) {
+    while (exists(file)) {
+        usleep(10000);
+    }
+}
+
 // No name is ever sent to a DNS server, and one that starts with "slow-dns" hangs as if none answered,
-// after leaving a file of that name in the working folder.
+// after leaving a file of that name in the working folder. "named-N" is 127.1.0.N, unless files there say
+// otherwise: with "dns.late" the first name server is down, and there are "dns.hangs" and "dns.fails".
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
     int (*real)(const char *, const char *, const struct addrinfo *, struct addrinfo **);
     *(void **)&real = dlsym(RTLD_NEXT, "getaddrinfo");
@@ -27,6 +39,17 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
         close(creat(name, 0600));
         sleep(600);
         return EAI_AGAIN;
+    }
+    unsigned char number;
+    char address[sizeof "127.1.0.255"];
+    if (name != NULL && sscanf(name, "named-%hhu", &number) == 1) {
+        usleep(exists("dns.late") ? 5050000 : 0);
+        hang_while("dns.hangs");
+        if (exists("dns.fails")) {
+            return EAI_AGAIN;
+        }
+        snprintf(address, sizeof address, "127.1.0.%hhu", number);
+        name = address;
     }
     struct addrinfo numeric = hints != NULL ? *hints : (struct addrinfo){0};
     numeric.ai_flags |= AI_NUMERICHOST;
@@ -45,12 +68,34 @@ int getpwnam_r(const char *name, struct passwd *entry, char *buffer, size_t size
     int log = open("ldap.log", O_WRONLY | O_CREAT | O_APPEND, 0600);
     dprintf(log, "%s\n", name);
     close(log);
-    while (access("ldap.hangs", F_OK) == 0) {
-        usleep(10000);
-    }
+    hang_while("ldap.hangs");
     *found = NULL;
-    if (access("ldap.fails", F_OK) == 0) {
+    if (exists("ldap.fails")) {
         return errno = EIO;
     }
-    return access(name, F_OK) == 0 ? real("root", entry, buffer, size, found) : 0;
+    return exists(name) ? real("root", entry, buffer, size, found) : 0;
+}
+
+// The disk hangs while "disk.hangs" exists in the working folder, after leaving "disk.hung" there.
+int fdatasync(int fd) {
+    int (*real)(int);
+    *(void **)&real = dlsym(RTLD_NEXT, "fdatasync");
+    if (exists("disk.hangs")) {
+        close(creat("disk.hung", 0600));
+        hang_while("disk.hangs");
+    }
+    return real(fd);
+}
+
+// The clock is 20 minutes fast for a process that starts in a folder with a file "clock.fast".
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    static int (*real)(clockid_t, struct timespec *);
+    static time_t ahead;
+    if (real == NULL) {
+        ahead = exists("clock.fast") ? 20 * 60 : 0;
+        *(void **)&real = dlsym(RTLD_NEXT, "clock_gettime");
+    }
+    int result = real(clock, now);
+    now->tv_sec += clock == CLOCK_REALTIME ? ahead : 0;
+    return result;
 }

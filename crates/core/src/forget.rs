@@ -104,9 +104,19 @@ impl Core {
         for &node in self.reservations.keys() {
             gone.remove(node);
         }
+        // A host that is back on another port still serves the logs.
+        let mut unreachable = SparseSet::default();
+        for key in
+            gone.iter().filter(|&key| self.cluster.hosts[self.cluster[key].host].nodes.is_empty())
+        {
+            unreachable.insert(key);
+        }
         for app in self.apps.values_mut() {
-            app.logs.forget(&gone);
             app.work.session.node_tokens.remove_all(&gone);
+            app.logs.forget(&unreachable);
+        }
+        for app in self.apps.values() {
+            app.logs.remove_own_from(&mut gone);
         }
         for key in gone.iter() {
             self.lines.withdraw_offer(key);

@@ -145,6 +145,11 @@ impl Active {
         Ok((identity.clone(), self.0.clearance(identity).await?))
     }
 
+    /// Returns once the core has taken a turn. Unlike [`Self::read`], it does not wait for the store.
+    pub async fn ping(&self) -> Result<(), Denial> {
+        Ok(self.0.engine.run(Inbox::Clients, |_, _| ()).await?)
+    }
+
     /// Runs on the core's task, where everyone waits for it, so it must be brief.
     pub async fn read<T: Send + 'static>(
         &self,
@@ -162,7 +167,7 @@ impl Active {
         Ok(self.0.apps().await?)
     }
 
-    /// Every node that ever registered. [`api::current`] leaves out those that were replaced.
+    /// Those in the cluster, and those that left it lately. [`api::current`] leaves out those that were replaced.
     pub async fn nodes(&self) -> Result<Arc<Vec<NodeRow>>, Denial> {
         Ok(self.0.nodes().await?)
     }

@@ -21,13 +21,14 @@ pub fn router() -> Router<Web> {
         .route("/isActive", get(is_active))
 }
 
-/// A standby is healthy. An active ResourceManager is, as long as its core answers.
+/// A standby is healthy. An active ResourceManager is, as long as its core answers: a restart
+/// would not mend a store that is slow or failing.
 async fn health(State(web): State<Web>) -> Verdict {
     let Some(rm) = web.handle.active() else { return (StatusCode::OK, "standby\n") };
-    match timeout(CORE_PATIENCE, rm.read(|_, _| ())).await {
+    match timeout(CORE_PATIENCE, rm.ping()).await {
         Ok(Ok(())) => (StatusCode::OK, "active\n"),
         Ok(Err(_)) => (StatusCode::OK, "standby\n"),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the scheduler or its store does not answer\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the scheduler does not answer\n"),
     }
 }
 

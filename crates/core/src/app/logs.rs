@@ -64,13 +64,17 @@ impl NodeLogs {
 
     /// The overall status stays as it is.
     pub fn forget(&mut self, gone: &SparseSet<NodeKey>) {
-        self.recalled_nodes.retain(|&node| !gone.contains(node));
         for node in self.nodes.remove_all(gone).iter() {
             let status = self.reports.remove(&node).unwrap_or(LogStatus::NotStarted);
             if !self.forgotten.contains(&status) {
                 self.forgotten.push(status);
             }
         }
+    }
+
+    pub fn remove_own_from(&self, nodes: &mut SparseSet<NodeKey>) {
+        nodes.remove_all(&self.nodes);
+        self.recalled_nodes.iter().for_each(|&node| _ = nodes.remove(node));
     }
 
     pub fn overall(&self, app_ended: bool, overdue: bool) -> LogStatus {

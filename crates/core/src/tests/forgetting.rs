@@ -108,6 +108,23 @@ fn a_node_that_takes_a_forgotten_ones_key_inherits_nothing() {
 }
 
 #[test]
+fn logs_are_still_found_on_a_host_that_came_back_on_another_port() {
+    let mut world = World::with(removing(|removal| removal.max_departed = 0), 2);
+    let app = world.unmanaged();
+    for host in ["n2"].into_iter().chain(["n1"; 64]) {
+        let granted = world.ask(app, on_host(host, false));
+        world.exit(granted[0].id, host, 0, "");
+    }
+    world.finish(app);
+    world.core.on_node_unregister(&id("n2"), world.now);
+    world.node("n2").port = Some(9000);
+    world.join("n2", "/r", 4).unwrap();
+    world.advance(10 * MINUTE);
+    let moved = LogSite { node: id("n2"), http_port: Some(8042) };
+    assert!(world.core.log_sites(world.app(app)).contains(&moved));
+}
+
+#[test]
 fn an_admins_word_outlasts_the_node() {
     let mut world = World::with(removing(|removal| removal.max_departed = 0), 2);
     world.core.on_override("n2", Some(Override::Quarantine)).unwrap();

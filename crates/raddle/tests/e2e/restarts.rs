@@ -107,7 +107,10 @@ fn a_full_disk_refuses_new_work_until_there_is_room() {
     up.story(&kept);
     let size = fs::metadata(up.path(STORE)).unwrap().len();
     limit(&up, Some(size));
-    let refusal = submit(&up, 2 * size as usize).unwrap_err().to_string();
+    // A write that fails may have reached the disk, so this one is not told that it was refused.
+    let caught = submit(&up, 2 * size as usize).unwrap_err().to_string();
+    assert_has(&caught, &["is waiting to be stored", "Make room on its disk"]);
+    let refusal = submit(&up, 0).unwrap_err().to_string();
     assert_has(&refusal, &["was not accepted", "Make room on its disk"]);
     assert_eq!(column(&up.json(&["apps"]), "state").len(), 2, "reading goes on");
 

@@ -153,6 +153,7 @@ impl Admins {
             _ => Decommission::Now,
         };
         self.0.racks.replace(topology);
+        self.0.find_missing_addresses().await?;
         engine
             .commit(move |core, now| {
                 core.on_host_rules(rules, how, now);

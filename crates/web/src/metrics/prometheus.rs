@@ -110,6 +110,12 @@ impl Families {
             let count = current.iter().filter(|node| node.report.state == state).count();
             self.add(&[("state", &state.name().to_lowercase())], count);
         }
+        self.gauge(
+            "raddle_nodes_silent",
+            "Nodes that have missed heartbeats and are not yet lost.",
+        );
+        let is_silent = |node: &&&NodeRow| node.silent_for.is_some();
+        self.add(&[], current.iter().filter(is_silent).count());
         self.gauge("raddle_hosts", "Hosts with a live node, by standing.");
         for standing in STANDINGS {
             self.add(&[("standing", standing.name())], totals.hosts(standing));

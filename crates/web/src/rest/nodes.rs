@@ -11,9 +11,9 @@ use super::Sizes;
 use crate::error::{Answer, Error};
 use crate::json::{Object, long_list, reply};
 use crate::params::Params;
-use crate::viewer::{Rm, Viewer};
+use crate::viewer::{Caller, Rm};
 
-pub async fn list(Rm(rm): Rm, _: Viewer, params: Params) -> Answer {
+pub async fn list(Rm(rm): Rm, _: Caller, params: Params) -> Answer {
     // No node is ever NEW here, but it may be asked for.
     let names: Vec<_> = NodeState::ALL.map(NodeState::name).into_iter().chain(["NEW"]).collect();
     let state = |name: &str| {
@@ -35,7 +35,7 @@ pub fn node_id(text: &str) -> Option<NodeId> {
     Some(NodeId::new(host, port.parse().ok()?))
 }
 
-pub async fn one(Rm(rm): Rm, _: Viewer, Path(text): Path<String>) -> Answer {
+pub async fn one(Rm(rm): Rm, _: Caller, Path(text): Path<String>) -> Answer {
     let id = node_id(&text)
         .ok_or_else(|| Error::illegal(format!("Invalid NodeId [{text}]. Expected host:port")))?;
     let node = rm.read(move |core, now| core.find_node_row(&id, now)).await?;

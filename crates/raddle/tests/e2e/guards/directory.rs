@@ -2,18 +2,16 @@
 //! the C library's own calls; its users are named `ldap-*`, and are in the group `root`.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
 
-use raddle_config::site_xml;
 use raddle_wire::proto::admin::*;
 use raddle_wire::proto::*;
 use raddle_wire::{Exception, Message, Protocol, RemoteError};
 
 use super::messages::*;
-use super::rm::{Raw, Rm, assert_refused, framed};
-use crate::sandbox::{FREE_PORTS, Process, Sandbox, wait_for};
-use crate::web::http::{KILLED, Web};
+use super::preloaded::{Site, write_settings};
+use super::rm::{Raw, assert_refused, framed};
+use crate::sandbox::{Sandbox, wait_for};
+use crate::web::http::KILLED;
 
 /// A caller who waits for a hung look-up under this limit fails the test.
 const NO_LIMIT: &str = "-Dhadoop.security.groups.shell.command.timeout=1h";
@@ -21,34 +19,7 @@ const NO_LIMIT: &str = "-Dhadoop.security.groups.shell.command.timeout=1h";
 const SHORT_LIMIT: &str = "-Dhadoop.security.groups.shell.command.timeout=3s";
 const BY_GROUP: (&str, &str) = ("yarn.scheduler.capacity.queue-mappings", "g:root:staff");
 
-struct Site {
-    rm: Rm,
-    web: Web,
-    folder: PathBuf,
-}
-
 impl Site {
-    fn new(arguments: &[&str], settings: &[(&str, &str)]) -> Self {
-        let sandbox = Sandbox::new();
-        let (folder, library) = (sandbox.path(""), sandbox.path("loopback.so"));
-        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/../../interop/loopback.c");
-        let mut cc = Command::new("cc");
-        cc.args(["-shared", "-fPIC", source, "-ldl", "-o"]).arg(&library);
-        assert!(cc.status().unwrap().success());
-        write_settings(&folder, settings);
-        let serve = [&["serve", "--conf", "."], &FREE_PORTS[..], arguments].concat();
-        let mut process = Process::start(sandbox.command(&serve).env("LD_PRELOAD", library));
-        Self { web: Web::of(&mut process), rm: Rm::of(process, sandbox), folder }
-    }
-
-    fn create(&self, name: &str) {
-        fs::write(self.folder.join(name), "").unwrap();
-    }
-
-    fn remove(&self, name: &str) {
-        fs::remove_file(self.folder.join(name)).unwrap();
-    }
-
     fn look_ups(&self) -> usize {
         fs::read_to_string(self.folder.join("ldap.log")).unwrap_or_default().lines().count()
     }
@@ -60,16 +31,6 @@ impl Site {
         client.call(&unmanaged(id, |_| ()))?;
         Ok(client.ok(&report(id)).application_report.unwrap().queue().into())
     }
-}
-
-fn write_settings(folder: &std::path::Path, settings: &[(&str, &str)]) {
-    let queues = [
-        ("yarn.scheduler.capacity.root.queues", "default,staff"),
-        ("yarn.scheduler.capacity.root.default.capacity", "50"),
-        ("yarn.scheduler.capacity.root.staff.capacity", "50"),
-    ];
-    let xml = site_xml(queues.iter().chain(settings).copied()).unwrap();
-    fs::write(folder.join("yarn-site.xml"), xml).unwrap();
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod directory;
 mod extremes;
 mod limits;
 pub mod messages;
+mod outages;
 mod owner;
+mod preloaded;
 pub mod rm;
 mod scale;

@@ -142,7 +142,10 @@ class StallTest {
             while (hanging.size() < 60) {
                 hanging.add(driver.submit(context -> Driver.pin(context, DEAD_HOST)));
             }
-            Await.until("60 launches", () -> cluster.report(dead.id()).orElseThrow().getNumContainers() == 60);
+            Await.until("60 launches", () -> {
+                dead.heartbeat(0);
+                return cluster.report(dead.id()).orElseThrow().getNumContainers() == 60;
+            });
             assertClusterWorks("127.0.0.12");
             for (App app : hanging) {
                 assertEquals(YarnApplicationAttemptState.ALLOCATED,

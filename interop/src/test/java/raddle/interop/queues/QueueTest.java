@@ -7,6 +7,7 @@ import com.fasterxml.jackson.databind.JsonNode;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
@@ -16,6 +17,8 @@ import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.MoveApplicationAcrossQueuesRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
+import org.apache.hadoop.yarn.api.records.ApplicationResourceUsageReport;
+import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.Priority;
 import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.client.api.AMRMClient;
@@ -170,17 +173,64 @@ class QueueTest {
             List<Object> seen = new ArrayList<>();
             for (String queue : List.of("prod", "single", "shared")) {
                 AMRMClient<ContainerRequest> master = arena.master("ada", arena.submit("ada", queue));
-                ContainerRequest request = container(null);
-                master.addContainerRequest(request);
-                Await.until("a container", () -> {
-                    arena.beat();
-                    return !master.allocate(0).getAllocatedContainers().isEmpty();
-                });
-                master.removeContainerRequest(request);
+                obtain(arena, master, List.of(container(null)));
                 seen.add(master.allocate(0).getAvailableResources().getMemorySize());
             }
             return seen;
         });
+    }
+
+    @Test
+    void headroomCoversTheLabelThatWasAskedFor() throws Exception {
+        assertSame((arena, cluster) -> {
+            arena.addNodes(12, 4);
+            AMRMClient<ContainerRequest> master = arena.master("ada", arena.submit("ada", "prod"));
+            obtain(arena, master, List.of(container("gpu"), container("gpu")));
+            return List.of(master.allocate(0).getAvailableResources().getMemorySize());
+        });
+    }
+
+    @Test
+    void reportsShowAReservation() throws Exception {
+        assertSame((arena, cluster) -> {
+            arena.addNodes(1, 4);
+            ApplicationId app = arena.submit("ada", "default");
+            AMRMClient<ContainerRequest> master = arena.master("ada", app);
+            obtain(arena, master, List.of(request(1).capability(Resource.newInstance(2 * Arena.GB, 1)).build()));
+            // These give the queue its room, and are too small for the request.
+            arena.addNodes(5, 1);
+            master.addContainerRequest(request(2).capability(Resource.newInstance(3 * Arena.GB, 1)).build());
+            ApplicationResourceUsageReport usage = Await.value("a reservation", () -> {
+                master.allocate(0);
+                arena.beat();
+                return arena.report("ada", app).getApplicationResourceUsageReport();
+            }, seen -> seen.getNumReservedContainers() > 0);
+            return List.of(usage.getNumReservedContainers(), usage.getReservedResources(), usage.getNeededResources());
+        });
+    }
+
+    @Test
+    void lowerPriorityLeavesTheRoomToOneThatWaitsForLocality() throws Exception {
+        Results<List<Integer>> priorities = rivals.run((arena, cluster) -> {
+            Path file = cluster.confFolder().resolve("capacity-scheduler.xml");
+            String original = Files.readString(file);
+            refreshQueues(cluster, file, original.replace("delay</name><value>0<", "delay</name><value>40<"));
+            try {
+                arena.addNodes(2, 4);
+                AMRMClient<ContainerRequest> master = arena.master("ada", arena.submit("ada", "default"));
+                String[] full = {Arena.host(0)};
+                obtain(arena, master, Collections.nCopies(4, request(1).nodes(full).relaxLocality(false).build()));
+                for (int count = 0; count < 4; count++) {
+                    master.addContainerRequest(request(2).nodes(full).build());
+                    master.addContainerRequest(request(5).build());
+                }
+                return awaitGrants(arena, master, 4).stream().map(one -> one.getPriority().getPriority()).toList();
+            } finally {
+                refreshQueues(cluster, file, original);
+            }
+        });
+        assertEquals(List.of(2, 2, 2, 2), priorities.java());
+        assertEquals(priorities.java(), priorities.raddle());
     }
 
     @Test
@@ -237,12 +287,8 @@ class QueueTest {
             arena.addNodes(13, 4);
             ApplicationId app = arena.submit("ada", "prod");
             AMRMClient<ContainerRequest> master = arena.master("ada", app);
-            ContainerRequest request = container(null);
-            master.addContainerRequest(request);
-            Await.until("a container", () -> {
-                arena.beat();
-                return !master.allocate(0).getAllocatedContainers().isEmpty();
-            });
+            master.addContainerRequest(container(null));
+            awaitGrants(arena, master, 1);
             Map<String, String> fields = new TreeMap<>();
             for (String path : List.of("scheduler", "get-node-labels", "get-rm-node-labels", "get-node-to-labels",
                     "label-mappings?labels=spare", "nodes/" + Arena.host(10) + ":0/get-labels",
@@ -310,8 +356,35 @@ class QueueTest {
     }
 
     private static ContainerRequest container(String label) {
+        return request(1).nodeLabelsExpression(label).build();
+    }
+
+    private static ContainerRequest.ContainerRequestBuilder request(int priority) {
         return ContainerRequest.newBuilder().capability(Resource.newInstance(Arena.GB, 1))
-                .priority(Priority.newInstance(1)).nodeLabelsExpression(label).build();
+                .priority(Priority.newInstance(priority));
+    }
+
+    private static List<Container> awaitGrants(Arena arena, AMRMClient<ContainerRequest> master, int count)
+            throws Exception {
+        List<Container> granted = new ArrayList<>();
+        Await.until(count + " containers", () -> {
+            arena.beat();
+            granted.addAll(master.allocate(0).getAllocatedContainers());
+            return granted.size() >= count;
+        });
+        return granted;
+    }
+
+    private static void obtain(Arena arena, AMRMClient<ContainerRequest> master, List<ContainerRequest> requests)
+            throws Exception {
+        requests.forEach(master::addContainerRequest);
+        awaitGrants(arena, master, requests.size());
+        requests.forEach(master::removeContainerRequest);
+    }
+
+    private static void refreshQueues(Cluster cluster, Path file, String text) throws Exception {
+        Files.writeString(file, text);
+        assertEquals(0, Cli.rmadmin(cluster, "-refreshQueues"));
     }
 
     /** The result, or the class of the exception. */
