@@ -48,6 +48,7 @@ enum Benchmark {
     Blocked(blocked::Args),
     Storms(storms::Args),
     Churn(churn::Args),
+    Turnover(turnover::Args),
     Constraints(constraints::Args),
     /// How soon a killed ResourceManager serves again from its embedded store
     Restart(recovery::Args),
@@ -67,6 +68,7 @@ impl Benchmark {
             Self::Blocked(args) => blocked::run(raddle, args, results).await,
             Self::Storms(args) => storms::run(raddle, args, results).await,
             Self::Churn(args) => churn::run(raddle, args, results).await,
+            Self::Turnover(args) => turnover::run(raddle, args, results).await,
             Self::Constraints(args) => constraints::run(raddle, args, results).await,
             Self::Restart(args) => recovery::restart(raddle, args, results).await,
             Self::Failover(args) => recovery::failover(raddle, args, results).await,

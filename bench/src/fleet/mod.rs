@@ -91,6 +91,10 @@ impl World {
         Link::new(self.rms.iter().map(port), protocol, &login)
     }
 
+    fn tracker(&self) -> Link {
+        self.link(|rm| &rm.tracker, Protocol::Tracker, Login::User("yarn".into()))
+    }
+
     fn client(&self, user: usize) -> Link {
         self.link(|rm| &rm.client, Protocol::Client, Login::User(layout::user(user)))
     }
@@ -140,6 +144,12 @@ impl Fleet {
             Ok(())
         };
         self.watch(counted).await.context("the nodes did not all register")
+    }
+
+    /// Has this many more nodes register and unregister, one after another.
+    pub async fn visit(&mut self, count: usize) -> anyhow::Result<()> {
+        let world = self.world.clone();
+        self.watch(node::visit(&world, world.nodes.len()..world.nodes.len() + count)).await
     }
 
     /// The Java ResourceManager counts a node before its scheduler has taken it in. That works in

@@ -10,9 +10,9 @@ use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource};
 use raddle_wire::proto::{
     self, ContainerState, ContainerStatus, ContainerTokenIdentifier, MasterKey, NmContainerStatus,
     NodeAction, NodeHealthStatus, NodeHeartbeatRequest, NodeHeartbeatResponse, NodeStatus,
-    RegisterNodeManagerRequest, Token,
+    RegisterNodeManagerRequest, Token, UnRegisterNodeManagerRequest,
 };
-use raddle_wire::{Identifier, Login, Protocol, SigningKey, required};
+use raddle_wire::{Identifier, SigningKey, required};
 use tokio::time::Instant;
 
 use super::asks::PRIORITY;
@@ -199,9 +199,19 @@ impl Task {
     }
 }
 
+pub async fn visit(world: &World, numbers: Range<usize>) -> anyhow::Result<()> {
+    let mut link = world.tracker();
+    for node in numbers.map(Node::new) {
+        let welcome = link.call(&node.registration()).await?;
+        ensure!(welcome.node_action() == NodeAction::Normal, "{} was refused", node.id);
+        link.call(&UnRegisterNodeManagerRequest { node_id: Some((&node.id).into()) }).await?;
+    }
+    Ok(())
+}
+
 /// Registers some nodes at once, then has them take turns on one connection.
 pub async fn run(world: Rc<World>, numbers: Range<usize>) -> anyhow::Result<()> {
-    let mut link = world.link(|rm| &rm.tracker, Protocol::Tracker, Login::User("yarn".into()));
+    let mut link = world.tracker();
     let mut turns = ticks(HEARTBEAT / numbers.len() as u32, numbers.start / numbers.len());
     loop {
         for node in &world.nodes[numbers.clone()] {

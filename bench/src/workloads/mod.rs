@@ -8,6 +8,7 @@ pub mod recovery;
 pub mod scale;
 pub mod storms;
 pub mod throughput;
+pub mod turnover;
 pub mod web;
 
 use std::time::Duration;
