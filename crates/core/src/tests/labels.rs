@@ -135,7 +135,7 @@ fn rows_left_over_in_another_rack_delay_no_later_ask() {
 #[test]
 fn headroom_covers_the_partitions_that_were_asked_for() {
     let mut all = queue("default", 100.0);
-    all.shares.insert("x".into(), all.shares[""].clone());
+    all.shares.insert("x".into(), all.shares[""]);
     let mut world = World::with(with_queues([all]), 3);
     world.label("x", &["n2", "n3"]);
     let (filler, full) = world.fill(&["n1"]);
