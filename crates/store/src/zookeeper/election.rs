@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use raddle_config::ZooKeeperSettings;
-use tokio::time::{sleep, timeout};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 use zookeeper_client::{CreateMode, Error, EventType, OneshotWatcher, SessionState};
 
 use super::{Records, Session, insist};
@@ -119,8 +119,11 @@ impl Candidate {
     /// Extends the lease for as long as that works, then ends it and says why.
     pub async fn keep(&self, Tenure { lease, watcher }: Tenure) -> String {
         let renew = async {
+            // A late answer extends the lease only from when it was asked for, so the next request follows it at once.
+            let mut turns = interval(self.session_timeout() / 10);
+            turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
             loop {
-                sleep(self.session_timeout() / 10).await;
+                turns.tick().await;
                 match insist(|| self.confirm()).await {
                     Ok(asked) => lease.extend(self.end(asked)),
                     Err(error) => return error,

@@ -3,6 +3,8 @@
 mod election;
 mod records;
 
+use std::time::Duration;
+
 use raddle_config::{ZooKeeperAcl, ZooKeeperSettings};
 use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Error, Permission};
 
@@ -20,8 +22,22 @@ struct Session {
 
 impl Session {
     async fn open(settings: &ZooKeeperSettings) -> Result<Session, StoreError> {
-        let mut connector =
-            Client::connector().with_session_timeout(settings.session_timeout).with_fail_eagerly();
+        let session = Session::asking_for(settings.session_timeout, settings).await?;
+        match session.client.session_timeout() {
+            granted if granted == settings.session_timeout => Ok(session),
+            // The silence limit is fixed before the servers answer, and must fit the timeout that they grant.
+            granted => Session::asking_for(granted, settings).await,
+        }
+    }
+
+    async fn asking_for(
+        timeout: Duration,
+        settings: &ZooKeeperSettings,
+    ) -> Result<Session, StoreError> {
+        let mut connector = Client::connector()
+            .with_session_timeout(timeout)
+            .with_connection_timeout(silence_limit(timeout, &settings.address))
+            .with_fail_eagerly();
         for login in &settings.logins {
             connector = connector.with_auth(&login.scheme, login.secret.as_bytes());
         }
@@ -51,6 +67,17 @@ impl Session {
     fn failure(&self, what: &str, cause: Error) -> StoreError {
         failure(&self.address, what, cause)
     }
+}
+
+/// How long the client waits for a silent server before it tries another.
+///
+/// It then goes through all the servers in a random order, the one that it has just left included. So it may wait once
+/// to notice the silence, and once more for each silent server. With as many silent as an ensemble survives, these waits
+/// take half the session timeout, which leaves time to renew the lease.
+fn silence_limit(session_timeout: Duration, address: &str) -> Duration {
+    let waits = 1 + address.split(',').count() as u32 / 2;
+    // Two fifths is the client's default, and stays the limit for a lone server.
+    (session_timeout / 2 / waits).min(session_timeout * 2 / 5)
 }
 
 fn failure(address: &str, what: &str, cause: Error) -> StoreError {
@@ -91,7 +118,7 @@ where
     loop {
         match request().await {
             Err(error) if is_passing(&error) => {
-                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+                tokio::time::sleep(Duration::from_millis(20)).await;
             }
             answer => return answer,
         }

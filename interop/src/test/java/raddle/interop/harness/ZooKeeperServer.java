@@ -1,6 +1,7 @@
 package raddle.interop.harness;
 
 import java.io.IOException;
+import java.net.Socket;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -27,10 +28,31 @@ public final class ZooKeeperServer implements AutoCloseable {
     private Child process;
 
     public ZooKeeperServer(String... jvmOptions) throws IOException {
-        this.jvmOptions = List.of(jvmOptions);
-        Files.write(folder.resolve("zoo.cfg"), List.of("tickTime=500", "dataDir=" + folder, "clientPort=" + port,
-                "clientPortAddress=127.0.0.1", "admin.enableServer=false", "preAllocSize=1024"));
+        this(1, List.of("tickTime=500"), List.of(jvmOptions));
+    }
+
+    private ZooKeeperServer(int id, List<String> settings, List<String> jvmOptions) throws IOException {
+        this.jvmOptions = jvmOptions;
+        List<String> lines = new ArrayList<>(List.of("dataDir=" + folder, "clientPort=" + port,
+                "clientPortAddress=127.0.0.1", "admin.enableServer=false", "preAllocSize=1024",
+                "4lw.commands.whitelist=srvr,cons"));
+        lines.addAll(settings);
+        Files.write(folder.resolve("zoo.cfg"), lines);
+        Files.writeString(folder.resolve("myid"), String.valueOf(id));
         start();
+    }
+
+    /** Starts three servers that form an ensemble, without waiting for them. */
+    public static List<ZooKeeperServer> ensemble(String... settings) throws IOException {
+        List<String> shared = new ArrayList<>(List.of(settings));
+        for (int id = 1; id <= 3; id++) {
+            shared.add("server." + id + "=" + Ports.freeAddress("127.0.0.1") + ":" + Ports.free("127.0.0.1"));
+        }
+        List<ZooKeeperServer> servers = new ArrayList<>();
+        for (int id = 1; id <= 3; id++) {
+            servers.add(new ZooKeeperServer(id, shared, List.of()));
+        }
+        return servers;
     }
 
     /** Starts the process, without waiting for it. */
@@ -40,8 +62,23 @@ public final class ZooKeeperServer implements AutoCloseable {
                 // Hadoop's jars supply the libraries that ZooKeeper needs.
                 "-cp", Setup.ZOOKEEPER_JARS.resolve("*") + ":" + Setup.HADOOP_JARS.resolve("*")));
         command.addAll(jvmOptions);
-        command.addAll(List.of("org.apache.zookeeper.server.ZooKeeperServerMain", "zoo.cfg"));
+        command.addAll(List.of("org.apache.zookeeper.server.quorum.QuorumPeerMain", "zoo.cfg"));
         process = new Child(folder.resolve("zookeeper.log"), Map.of(), command);
+    }
+
+    public Child process() {
+        return process;
+    }
+
+    /** The answer to a four-letter command, which is empty if the server does not listen. */
+    public String ask(String command) {
+        try (Socket socket = new Socket("127.0.0.1", port)) {
+            socket.setSoTimeout(60_000);
+            socket.getOutputStream().write(command.getBytes(StandardCharsets.UTF_8));
+            return new String(socket.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
+        } catch (IOException down) {
+            return "";
+        }
     }
 
     public String address() {

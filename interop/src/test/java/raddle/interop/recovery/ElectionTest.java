@@ -4,6 +4,7 @@ import static org.apache.hadoop.ha.HAServiceProtocol.HAServiceState.ACTIVE;
 import static org.apache.hadoop.ha.HAServiceProtocol.HAServiceState.STANDBY;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
@@ -14,6 +15,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
@@ -130,6 +132,21 @@ class ElectionTest {
             for (App app : apps) {
                 app.await(YarnApplicationState.ACCEPTED);
             }
+        }
+    }
+
+    @Test
+    void leaseOutlastsASilentServerThatTheClientPicksAgain() throws Exception {
+        try (ZooKeeperLink link = new ZooKeeperLink(zookeeper.address());
+                Cluster cluster = lone("silent", site()
+                        .set("hadoop.zk.address", String.join(",", Collections.nCopies(3, link.address())))
+                        // The server grants only 10 s, and that is what counts.
+                        .set("hadoop.zk.timeout-ms", 60_000))) {
+            Manager rm = cluster.managers().get(0).start();
+            waitingApp(cluster);
+            link.silenceThisConnectionAndTheNext();
+            waitingApp(cluster);
+            assertFalse(rm.process().output().contains("no longer active"), rm.toString());
         }
     }
 

@@ -13,6 +13,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.hadoop.net.NetUtils;
 import raddle.interop.harness.LossyLink;
 
@@ -23,12 +24,15 @@ final class ZooKeeperLink implements Closeable {
     private final ServerSocket listener = new ServerSocket(0, 0, InetAddress.getLoopbackAddress());
     private final ExecutorService threads = Executors.newCachedThreadPool();
     private final Queue<Loss> planned = new ConcurrentLinkedQueue<>();
+    private final AtomicInteger connections = new AtomicInteger();
+    private volatile int lastSilenced;
 
     ZooKeeperLink(String zookeeper) throws IOException {
         threads.submit(() -> {
             while (true) {
                 Socket rm = listener.accept();
-                threads.submit(() -> carry(rm, NetUtils.createSocketAddr(zookeeper)));
+                int number = connections.incrementAndGet();
+                threads.submit(() -> carry(rm, number, NetUtils.createSocketAddr(zookeeper)));
             }
         });
     }
@@ -42,13 +46,18 @@ final class ZooKeeperLink implements Closeable {
         return planned;
     }
 
+    /** Swallows what is sent on the open connection and the next, like a frozen server that is tried again. */
+    void silenceThisConnectionAndTheNext() {
+        lastSilenced = connections.get() + 1;
+    }
+
     @Override
     public void close() throws IOException {
         listener.close();
         threads.shutdownNow();
     }
 
-    private Object carry(Socket rm, InetSocketAddress address) throws Exception {
+    private Object carry(Socket rm, int number, InetSocketAddress address) throws Exception {
         try (rm; Socket server = new Socket(address.getAddress(), address.getPort())) {
             AtomicBoolean losesReply = new AtomicBoolean();
             Future<?> replies = threads.submit(() -> {
@@ -62,6 +71,9 @@ final class ZooKeeperLink implements Closeable {
             });
             while (true) {
                 byte[] request = LossyLink.readFrame(rm);
+                if (number <= lastSilenced) {
+                    continue;
+                }
                 boolean isWrite = new String(request, StandardCharsets.ISO_8859_1).contains("written by session");
                 Loss loss = isWrite ? planned.poll() : null;
                 if (loss == Loss.REQUEST) {
