@@ -64,7 +64,8 @@ impl Store {
     /// Opens the embedded store in `dir`, or makes an empty one. Blocks while it verifies every checksum.
     ///
     /// No byte of an existing store changes before the first [`commit`](Self::commit), so a caller that finds fault with
-    /// what it loaded leaves it untouched too.
+    /// what it loaded leaves it untouched too. If the disk is full, that commit alone may use the room that the store
+    /// keeps in reserve.
     pub fn open(dir: &Path) -> Result<Store, StoreError> {
         Embedded::open(dir).map(Backend::Embedded).map(Store)
     }

@@ -55,6 +55,23 @@ async fn changes_outlast_the_process() {
 }
 
 #[test]
+fn it_works_while_the_pool_for_blocking_work_is_full() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().max_blocking_threads(1).build().unwrap();
+    let (_hold, held) = std::sync::mpsc::channel::<()>();
+    runtime.spawn_blocking(move || held.recv());
+    let dir = TempDir::new().unwrap();
+    let mut store = Store::open(dir.path()).unwrap();
+    let work = async {
+        store.commit(&[set("key", b"value")]).await.unwrap();
+        store.load().await.unwrap()
+    };
+    let patience = std::time::Duration::from_secs(60);
+    let records = runtime.block_on(async { tokio::time::timeout(patience, work).await });
+    assert_eq!(records.unwrap(), [("key".into(), b"value".into())]);
+}
+
+#[test]
 fn only_the_owner_can_read_it() {
     let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
     let parent = TempDir::new().unwrap();

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod configuration;
+mod full_disk;
 mod guards;
 mod hosts;
 mod logs;

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use redb::{BackendError, StorageBackend};
 
+use super::reserve::Reserve;
+
 const HEADER_LEN: u64 = 4096;
 
 pub fn write_header(file: &File) -> io::Result<()> {
@@ -30,12 +32,13 @@ enum Step {
 #[derive(Clone, Debug)]
 pub struct Pages {
     file: Arc<File>,
+    reserve: Arc<Reserve>,
     held: Arc<Mutex<Option<Vec<Step>>>>,
 }
 
 impl Pages {
-    pub fn holding(file: Arc<File>) -> Pages {
-        Pages { file, held: Arc::new(Mutex::new(Some(Vec::new()))) }
+    pub fn holding(file: Arc<File>, reserve: Arc<Reserve>) -> Pages {
+        Pages { file, reserve, held: Arc::new(Mutex::new(Some(Vec::new()))) }
     }
 
     /// Carries out what was held, in redb's order, so a failure midway leaves what a crash would. Later writes pass.
@@ -60,8 +63,11 @@ impl Pages {
 
     fn apply(&self, step: &Step) -> io::Result<()> {
         match step {
-            Step::Write { offset, data } => self.file.write_all_at(data, HEADER_LEN + offset),
-            Step::SetLen(len) => self.file.set_len(HEADER_LEN + len),
+            Step::Write { offset, data } => {
+                self.reserve.backing(|| self.file.write_all_at(data, HEADER_LEN + offset))
+            }
+            Step::SetLen(len) => self.reserve.backing(|| self.file.set_len(HEADER_LEN + len)),
+            // Never repeated: a second sync may succeed although the first one lost the data.
             Step::Sync => self.file.sync_data(),
         }
     }
