@@ -1,7 +1,11 @@
 //! The daemons' log, on standard error.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{self, IsTerminal};
+use std::panic::{self, PanicHookInfo};
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use raddle_server::sinks;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -22,10 +26,84 @@ pub fn start(default: LevelFilter) {
         .with_max_level(level)
         .with_target(false)
         .with_ansi(io::stderr().is_terminal())
-        .with_writer(io::stderr)
+        .with_writer(|| Queued)
         .log_internal_errors(false)
         .finish()
         // ZooKeeper's client logs each failed try, and at debug level a session's password.
         .with(Targets::new().with_default(level).with_target("zookeeper_client", LevelFilter::OFF))
         .init();
+    panic::set_hook(Box::new(report_panic));
+}
+
+/// Takes one whole event in each write.
+struct Queued;
+
+impl io::Write for Queued {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        sinks::DAEMON.print(String::from_utf8_lossy(event).trim_end_matches('\n').into());
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The standard hook would wait for a blocked standard error, and the process would hang instead of ending.
+fn report_panic(panic: &PanicHookInfo<'_>) {
+    static IS_FIRST: AtomicBool = AtomicBool::new(true);
+    let mut text = format!("thread '{}' {panic}", std::thread::current().name().unwrap_or("?"));
+    let backtrace = Backtrace::capture();
+    if backtrace.status() == BacktraceStatus::Captured {
+        text += &format!("\n{backtrace}");
+    }
+    sinks::DAEMON.print_urgently(text);
+    // An abort may follow. A panic that recurs must not hold up one thread after another.
+    if IS_FIRST.swap(false, Ordering::Relaxed) {
+        sinks::DAEMON.flush();
+    }
+}
+
+/// Dropping it writes out what waits, within a time limit.
+pub struct Flush;
+
+impl Drop for Flush {
+    fn drop(&mut self) {
+        sinks::flush_files();
+        sinks::DAEMON.flush();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Read};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    const AS_CHILD: &str = "RADDLE_TEST_PANIC";
+
+    /// It runs itself in a second process, since the hook and standard error belong to a whole one.
+    #[test]
+    fn a_panic_gets_past_a_full_queue_and_its_thread_still_ends() {
+        if std::env::var_os(AS_CHILD).is_some() {
+            start(LevelFilter::INFO);
+            while sinks::DAEMON.dropped() < 100 {
+                tracing::info!("{:4000}", "filler");
+            }
+            assert!(std::thread::spawn(|| panic!("last words")).join().is_err());
+            print::line("\nunwound").unwrap();
+            return drop(Flush);
+        }
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.args(["--exact", std::thread::current().name().unwrap()]).env(AS_CHILD, "1");
+        child.env_remove("RADDLE_LOG").stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = child.spawn().unwrap();
+        let mut stdout = BufReader::new(child.stdout.take().unwrap()).lines();
+        assert!(stdout.any(|line| line.unwrap() == "unwound"));
+        let mut log = String::new();
+        child.stderr.take().unwrap().read_to_string(&mut log).unwrap();
+        assert!(child.wait().unwrap().success());
+        assert!(log.contains("panicked at") && log.contains("last words"));
+    }
 }

@@ -93,7 +93,11 @@ fn raise_open_file_limit() {
 fn main() -> ExitCode {
     let Cli { command } = Cli::parse();
     raise_open_file_limit();
+    if matches!(command, Command::Up(_) | Command::Serve(_) | Command::Node(_)) {
+        print::as_daemon();
+    }
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let _also_after_a_panic = logging::Flush;
         let result = runtime.block_on(dispatch(command));
         // A name look-up that hangs must not hold up the exit.
         runtime.shutdown_background();
@@ -105,7 +109,7 @@ fn main() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
-        print::note(format_args!("error: {error}"));
+        print::fatal(error);
         ExitCode::FAILURE
     })
 }

@@ -2,9 +2,18 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use comfy_table::{Table, presets};
+use raddle_server::sinks;
 use raddle_types::text;
+
+static IS_DAEMON: AtomicBool = AtomicBool::new(false);
+
+/// From now on remarks join the daemon's log, so that a blocked standard error holds nothing up.
+pub fn as_daemon() {
+    IS_DAEMON.store(true, Ordering::Relaxed);
+}
 
 /// A result, on standard output.
 pub fn line(text: impl Display) -> io::Result<()> {
@@ -13,7 +22,23 @@ pub fn line(text: impl Display) -> io::Result<()> {
 
 /// A remark, on standard error.
 pub fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", text::printable_lines(&text.to_string()));
+    let text = text::printable_lines(&text.to_string()).to_string();
+    if IS_DAEMON.load(Ordering::Relaxed) {
+        sinks::DAEMON.print(text);
+    } else {
+        let _ = writeln!(io::stderr(), "{text}");
+    }
+}
+
+/// The error that ends the process.
+pub fn fatal(error: impl Display) {
+    let text = format!("error: {error}");
+    if IS_DAEMON.load(Ordering::Relaxed) {
+        sinks::DAEMON.print_urgently(text::printable_lines(&text).to_string());
+        sinks::DAEMON.flush();
+    } else {
+        note(text);
+    }
 }
 
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {

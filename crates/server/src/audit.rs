@@ -2,10 +2,7 @@
 //! billing scripts parse.
 
 use std::fmt::{Display, Write as _};
-use std::fs::OpenOptions;
-use std::io::Write as _;
 use std::net::IpAddr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use raddle_config::RmSettings;
@@ -14,6 +11,7 @@ use raddle_types::text;
 
 use crate::api;
 use crate::links::{Links, NONE};
+use crate::sinks::{self, Sink};
 use crate::snapshot::AppRow;
 
 const MAX_VALUE: usize = 4096;
@@ -53,7 +51,7 @@ impl Event {
 
     pub fn log(self, settings: &RmSettings) {
         let level = if self.failed { "WARN" } else { "INFO" };
-        write(settings.audit.file.as_deref(), level, "RMAuditLogger", &self.line);
+        write(&sinks::AUDIT, settings.audit.file.as_deref(), level, "RMAuditLogger", &self.line);
     }
 }
 
@@ -62,7 +60,7 @@ pub fn record(settings: &RmSettings, entry: LedgerEntry) {
         LedgerEntry::Ended(app) => {
             ending(&app).log(settings);
             let (file, line) = (settings.audit.summary_file.as_deref(), summary(settings, &app));
-            write(file, "INFO", "RMAppManager$ApplicationSummary", &line);
+            write(&sinks::SUMMARY, file, "INFO", "RMAppManager$ApplicationSummary", &line);
         }
         LedgerEntry::Container { allocated, id, size, user, queue, label } => {
             let operation =
@@ -135,21 +133,15 @@ fn escaped(value: &str) -> String {
     text::printable(&value).into()
 }
 
-/// The file is opened for each line, so it can be rotated with no signal.
-fn write(file: Option<&Path>, level: &str, logger: &str, line: &str) {
-    if let Some(path) = file {
-        let time = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S,%3f");
-        let line = format!("{time} {level} resourcemanager.{logger}: {line}\n");
-        let file = OpenOptions::new().append(true).create(true).mode(0o640).open(path);
-        match file.and_then(|mut file| file.write_all(line.as_bytes())) {
-            Ok(()) => return,
-            Err(error) => tracing::warn!(
-                "cannot write to {}: {error}; until that is mended its lines go to this log",
-                path.display()
-            ),
+fn write(sink: &'static Sink, file: Option<&Path>, level: &str, logger: &str, line: &str) {
+    let text = format!("resourcemanager.{logger}: {line}");
+    match file {
+        Some(file) => {
+            let time = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S,%3f");
+            sink.append(file, format!("{time} {level} "), text);
         }
+        None => tracing::info!("{text}"),
     }
-    tracing::info!("resourcemanager.{logger}: {line}");
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ mod ports;
 pub mod reports;
 mod requests;
 mod services;
+pub mod sinks;
 pub mod snapshot;
 mod term;
 mod topology;
@@ -34,7 +35,7 @@ use raddle_config::{Recovery, RmAddresses, RmSettings, Source};
 use raddle_store::{Lease, Store, StoreError};
 use raddle_types::ExtraResource;
 use raddle_wire::BindError;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use crate::engine::{Engine, Inbox};
@@ -151,13 +152,21 @@ impl Server {
         }
     }
 
-    /// Stores what is otherwise stored only now and then, and hands over to a standby. Call it before an orderly stop.
+    /// Stores what is otherwise stored only now and then, hands over to a standby, and finishes the audit log. Call it
+    /// before an orderly stop.
     pub async fn flush(&self) {
         match (&self.handle.seat, self.handle.active()) {
             (Some(seat), _) => seat.step_down().await,
             (None, Some(Active(rm))) => rm.flush().await,
             (None, None) => {}
         }
+        let (done, flushed) = oneshot::channel();
+        // Not in Tokio's pool for blocking work, which look-ups that hang can fill.
+        let _ = std::thread::Builder::new().spawn(move || {
+            sinks::flush_files();
+            done.send(())
+        });
+        let _ = flushed.await;
     }
 
     /// Returns only if the server cannot go on: with the cause, or `None` if part of it has crashed.

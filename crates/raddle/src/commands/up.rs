@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use raddle_server::sinks;
 use raddle_types::text;
 use tracing::level_filters::LevelFilter;
 
@@ -33,8 +34,13 @@ pub async fn run(Args { nodes, dir, overrides }: Args) -> anyhow::Result<()> {
         .context("there is no home folder; name a folder with --dir")?;
     logging::start(LevelFilter::INFO);
     let mut cluster = LocalCluster::start(&dir, nodes, overrides.pairs).await?;
-    // The cluster is worth having even if nobody reads this.
-    let _ = print::line(welcome(&cluster));
+    let welcome = welcome(&cluster);
+    // The cluster is worth having, and must still stop, even if nobody reads this.
+    let _ = std::thread::Builder::new().spawn(move || {
+        // On a terminal it belongs below the lines of the start.
+        sinks::DAEMON.flush();
+        print::line(welcome)
+    });
     let crashed = tokio::select! {
         () = stop => false,
         _ = cluster.server.crashed() => true,

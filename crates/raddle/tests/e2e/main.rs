@@ -1,5 +1,6 @@
 //! The real binary, used as an operator uses it.
 
+mod blocked_logs;
 mod cluster;
 mod configuration;
 mod full_disk;

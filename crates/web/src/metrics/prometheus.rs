@@ -9,8 +9,8 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use raddle_core::health::Standing;
 use raddle_core::{AppState, NodeState, PartitionReport};
-use raddle_server::api;
 use raddle_server::snapshot::{NodeRow, QueueRow, Totals};
+use raddle_server::{api, sinks};
 use raddle_types::Resource;
 
 use super::Tables;
@@ -32,6 +32,13 @@ pub async fn text(State(web): State<Web>) -> Response {
         .add(&[], u8::from(tables.is_some()));
     out.gauge("process_start_time_seconds", "When this process started, since the epoch.")
         .add(&[], web.site.started.0 / 1000);
+    out.gauge("raddle_log_waiting_lines", "Lines that wait to be written to a log.");
+    sinks::ALL.iter().for_each(|sink| out.add(&[("log", sink.name)], sink.waiting()));
+    out.counter(
+        "raddle_log_dropped_lines_total",
+        "Lines that a blocked or failing log did not get.",
+    );
+    sinks::ALL.iter().for_each(|sink| out.add(&[("log", sink.name)], sink.dropped()));
     let text = match tables {
         Some(tables) => {
             tables.rm.clone().offload(move || out.with_process().with(&tables).text).await

@@ -85,7 +85,9 @@ fn a_submitted_command_runs_and_its_secrets_show_nowhere() {
         &summary,
         &[r"name=a\,user\=root\n<b>,user=", "state=KILLED", "totalAllocatedContainers=1"],
     );
-    let audit = read("audit.log");
+    let audit = wait_for("the audit line of its end", || {
+        Some(read("audit.log")).filter(|log| log.contains("Application Finished"))
+    });
     assert_has(
         &audit,
         &["WARN resourcemanager.RMAuditLogger: USER=", "Application Finished - Killed"],
