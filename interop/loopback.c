@@ -30,7 +30,7 @@ static void hang_while(const char *file) {
 }
 
 // No name is ever sent to a DNS server, and one that starts with "slow-dns" hangs as if none answered,
-// after leaving a file of that name in the working folder. "named-N" is 127.1.0.N, unless files there say
+// after leaving a file of that name in the working folder. "named-N" is 127.0.0.N, unless files there say
 // otherwise: with "dns.late" the first name server is down, and there are "dns.hangs" and "dns.fails".
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
     int (*real)(const char *, const char *, const struct addrinfo *, struct addrinfo **);
@@ -41,14 +41,14 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
         return EAI_AGAIN;
     }
     unsigned char number;
-    char address[sizeof "127.1.0.255"];
+    char address[sizeof "127.0.0.255"];
     if (name != NULL && sscanf(name, "named-%hhu", &number) == 1) {
         usleep(exists("dns.late") ? 5050000 : 0);
         hang_while("dns.hangs");
         if (exists("dns.fails")) {
             return EAI_AGAIN;
         }
-        snprintf(address, sizeof address, "127.1.0.%hhu", number);
+        snprintf(address, sizeof address, "127.0.0.%hhu", number);
         name = address;
     }
     struct addrinfo numeric = hints != NULL ? *hints : (struct addrinfo){0};

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::Rm;
 use crate::engine::Inbox;
 
-/// The resolver gives each name server that is down 5 s, and tries them all twice.
+/// The resolver gives each of up to three name servers 5 s, and tries them all twice.
 const PATIENCE: Duration = Duration::from_secs(35);
 /// When there is an earlier answer to go on with.
 const BRIEF_PATIENCE: Duration = Duration::from_secs(1);

@@ -55,9 +55,8 @@ impl Drop for Disk {
 fn a_job_runs_on_through_restarts_on_a_full_disk_and_the_reserve_comes_back() {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("disk")).unwrap();
-    let Some(disk) = Disk::mount(&sandbox.name("disk")) else {
-        return eprintln!("SKIPPED: `unshare --map-root-user --mount` cannot mount a tmpfs here");
-    };
+    let disk = Disk::mount(&sandbox.name("disk"))
+        .expect("this needs user namespaces; without them, pass `--skip full_disk::`");
     // An address of its own, so that no other test takes a port while the RM is down.
     let addresses = [(); 5].map(|()| deaf_port("127.0.8.1")).map(|(_, address)| address);
     let [client, scheduler, tracker, admin, _] = addresses;

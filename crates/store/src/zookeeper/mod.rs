@@ -1,6 +1,7 @@
 //! Election and the shared store, both on one ZooKeeper session.
 
 mod election;
+mod names;
 mod records;
 
 use std::time::Duration;
@@ -34,15 +35,17 @@ impl Session {
         timeout: Duration,
         settings: &ZooKeeperSettings,
     ) -> Result<Session, StoreError> {
+        let limit = silence_limit(timeout, &settings.address);
+        let servers = names::without_slow_names(&settings.address, limit / 2).await;
         let mut connector = Client::connector()
             .with_session_timeout(timeout)
-            .with_connection_timeout(silence_limit(timeout, &settings.address))
+            .with_connection_timeout(limit)
             .with_fail_eagerly();
         for login in &settings.logins {
             connector = connector.with_auth(&login.scheme, login.secret.as_bytes());
         }
         let address = settings.address.clone();
-        match connector.connect(&address).await {
+        match connector.connect(&servers).await {
             Ok(client) => {
                 Ok(Session { client, address, acl: settings.acl.iter().map(acl).collect() })
             }

@@ -12,7 +12,7 @@ use super::preloaded::Site;
 use super::rm::{Caller, Rm, assert_refused};
 use crate::sandbox::{Sandbox, assert_has, wait_for};
 
-/// `interop/loopback.c` resolves `named-N` to 127.1.0.N.
+/// `interop/loopback.c` resolves `named-N` to 127.0.0.N.
 fn named(number: u32) -> RegisterNodeManagerRequest {
     let node_id = Some(NodeId { host: Some(format!("named-{number}")), port: Some(1) });
     RegisterNodeManagerRequest { node_id, ..enrolment(0) }
@@ -25,7 +25,7 @@ fn joins(node: &mut Caller, request: &RegisterNodeManagerRequest) -> bool {
 #[test]
 fn a_slow_or_absent_name_server_shuts_no_node_down() {
     let files = Sandbox::new();
-    files.write("include", "127.1.0.1\n127.1.0.2\nnamed-3\n");
+    files.write("include", "127.0.0.1\n127.0.0.2\nnamed-3\n");
     let include = files.name("include");
     let site = Site::new(&[], &[("yarn.resourcemanager.nodes.include-path", &include)]);
     let mut node = site.rm.ports.node();
@@ -40,7 +40,7 @@ fn a_slow_or_absent_name_server_shuts_no_node_down() {
     site.create("dns.fails");
     assert_refused(node.call(&named(2)), Exception::Retriable, &["no name server", "named-2"]);
     assert!(joins(&mut node, &named(3)), "it is listed by name");
-    files.write("include", "127.1.0.1\n127.1.0.2\n127.1.0.3\n");
+    files.write("include", "127.0.0.1\n127.0.0.2\n127.0.0.3\n");
     let refresh = || site.rm.ports.admin("root").ok(&RefreshNodesRequest::default());
     refresh();
     site.remove("dns.fails");
@@ -48,7 +48,7 @@ fn a_slow_or_absent_name_server_shuts_no_node_down() {
     assert!(!joins(&mut node, &named(4)));
     assert_eq!(site.rm.ports.user("ada").metrics().num_active_nms(), 3);
 
-    files.write("include", "127.1.0.1\n127.1.0.2\n");
+    files.write("include", "127.0.0.1\n127.0.0.2\n");
     refresh();
     assert_eq!(site.rm.ports.user("ada").metrics().num_active_nms(), 2);
 }

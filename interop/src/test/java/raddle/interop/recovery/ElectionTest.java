@@ -151,6 +151,16 @@ class ElectionTest {
     }
 
     @Test
+    void serversAreReachedByNameWhileTheFirstNameServerIsDown() throws Exception {
+        String named = zookeeper.address().replace("127.0.0.1", "named-1");
+        try (Cluster cluster = lone("late", site().set("hadoop.zk.address", named))) {
+            Files.createFile(cluster.folder().resolve("dns.late"));
+            cluster.managers().get(0).start();
+            waitingApp(cluster);
+        }
+    }
+
+    @Test
     void writeAfterAnothersClaimIsFencedAndTheTermEnds() throws Exception {
         try (Cluster cluster = lone("fenced", site())) {
             Manager rm = cluster.managers().get(0).start();
