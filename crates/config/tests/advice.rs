@@ -129,7 +129,8 @@ fn other_files_in_the_folder_get_warnings_only() {
 #[test]
 fn a_java_group_mapping_matters_where_groups_decide_something() {
     let ldap = "hadoop.security.group.mapping=org.apache.hadoop.security.LdapGroupsMapping \
-                hadoop.security.group.mapping.ldap.url=ldap://directory.invalid";
+                hadoop.security.group.mapping.ldap.url=ldap://directory.invalid \
+                hadoop.proxyuser.hue.hosts=*";
     assert_warns(ldap, "no harm");
     assert_warns(&format!("{ldap} hadoop.proxyuser.hue.groups=*"), "no harm");
     for (more, decided) in [

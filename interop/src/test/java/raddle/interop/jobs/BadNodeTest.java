@@ -31,7 +31,7 @@ import raddle.interop.harness.RmKind;
 import raddle.interop.harness.Setup;
 import raddle.interop.harness.Site;
 
-/** Three stock NodeManagers: one sound, one that dies without a word, and one whose clock makes it refuse every start. */
+/** Three stock NodeManagers: one is sound, one dies without a word, and one refuses every start. */
 @TestMethodOrder(MethodOrderer.OrderAnnotation.class)
 class BadNodeTest {
     private static final String CLOCK_IS_FAST = "127.0.0.4";
