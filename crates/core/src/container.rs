@@ -22,8 +22,8 @@ pub struct Container {
     pub(crate) node: NodeKey,
     pub(crate) is_master: bool,
     pub(crate) stage: Stage,
-    /// A user has sent it a signal, so its exit says nothing of its host.
-    pub(crate) signalled: bool,
+    /// The strongest that a user has sent it.
+    pub(crate) signal: Option<Signal>,
 }
 
 impl Container {
@@ -34,7 +34,14 @@ impl Container {
         is_master: bool,
         stage: Stage,
     ) -> Self {
-        Self { shape, created, node, is_master, stage, signalled: false }
+        Self { shape, created, node, is_master, stage, signal: None }
+    }
+
+    /// Whether a user's signal explains this exit, which then says nothing of the host.
+    pub(crate) fn died_of_signal(&self, status: ExitStatus) -> bool {
+        // A thread dump is SIGQUIT, which a JVM survives and other programs do not.
+        const QUIT: ExitStatus = ExitStatus(128 + 3);
+        self.signal.is_some_and(|signal| signal != Signal::ThreadDump || status == QUIT)
     }
 
     pub(crate) fn may_run_on(&self, node: NodeKey) -> bool {
@@ -103,7 +110,7 @@ impl Ending {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Signal {
     ThreadDump,
     Terminate,

@@ -162,7 +162,7 @@ impl Core {
         if let (Ending::Released | Ending::Unused, Stage::Delivered(at)) =
             (&ending, container.stage)
         {
-            self.note_unstarted(id.app(), container.node, at);
+            self.note_unstarted(id.app(), &container, at);
         }
         let completion = ending.completion(id);
         // One that its AM released unused has no logs.
@@ -207,7 +207,7 @@ impl Core {
         };
         self.record(id, host, outcome, &cause, now);
         let Some(app) = self.apps.get_mut(&id) else { return };
-        if completion.status != ExitStatus::SUCCESS {
+        if completion.status != ExitStatus::SUCCESS && self.cluster[node].state.is_active() {
             app.work.add_setback(node);
         }
         app.work.completions.push((Some(node), completion));
@@ -228,10 +228,8 @@ impl Core {
     fn on_master_gone(&mut self, gone: &Container, exit: &Completion, outcome: Outcome, now: Time) {
         let (id, host) = (exit.id.app(), self.cluster[gone.node].host);
         let Some(app) = self.apps.get_mut(&id) else { return };
-        let mut cause = Cause::Exited(exit.status);
-        if gone.signalled && cause.outcome() == Outcome::Failure && !cause.is_free_in_hadoop() {
-            cause = Cause::Signalled(exit.status);
-        }
+        let cause = Cause::Exited(exit.status);
+        let after_signal = gone.died_of_signal(exit.status) && cause.outcome() == Outcome::Failure;
         let succeeded = app.final_status() == FinalStatus::Succeeded;
         let gave_up = app.work.troubles.tasks_fail_away_from(host, now);
         let master = app.attempts.last().and_then(|attempt| attempt.master.as_ref());
@@ -248,13 +246,24 @@ impl Core {
                 self.record(id, host, outcome, &explain::gist(cause, &exit.diagnostics), now);
                 self.close(id, AttemptState::Finished, now);
             }
-            Some(_) => self.fail_attempt(id, cause, &exit.diagnostics, now),
+            Some(_) => self.end_in_failure(id, cause, after_signal, &exit.diagnostics, now),
             None => self.record(id, host, outcome, "", now),
         }
     }
 
     /// Ends the current attempt, then starts another or fails the application.
     pub(crate) fn fail_attempt(&mut self, id: AppId, cause: Cause, detail: &str, now: Time) {
+        self.end_in_failure(id, cause, false, detail, now);
+    }
+
+    fn end_in_failure(
+        &mut self,
+        id: AppId,
+        cause: Cause,
+        after_signal: bool,
+        detail: &str,
+        now: Time,
+    ) {
         let Some(app) = self.apps.get_mut(&id) else { return };
         let Some(attempt) = app.live_attempt() else { return };
         let (attempt_id, registered) = (attempt.id, attempt.registration.is_some());
@@ -266,7 +275,7 @@ impl Core {
         let node_died =
             cause.is_lack_of_answer() && node.is_some_and(|node| self.check_silence(node, now));
         let Some(app) = self.apps.get_mut(&id) else { return };
-        if let Some(host) = host.filter(|_| cause.could_be_the_host()) {
+        if let Some(host) = host.filter(|_| cause.could_be_the_host() && !after_signal) {
             let is_excused = after_task_failures || node_died;
             app.work.troubles.master_failed(host, is_excused);
             if !is_excused {
@@ -285,7 +294,8 @@ impl Core {
         let detail = explain::abridge(detail, DETAIL_KEPT);
         let summary = text::head(&explain::gist(cause, &detail), 300).to_owned();
         if let Some(attempt) = app.live_attempt() {
-            attempt.failure = Some(Failure { cause, detail, uses_attempt, after_task_failures });
+            attempt.failure =
+                Some(Failure { cause, detail, uses_attempt, after_task_failures, after_signal });
         }
         let retries = !app.is_unmanaged() && app.attempts_used(now) < app.max_attempts;
         let keep_containers = retries && app.submission.keep_containers;

@@ -36,7 +36,7 @@ impl Core {
             Ending::NodeLost | Ending::Unused => return Outcome::NoEvidence,
         };
         match Outcome::of(status, self.seen_alive_for(id, held)) {
-            Outcome::Failure if held.signalled => Outcome::NoEvidence,
+            Outcome::Failure if held.died_of_signal(status) => Outcome::NoEvidence,
             outcome => outcome,
         }
     }
@@ -50,29 +50,34 @@ impl Core {
     }
 
     /// A silent node explains it, and says nothing of the host.
-    pub(crate) fn note_unstarted(&mut self, id: AppId, node: NodeKey, delivered: Time) {
-        let node = &self.cluster[node];
+    pub(crate) fn note_unstarted(&mut self, id: AppId, grant: &Container, delivered: Time) {
+        let node = &self.cluster[grant.node];
         if let Some(app) = self.apps.get_mut(&id).filter(|_| node.presence == Presence::Here) {
-            app.work.unstarted.give_up(node.host, delivered);
+            app.work.unstarted.give_up(node.host, grant.shape.ask.priority, delivered);
         }
     }
 
-    /// Call when a node first reports a container. A grant that never started counts against its
-    /// host once a replacement starts, unless that host has started anyone's container since.
+    /// Call when a node first reports a container. That clears its own host, and shows that the
+    /// grants which it replaces were wanted.
     pub(crate) fn note_start(&mut self, id: AppId, node: NodeKey, granted: Time, now: Time) {
         let host = self.cluster[node].host;
-        self.cluster.hosts[host].last_start = now;
+        self.cluster.hosts[host].misses.clear(now);
         let Some(unstarted) = self.apps.get_mut(&id).map(|app| &mut app.work.unstarted) else {
             return;
         };
         let opinion_changed = unstarted.clear(host);
         for suspicion in unstarted.take_confirmed(granted) {
-            if self.cluster.hosts[suspicion.host].last_start < suspicion.delivered {
-                self.record(id, suspicion.host, Outcome::Failure, NEVER_STARTED, now);
-            }
+            self.cluster.hosts[suspicion.host].misses.add(id, suspicion.delivered);
         }
         if opinion_changed {
             self.wake_app(id);
+        }
+    }
+
+    /// Call once a heartbeat's containers have been taken.
+    pub(crate) fn charge_misses(&mut self, host: HostKey, now: Time) {
+        for app in self.cluster.hosts[host].misses.take_telling() {
+            self.record(app, host, Outcome::Failure, NEVER_STARTED, now);
         }
     }
 

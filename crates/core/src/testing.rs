@@ -97,6 +97,7 @@ pub struct World {
     pub launched: Vec<ContainerId>,
     pub disk: BTreeMap<String, Vec<u8>>,
     pub disk_is_full: bool,
+    pub disk_hangs: bool,
     response_ids: BTreeMap<AttemptId, i32>,
     /// What nodes learn from containers' tokens.
     origins: BTreeMap<ContainerId, Origin>,
@@ -127,6 +128,7 @@ impl World {
             launched: Vec::new(),
             disk: BTreeMap::new(),
             disk_is_full: false,
+            disk_hangs: false,
             origins: BTreeMap::new(),
             nodes: BTreeMap::new(),
             log: Vec::new(),
@@ -164,7 +166,9 @@ impl World {
     }
 
     fn store(&mut self) {
-        while let Some((_, changes)) = self.core.take_changes(self.now) {
+        while !self.disk_hangs
+            && let Some((_, changes)) = self.core.take_changes(self.now)
+        {
             if self.disk_is_full {
                 return self.core.on_store_failed("the disk is full".into(), self.now);
             }

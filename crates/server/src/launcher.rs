@@ -36,7 +36,8 @@ pub async fn stop(
     user: Arc<str>,
 ) {
     let request = StopContainersRequest { container_id: vec![container.into()] };
-    if let Err(error) = connect(&rm, container, &node, address, &user).await.call(&request).await {
+    let Some(mut node) = connect(&rm, container, &node, address, &user).await else { return };
+    if let Err(error) = node.call(&request).await {
         tracing::debug!(
             "could not stop {container} directly: {}",
             raddle_types::text::printable(&error.to_string())
@@ -44,17 +45,20 @@ pub async fn stop(
     }
 }
 
+/// `None` if no name server answers.
 async fn connect(
     rm: &Rm,
     container: ContainerId,
     node: &NodeId,
     last_address: Option<Arc<str>>,
     user: &str,
-) -> Client {
-    let address = dns::address(&node.host, last_address).await;
+) -> Option<Client> {
+    let address = dns::address(&node.host, last_address).await?;
     let login = Login::Token(rm.keys.node_token(container.attempt, node, user));
-    Client::new(address.as_ref().unwrap_or(&node.host), node.port, Protocol::Containers, login)
-        .with_timeout(rm.settings.launch_timeout)
+    let client = Client::new(&address, node.port, Protocol::Containers, login);
+    // A frozen or unplugged node never answers, and is known to be silent well before this.
+    let to_connect = rm.settings.launch_timeout.min(rm.settings.core.node_silence * 2);
+    Some(client.with_timeout(rm.settings.launch_timeout).with_connect_timeout(to_connect))
 }
 
 async fn start(rm: &Rm, launch: &Launch) -> Result<(), (LaunchFault, String)> {
@@ -73,7 +77,9 @@ async fn start(rm: &Rm, launch: &Launch) -> Result<(), (LaunchFault, String)> {
             container_token: Some(rm.keys.container_token(grant, holder)),
         }],
     };
-    let mut node = connect(rm, grant.id, &grant.node, launch.address.clone(), user).await;
+    let no_address = || format!("no name server answered for {}", grant.node.host);
+    let mut node = (connect(rm, grant.id, &grant.node, launch.address.clone(), user).await)
+        .ok_or_else(|| (LaunchFault::NotTried, no_address()))?;
     // A node that is just restarting gets this long. If it is dead, its silence shows by then.
     let patience = rm.settings.core.node_silence.min(rm.settings.launch_timeout);
     let give_up = Instant::now() + patience + RETRY_INTERVAL;

@@ -84,8 +84,7 @@ impl RmSettings {
             heartbeat_interval: heartbeat_interval(reader),
             host_rules: HostFiles::read(reader).rules,
             topology: Topology::read(reader),
-            launch_timeout: positive_millis(reader, "yarn.client.nodemanager-connect.max-wait-ms")
-                .unwrap_or(Duration::from_secs(30)),
+            launch_timeout: launch_timeout(reader),
             container_key_interval: key_interval(reader, "container-tokens", node_expiry),
             node_key_interval: key_interval(reader, "nm-tokens", node_expiry),
             master_key_interval: key_interval(reader, "am-rm-tokens", master_expiry),
@@ -114,6 +113,15 @@ fn key(name: &str) -> String {
 
 fn positive_millis(reader: &mut Reader<'_>, key: &str) -> Option<Duration> {
     reader.int_in(key, 1..=i32::MAX as u64).map(Duration::from_millis)
+}
+
+/// Hadoop takes -1 for no limit. The AM's own expiry ends such a launch.
+fn launch_timeout(reader: &mut Reader<'_>) -> Duration {
+    const KEY: &str = "yarn.client.nodemanager-connect.max-wait-ms";
+    match reader.string(KEY).as_deref() {
+        Some("-1") => DAY,
+        _ => positive_millis(reader, KEY).unwrap_or(Duration::from_secs(30)),
+    }
 }
 
 fn heartbeat_interval(reader: &mut Reader<'_>) -> Duration {

@@ -57,6 +57,7 @@ fn other_daemons_keys_and_limits_that_limit_nothing_are_not_noise() {
     let (_, problems) = read(&[
         ("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
         ("yarn.resourcemanager.connect.max-wait.ms", "1000"),
+        ("yarn.client.nodemanager-connect.max-wait-ms", "-1"),
         ("yarn.scheduler.capacity.root.queues", "default"),
         ("yarn.scheduler.capacity.root.default.capacity", "100.0"),
         ("yarn.scheduler.capacity.root.default.user-limit-factor", "2.0f"),

@@ -68,6 +68,9 @@ pub struct Failure {
     pub(crate) uses_attempt: bool,
     /// Its containers had been failing on other hosts, which likely made the AM give up.
     pub(crate) after_task_failures: bool,
+    /// It exited with an error after a user sent it a signal.
+    #[serde(default)]
+    pub(crate) after_signal: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,8 +80,6 @@ pub(crate) enum Cause {
     NeverRegistered,
     WentSilent,
     FailedByUser,
-    /// It exited with an error after a user sent it a signal.
-    Signalled(ExitStatus),
 }
 
 /// How far a failed launch got.
@@ -117,9 +118,7 @@ impl Cause {
     pub fn outcome(self) -> Outcome {
         match self {
             Self::Exited(status) => Outcome::of(status, Duration::ZERO),
-            Self::NotLaunched(LaunchFault::NotTried) | Self::FailedByUser | Self::Signalled(_) => {
-                Outcome::NoEvidence
-            }
+            Self::NotLaunched(LaunchFault::NotTried) | Self::FailedByUser => Outcome::NoEvidence,
             Self::NotLaunched(_) | Self::NeverRegistered | Self::WentSilent => Outcome::Failure,
         }
     }
@@ -130,7 +129,6 @@ impl Cause {
             Self::Exited(ExitStatus::PREEMPTED)
                 | Self::NotLaunched(LaunchFault::NotTried)
                 | Self::FailedByUser
-                | Self::Signalled(_)
         )
     }
 

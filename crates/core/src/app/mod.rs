@@ -116,6 +116,10 @@ impl Work {
     const SETBACKS_KEPT: usize = 64;
 
     pub fn add_setback(&mut self, node: NodeKey) {
+        // Or all the replacements for one node's containers would go to the same next node.
+        if self.setbacks.contains(&node) {
+            return;
+        }
         if self.setbacks.len() == Self::SETBACKS_KEPT {
             self.setbacks.pop_front();
         }

@@ -1,16 +1,17 @@
-//! Hosts where one application's grants never start.
+//! Hosts where grants never start.
 //!
 //! A node that refuses a start tells only the AM. All that the ResourceManager sees is a grant that
-//! is given up unstarted. A surplus grant ends the same way, but its AM asks for no replacement.
+//! is given up unstarted. A surplus grant ends the same way, and if its AM happens to want more of
+//! the same just then, only repetition tells the two apart.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use raddle_types::Time;
+use raddle_types::{AppId, Time};
 
 use super::trouble::TASK_MEMORY;
 use crate::keys::HostKey;
 
-/// In this many calls, with no start there in between, it is no longer chance.
+/// After this many in a row, with no start there in between, it is no longer chance.
 pub(crate) const REFUSES: u32 = 3;
 
 #[derive(Clone, Copy)]
@@ -27,12 +28,13 @@ pub(crate) struct Suspicion {
     replaced: Time,
 }
 
+/// One application's view.
 #[derive(Default)]
 pub(crate) struct Unstarted {
-    /// When a grant was delivered, for those given up since the AM's last call and in that call.
-    /// An AM may take one more call to ask for the replacement.
-    given_up: BTreeMap<HostKey, Time>,
-    given_up_before: BTreeMap<HostKey, Time>,
+    /// By host and priority, when a grant was delivered, for those given up since the AM's last
+    /// call and in that call. An AM may take one more call to ask for the replacement.
+    given_up: BTreeMap<(HostKey, i32), Time>,
+    given_up_before: BTreeMap<(HostKey, i32), Time>,
     replaced: BTreeMap<HostKey, Replaced>,
     suspicions: Vec<Suspicion>,
 }
@@ -44,19 +46,19 @@ impl Unstarted {
         recent.map_or(0, |record| record.times)
     }
 
-    pub fn give_up(&mut self, host: HostKey, delivered: Time) {
-        self.given_up.entry(host).or_insert(delivered);
+    pub fn give_up(&mut self, host: HostKey, priority: i32, delivered: Time) {
+        self.given_up.entry((host, priority)).or_insert(delivered);
     }
 
-    /// Call at the end of each `allocate`.
-    pub fn after_call(&mut self, asks_for_more: bool, now: Time) {
-        let mut latest = std::mem::take(&mut self.given_up);
-        if !asks_for_more {
-            self.given_up_before = latest;
-            return;
-        }
-        latest.append(&mut self.given_up_before);
-        for (host, delivered) in latest {
+    /// Call at the end of each `allocate`, with the priorities at which it asked for more.
+    pub fn after_call(&mut self, risen: &BTreeSet<i32>, now: Time) {
+        let has_risen = |(_, priority): &(HostKey, i32)| risen.contains(priority);
+        let older =
+            std::mem::replace(&mut self.given_up_before, std::mem::take(&mut self.given_up));
+        let replaced = (self.given_up_before.extract_if(.., |key, _| has_risen(key)))
+            .chain(older.into_iter().filter(|(key, _)| has_risen(key)));
+        let hosts: BTreeMap<_, _> = replaced.map(|((host, _), at)| (host, at)).collect();
+        for (host, delivered) in hosts {
             let times = self.on(host, now).saturating_add(1);
             self.replaced.insert(host, Replaced { times, last: now });
             if self.suspicions.iter().all(|known| known.host != host) {
@@ -73,8 +75,8 @@ impl Unstarted {
     }
 
     pub fn retain(&mut self, stays: impl Fn(HostKey) -> bool) {
-        self.given_up.retain(|&host, _| stays(host));
-        self.given_up_before.retain(|&host, _| stays(host));
+        self.given_up.retain(|&(host, _), _| stays(host));
+        self.given_up_before.retain(|&(host, _), _| stays(host));
         self.replaced.retain(|&host, _| stays(host));
         self.suspicions.retain(|suspicion| stays(suspicion.host));
     }
@@ -82,5 +84,37 @@ impl Unstarted {
     /// The suspicions that are borne out by the start of a container granted at this time.
     pub fn take_confirmed(&mut self, granted: Time) -> Vec<Suspicion> {
         self.suspicions.extract_if(.., |suspicion| suspicion.replaced <= granted).collect()
+    }
+}
+
+/// One host's view: the grants that were replaced elsewhere since it was last cleared.
+#[derive(Default)]
+pub(crate) struct Misses {
+    cleared: Time,
+    in_a_row: u32,
+    /// They count once the host is heard from, since a dead node refuses nothing.
+    unheard: Vec<AppId>,
+}
+
+impl Misses {
+    /// Call when the host starts a container, or its node turns out to have been away.
+    pub fn clear(&mut self, now: Time) {
+        *self = Self { cleared: now, ..Self::default() };
+    }
+
+    pub fn add(&mut self, app: AppId, delivered: Time) {
+        if self.cleared < delivered {
+            self.unheard.push(app);
+        }
+    }
+
+    /// Call on a heartbeat. Returns the applications whose grants count against the host.
+    pub fn take_telling(&mut self) -> Vec<AppId> {
+        let mut apps = std::mem::take(&mut self.unheard);
+        apps.retain(|_| {
+            self.in_a_row = self.in_a_row.saturating_add(1);
+            self.in_a_row >= REFUSES
+        });
+        apps
     }
 }

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use self::node::{Node, NodeReport, NodeState, Orders, Presence, Vitals};
 use self::room::RoomIndex;
+use crate::app::unstarted::Misses;
 use crate::attributes::Attributes;
 use crate::keys::{HostKey, NodeKey, PartitionKey, RackKey, Slots, Table};
 use crate::settings::{Label, Sizes};
@@ -26,8 +27,9 @@ pub(crate) struct Host {
     /// Its active nodes; nearly always one.
     pub nodes: Vec<NodeKey>,
     pub attributes: Arc<Attributes>,
-    /// When it was last seen to have started a container.
-    pub last_start: Time,
+    /// What its name last resolved to.
+    pub address: Option<Arc<str>>,
+    pub misses: Misses,
 }
 
 pub(crate) struct Rack {
@@ -172,8 +174,18 @@ impl Cluster {
             name,
             nodes: Vec::new(),
             attributes: Arc::default(),
-            last_start: Time::default(),
+            address: None,
+            misses: Misses::default(),
         })
+    }
+
+    pub fn set_address(&mut self, key: NodeKey, address: Option<Arc<str>>) {
+        let host = self[key].host;
+        let host = &mut self.hosts[host];
+        if address.as_ref().is_some_and(|address| *address != host.name) {
+            host.address = address.clone();
+        }
+        self[key].address = address;
     }
 
     /// The key for a node that a stored attempt ran on, whether or not it is still known.

@@ -55,9 +55,6 @@ impl Cause {
             Self::NeverRegistered => "timed out without registering".into(),
             Self::WentSilent => "timed out: it stopped calling the ResourceManager".into(),
             Self::FailedByUser => "was failed at a user's request".into(),
-            Self::Signalled(status) => {
-                format!("exited with status {status} after a user sent it a signal")
-            }
         }
     }
 }
@@ -65,8 +62,11 @@ impl Cause {
 impl Attempt {
     pub fn story(&self) -> AttemptStory {
         let outcome = match (&self.failure, self.state) {
-            (Some(Failure { cause, uses_attempt, after_task_failures, .. }), _) => {
+            (Some(Failure { cause, uses_attempt, after_task_failures, after_signal, .. }), _) => {
                 let mut phrase = cause.phrase();
+                if *after_signal {
+                    phrase += " after a user sent it a signal";
+                }
                 if *after_task_failures {
                     phrase += " after its containers had failed on other hosts";
                 }
@@ -89,7 +89,7 @@ impl Attempt {
             placement: self.master.as_ref().and_then(|master| master.reason.clone()),
             outcome,
             exit_status: self.failure.as_ref().and_then(|failure| match failure.cause {
-                Cause::Exited(status) | Cause::Signalled(status) => Some(status),
+                Cause::Exited(status) => Some(status),
                 _ => None,
             }),
             detail: self

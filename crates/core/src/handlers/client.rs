@@ -270,8 +270,8 @@ impl Core {
             RefusalKind::Other.because(format!("cannot signal {id}: no such container is running"))
         })?;
         self.app_for(who, Access::Modify, id.app())?;
-        // Even the signal for a thread dump ends a process that is not a JVM.
-        self.containers[&id].signalled = true;
+        let strongest = &mut self.containers[&id].signal;
+        *strongest = Some(signal).max(*strongest);
         let signals = &mut self.cluster[node].orders.signal;
         if !signals.contains(&(id, signal)) {
             signals.push((id, signal));

@@ -279,7 +279,7 @@ impl Core {
             app.work.blacklist.remove(place);
         }
 
-        let mut asks_for_more = false;
+        let mut risen = BTreeSet::new();
         if blacklist_changed || !demand.rows.is_empty() {
             // The AM counted without the grants it has not seen, so its counts include them. Take
             // them back, apply its counts, and keep those that still match.
@@ -293,7 +293,7 @@ impl Core {
                 }
             }
             for (row, partition) in demand.rows.iter().zip(partitions) {
-                asks_for_more |= self.set_row(id, row, partition, now);
+                risen.extend(self.set_row(id, row, partition, now).then_some(row.key.priority));
             }
             let replaced = self.set_placements(id, placements);
             for container in undelivered {
@@ -315,7 +315,7 @@ impl Core {
             }
         }
         if let Some(app) = self.apps.get_mut(&id) {
-            app.work.unstarted.after_call(asks_for_more, now);
+            app.work.unstarted.after_call(&risen, now);
         }
     }
 

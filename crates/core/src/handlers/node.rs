@@ -68,14 +68,24 @@ impl Core {
     /// What a host's name last resolved to, to stand in while no name server answers. An address
     /// that would turn the node away may be out of date, and is not offered.
     pub fn last_address(&self, id: &NodeId) -> Option<Arc<str>> {
-        let on_host = self.cluster.hosts.find(&id.host).map(|host| &self.cluster.hosts[host].nodes);
-        let mut nodes = self.cluster.find(id).into_iter().chain(on_host?.iter().copied());
-        nodes.find_map(|key| {
-            let node = &self.cluster[key];
-            let verdict = self.host_rules.verdict(&id.host, node.address.as_deref());
-            let is_harmless = verdict == Verdict::Admitted || node.drain.is_some();
-            node.address.clone().filter(|address| is_harmless && *address != id.host)
-        })
+        let address = self.cluster.hosts[self.cluster.hosts.find(&id.host)?].address.clone()?;
+        let is_draining =
+            self.cluster.find(id).is_some_and(|key| self.cluster[key].drain.is_some());
+        (is_draining || self.host_rules.verdict(&id.host, Some(&address)) == Verdict::Admitted)
+            .then_some(address)
+    }
+
+    /// Why a node that no name server answered for can be neither admitted nor turned away.
+    fn doubt_about(&self, host: &str) -> Option<&'static str> {
+        let last = self.cluster.hosts.find(host).map(|key| &self.cluster.hosts[key]);
+        let last = last.and_then(|host| host.address.as_deref());
+        match (self.host_rules.verdict(host, None), self.host_rules.verdict(host, last)) {
+            (Verdict::NeedsAddress, _) => Some("include-path lists addresses"),
+            (Verdict::Admitted, Verdict::Excluded { .. }) => {
+                Some("exclude-path lists the address that it last had")
+            }
+            _ => None,
+        }
     }
 
     /// The active nodes that registered while no name server answered.
@@ -86,17 +96,18 @@ impl Core {
 
     pub fn on_node_address(&mut self, id: &NodeId, address: Arc<str>) {
         if let Some(key) = self.cluster.find(id) {
-            self.cluster[key].address = Some(address);
+            self.cluster.set_address(key, Some(address));
             self.touch_host(self.cluster[key].host);
         }
     }
 
     pub fn on_node_register(&mut self, node: Enrolment, now: Time) -> Result<(), NodeRefusal> {
-        if self.host_rules.verdict(&node.id.host, node.address.as_deref()) == Verdict::NeedsAddress
+        if node.address.is_none()
+            && let Some(doubt) = self.doubt_about(&node.id.host)
         {
             let why = format!(
-                "the file named by yarn.resourcemanager.nodes.include-path lists addresses, and no \
-                 name server has given the ResourceManager that of {}",
+                "no name server has given the ResourceManager the address of {}, and the file \
+                 named by yarn.resourcemanager.nodes.{doubt}",
                 node.id.host
             );
             self.warn(format!("node {} must try again: {why}", node.id));
@@ -135,8 +146,11 @@ impl Core {
             .is_some_and(|key| self.cluster[key].presence != Presence::Awaited);
         let key = self.cluster.enrol(Place { id, rack: &rack, capacity });
         self.cluster.set_presence(key, if returns { Presence::Returning } else { Presence::Here });
+        self.cluster.set_address(key, address);
+        let host = self.cluster[key].host;
+        self.cluster.hosts[host].misses.clear(now);
         let node = &mut self.cluster[key];
-        (node.address, node.http_port, node.last_heard) = (address, http_port, now);
+        (node.http_port, node.last_heard) = (http_port, now);
         // It may have missed the last reply, and there will be no asking for it again.
         node.orders.absorb(std::mem::take(&mut node.last_orders));
         node.response_id = 0;
@@ -150,7 +164,7 @@ impl Core {
             self.cluster.set_state(key, state);
             self.doubt_other_nodes_of_host(key, now);
         }
-        self.on_host_changed(self.cluster[key].host);
+        self.on_host_changed(host);
         self.take_vitals(key, vitals, now);
         for app in apps {
             self.note_app_on(key, app);
@@ -200,6 +214,7 @@ impl Core {
         self.take_vitals(key, beat.vitals, now);
         self.adopt_inherited(key, &beat.containers, now);
         self.take_news(key, beat.containers, now);
+        self.charge_misses(self.cluster[key].host, now);
         if self.cluster[key].presence == Presence::Returning {
             self.on_node_back(key, now);
         }

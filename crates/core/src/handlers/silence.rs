@@ -6,7 +6,7 @@
 use raddle_types::{Time, text};
 
 use crate::Core;
-use crate::cluster::node::Presence;
+use crate::cluster::node::{Node, Presence};
 use crate::container::{Ending, Stage};
 use crate::keys::NodeKey;
 
@@ -15,8 +15,7 @@ impl Core {
     pub(crate) fn check_silence(&mut self, key: NodeKey, now: Time) -> bool {
         let node = &self.cluster[key];
         let silence = now - node.last_heard;
-        let is_overdue = node.state.is_active() && silence > self.settings.node_silence;
-        if is_overdue && node.presence == Presence::Here {
+        if self.is_overdue(node, now) && node.presence == Presence::Here {
             self.warn(format!(
                 "node {} has sent no heartbeat for {}, and gets no containers until it does",
                 node.id,
@@ -24,7 +23,17 @@ impl Core {
             ));
             self.withdraw_room(key, now);
         }
-        self.cluster[key].presence == Presence::Silent
+        self.is_silent(&self.cluster[key], now)
+    }
+
+    /// That includes a node which has not come back since the ResourceManager restarted.
+    pub(crate) fn is_silent(&self, node: &Node, now: Time) -> bool {
+        node.presence == Presence::Silent
+            || (node.presence != Presence::Here && self.is_overdue(node, now))
+    }
+
+    fn is_overdue(&self, node: &Node, now: Time) -> bool {
+        node.state.is_active() && now - node.last_heard > self.settings.node_silence
     }
 
     /// A NodeManager that returns on a new port leaves a dead node behind. If the host really has
@@ -61,6 +70,8 @@ impl Core {
             let line = format!("node {} is back after {} of silence", node.id, text::span(silence));
             self.info(line);
         }
+        let host = self.cluster[key].host;
+        self.cluster.hosts[host].misses.clear(now);
         self.cluster.set_presence(key, Presence::Here);
         self.queues.may_admit = true;
         self.offer_room(key);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use raddle_types::{NodeId, Resource, Time};
 
-use crate::cluster::node::Presence;
 use crate::health::Standing;
 use crate::keys::NodeKey;
 use crate::{Core, NodeReport};
@@ -68,7 +67,7 @@ impl Core {
         let avoiding = health.users.iter().filter(|own| own.standing.bars_masters());
         NodeRow {
             report: self.cluster.report(key),
-            silent_for: (node.presence == Presence::Silent).then(|| now - node.last_heard),
+            silent_for: self.is_silent(node, now).then(|| now - node.last_heard),
             standing: health.standing,
             score: health.score,
             avoided_by: avoiding.map(|own| self.users[own.user].clone()).collect(),

@@ -73,7 +73,7 @@ pub(crate) struct Ask {
     pub hosts: BTreeMap<Arc<str>, Row>,
     /// How often it has been served in full. Rows from earlier rounds are leftovers.
     round: u32,
-    /// When it last came to want more. Locality waits count from here.
+    /// When it first came to want more since its last grant. Locality waits count from here.
     pub since: Time,
     /// When it first passed over an avoided host that had room.
     pub avoiding_since: Option<Time>,
@@ -148,7 +148,9 @@ impl Ask {
         let (place, sent) =
             (row.place.as_str(), Row { count: row.count, relax: row.relax, round: self.round });
         if place == ANYWHERE {
-            if sent.count > self.wanted() {
+            // One that keeps growing, and gets nothing, must not hold out for ever.
+            let got_nothing = self.blocked_since.is_some_and(|blocked| blocked <= self.since);
+            if sent.count > self.wanted() && (self.wanted() == 0 || !got_nothing) {
                 self.since = now;
             }
             if self.wanted() == 0 {

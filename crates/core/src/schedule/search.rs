@@ -1,6 +1,7 @@
 //! Chooses the node for one container, or says why there is none.
 
 use std::cell::LazyCell;
+use std::time::Duration;
 
 use raddle_types::{Resource, Time};
 
@@ -16,6 +17,8 @@ use crate::keys::{HostKey, NodeKey, PartitionKey, QueueKey};
 
 /// The search stops once it has compared this many nodes that nothing speaks against.
 const SAMPLE: usize = 8;
+/// A node that has been silent for less may only be collecting garbage, and is worth waiting for.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
@@ -178,15 +181,17 @@ impl<'a> Search<'a> {
                 if pick.concern == Concern::Avoided
                     && self.now < patience_ends
                     && self.with_outlook(self.outlook.map(Outlook::hopeful)).has_alternative(
-                        |concern, node| {
-                            concern < Concern::Avoided && node.presence == Presence::Here
-                        },
+                        |concern, node| concern < Concern::Avoided && self.may_be_alive(node),
                     ) =>
             {
                 Err(Wait::Avoiding { until: patience_ends })
             }
             (None, Some((_, pick))) => Ok(pick),
         }
+    }
+
+    fn may_be_alive(&self, node: &Node) -> bool {
+        node.presence != Presence::Silent || self.now - node.last_heard < LONGEST_PAUSE
     }
 
     /// Whether a node that the ask admits, and that passes `test`, would fit it when empty.

@@ -110,9 +110,9 @@ impl Core {
         };
         let (id, capacity) = (NodeId::new(host, record.port), self.size_from(&record.capacity));
         let key = self.cluster.enrol(Place { id, rack: &record.rack, capacity });
+        self.cluster.set_address(key, record.address);
         let node = &mut self.cluster[key];
-        (node.address, node.http_port) = (record.address, record.http_port);
-        (node.drain, node.last_heard) = (drain, now);
+        (node.http_port, node.drain, node.last_heard) = (record.http_port, drain, now);
         node.vitals.unhealthy = record.unhealthy.is_some();
         node.vitals.report = record.unhealthy.unwrap_or_default();
         self.cluster.set_presence(key, Presence::Awaited);

@@ -14,7 +14,8 @@ use std::time::Duration;
 use raddle_types::{AppId, Time, text};
 use serde::{Deserialize, Serialize};
 
-use crate::app::App;
+use crate::app::attempt::AttemptState;
+use crate::app::{App, AppState, FinalStatus};
 use crate::container::Stage;
 use crate::keys::HostKey;
 use crate::refusal::{Refusal, RefusalKind};
@@ -97,6 +98,13 @@ pub fn encode(record: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     ciborium::into_writer(record, &mut bytes).expect("records are plain data, written to memory");
     bytes
+}
+
+fn unstored(cause: &str) -> String {
+    format!(
+        "The application was not accepted, because the ResourceManager cannot store it: {cause}. \
+         Submit it again once that is mended."
+    )
 }
 
 impl Core {
@@ -198,14 +206,23 @@ impl Core {
     }
 
     /// Work that is already running goes on, and the batch is tried again. New work is refused.
-    /// The batch's own submissions stay: a failed write may have reached the disk all the same, so
-    /// a refusal could be undone by a crash.
+    /// The batch's own submissions fail, since one of them may be what the store cannot take. The
+    /// write may have reached the disk, so their clients must not be told until that is stored.
     pub fn on_store_failed(&mut self, cause: String, now: Time) {
         if self.journal.trouble.is_none() {
             self.warn(format!("{cause}; until that is mended, no new work is accepted"));
         }
+        let refusal = unstored(&cause);
         self.journal.trouble = Some((cause, now + RETRY));
         self.journal.changed.append(&mut self.journal.writing);
+        let never_stored = self.journal.changed.iter().filter_map(|entry| match entry {
+            Entry::Launch(id) if self.live_apps.contains(id) => Some(*id),
+            _ => None,
+        });
+        for id in never_stored.collect::<Vec<_>>() {
+            self.conclude(id, AppState::Failed, FinalStatus::Failed, refusal.clone(), now);
+            self.close(id, AttemptState::Failed, now);
+        }
     }
 
     /// As they were last given to [`Self::on_keys`], in this run or an earlier one.
@@ -265,10 +282,7 @@ impl Core {
         let (launch, rest) =
             (app.submission.launch.len(), encode(&self.app_record(app, now)).len());
         if let Some(cause) = self.journal.trouble() {
-            Err(RefusalKind::Other.because(format!(
-                "The application was not accepted, because the ResourceManager cannot store it: \
-                 {cause}. Submit it again once that is mended."
-            )))
+            Err(RefusalKind::Other.because(unstored(cause)))
         } else if launch > limit {
             let fix = "ship large settings as files rather than in its environment, or raise \
                        yarn.resourcemanager.zk-max-znode-size.bytes and ZooKeeper's jute.maxbuffer";

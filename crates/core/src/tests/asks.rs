@@ -218,6 +218,18 @@ fn grants_that_would_overfill_a_reply_follow_in_the_next() {
 }
 
 #[test]
+fn an_ask_that_keeps_growing_does_not_hold_out_for_ever() {
+    let mut world = World::new(2);
+    world.fill(&["n1"]);
+    let app = world.unmanaged();
+    let served_at = (1..20).find(|&count| {
+        world.advance(SECOND / 4);
+        !world.ask(app, ["n1", "/r", ANYWHERE].map(|place| row(place, count))).is_empty()
+    });
+    assert_eq!(served_at, Some(5));
+}
+
+#[test]
 fn a_lower_priority_leaves_the_room_to_one_that_waits_for_locality() {
     let at = |priority, place, count| AskRow {
         key: AskKey { priority, request_id: 0 },

@@ -192,3 +192,15 @@ fn a_node_listed_by_address_is_never_shut_down_for_want_of_a_name_server() {
     world.node("n1").address = Some("n1".into());
     assert_shut_down(world.join("n1", "/r", 4), "include-path");
 }
+
+#[test]
+fn a_hosts_address_outlasts_its_node_and_keeps_it_excluded_while_no_name_server_answers() {
+    let mut world = World::new(1);
+    world.core.on_node_address(&id("n1"), "10.0.0.1".into());
+    world.core.on_node_unregister(&id("n1"), world.now);
+    assert_eq!(world.core.last_address(&NodeId::new("n1", 9000)).as_deref(), Some("10.0.0.1"));
+
+    let rules = HostRules { exclude: [("10.0.0.1".into(), None)].into(), ..HostRules::default() };
+    world.core.on_host_rules(rules, Decommission::Now, world.now);
+    assert!(matches!(world.join("n1", "/r", 4), Err(NodeRefusal::TryAgain(_))));
+}

@@ -63,22 +63,118 @@ fn on_a_full_cluster_an_application_soon_waits_rather_than_be_refused_again() {
     assert_eq!(hosts(&world.poll(app).granted), ["n1"]);
 }
 
+/// A new application's first grant is on n2 and never starts. Returns its replacement.
+fn refused_on_n2(world: &mut World, user: &str) -> Grant {
+    let app = world.unmanaged_with(user, |_| {});
+    let refused = world.ask(app, on_host("n2", true));
+    assert_eq!(hosts(&refused), ["n2"]);
+    replace(world, app, &refused, on_host("n2", true)).remove(0)
+}
+
+fn run_well(world: &mut World, grant: &Grant) {
+    world.start(grant.id, &grant.node.host);
+    world.advance(SECOND);
+    world.exit(grant.id, &grant.node.host, 0, "");
+    world.finish(grant.id.app());
+}
+
 #[test]
 fn after_a_few_applications_a_host_where_nothing_starts_is_avoided_and_says_so() {
     let mut world = lopsided(roomy());
-    for user in ["ada", "bo", "cy"] {
-        let app = world.unmanaged_with(user, |_| {});
-        let refused = world.ask(app, [row(ANYWHERE, 1)]);
-        assert_eq!(hosts(&refused), ["n2"]);
-        let replacement = replace(&mut world, app, &refused, vec![row(ANYWHERE, 1)]);
-        world.exit(replacement[0].id, &replacement[0].node.host, 0, "");
-        world.finish(app);
+    for user in ["ada", "bo", "cy", "di", "ed"] {
+        let replacement = refused_on_n2(&mut world, user);
+        run_well(&mut world, &replacement);
     }
     let health = world.core.host_health("n2", world.now).unwrap();
     assert_eq!(health.standing, Standing::Quarantined);
     assert!(health.common_error.unwrap().0.starts_with("containers never start there"));
     let app = world.unmanaged();
     assert!(!hosts(&world.ask(app, [row(ANYWHERE, 4)])).contains(&"n2"));
+}
+
+#[test]
+fn grants_that_a_killed_node_got_before_its_silence_showed_cost_its_host_nothing() {
+    for port in [None, Some(9000)] {
+        let mut world = lopsided(roomy());
+        world.node("n2").silent = true;
+        let replacements = ["a", "b", "c", "d", "e"].map(|user| refused_on_n2(&mut world, user));
+        world.start_all(&replacements[..3]);
+        world.now = world.now + SECOND;
+        world.node("n2").port = port;
+        world.join("n2", "/r", 4).unwrap();
+        world.node("n2").silent = false;
+        replacements.iter().for_each(|grant| run_well(&mut world, grant));
+        assert_eq!(witnesses(&world, "n2"), 0);
+    }
+}
+
+#[test]
+fn a_host_that_starts_a_container_now_and_then_is_not_blamed_for_surplus_grants_between() {
+    let mut world = lopsided(roomy());
+    for round in 0..9 {
+        let replacement = refused_on_n2(&mut world, &format!("user{round}"));
+        run_well(&mut world, &replacement);
+        if round % 2 == 1 {
+            let app = world.unmanaged();
+            let granted = world.ask(app, on_host("n2", false));
+            run_well(&mut world, &granted[0]);
+        }
+    }
+    assert_eq!(witnesses(&world, "n2"), 0);
+}
+
+#[test]
+fn asking_for_another_kind_of_container_replaces_no_surplus_grant() {
+    let mut world = World::new(2);
+    world.fill(&["n1"]);
+    let app = world.unmanaged();
+    let mut granted = world.ask(app, [row(ANYWHERE, 1)]);
+    for priority in 20..25 {
+        let other = AskRow { key: AskKey { priority, request_id: 0 }, ..row(ANYWHERE, 1) };
+        granted = replace(&mut world, app, &granted, vec![other]);
+        assert_eq!(hosts(&granted), ["n2"]);
+    }
+}
+
+#[test]
+fn the_replacements_for_one_nodes_containers_are_spread() {
+    let mut world = World::new(5);
+    let app = world.unmanaged();
+    for _ in 0..4 {
+        let granted = world.ask(app, on_host("n1", false));
+        world.start_all(&granted);
+    }
+    world.core.on_node_unregister(&id("n1"), world.now);
+    let granted = world.ask(app, [row(ANYWHERE, 4)]);
+    let mut places = hosts(&granted);
+    places.sort_unstable();
+    assert_eq!(places, ["n2", "n3", "n4", "n5"]);
+}
+
+#[test]
+fn a_retry_waits_for_the_one_good_node_while_that_is_briefly_silent() {
+    let avoidance = Avoidance { enabled: true, threshold: 1.0 };
+    let mut world = World::with(Settings { avoidance, ..roomy() }, 2);
+    let app = world.submit("ada");
+    assert_eq!(world.master_hosts(app), ["n1"]);
+    world.node("n2").silent = true;
+    (0..4).for_each(|_| world.advance(SECOND));
+    world.crash_master(app, 1, "");
+    world.node("n2").silent = false;
+    world.advance(SECOND);
+    assert_eq!(world.master_hosts(app), ["n1", "n2"]);
+}
+
+#[test]
+fn an_am_does_not_go_to_a_quarantined_host_because_that_is_first_back_after_a_restart() {
+    let mut world = World::durable(roomy(), 2);
+    world.core.on_override("n2", Some(Override::Quarantine)).unwrap();
+    world.settle();
+    world.restart();
+    let app = world.submit("ada");
+    world.come_back("n2");
+    world.come_back("n1");
+    assert_eq!(world.master_hosts(app), ["n1"]);
 }
 
 #[test]
@@ -99,12 +195,11 @@ fn a_surplus_grant_costs_its_host_nothing() {
 #[test]
 fn a_host_that_starts_others_containers_is_not_blamed_for_one_that_an_am_declined() {
     let mut world = lopsided(roomy());
-    let [picky, other] = [(); 2].map(|()| world.unmanaged());
-    let declined = world.ask(picky, [row(ANYWHERE, 1)]);
-    let replacement = replace(&mut world, picky, &declined, vec![row(ANYWHERE, 1)]);
+    let replacements = ["ada", "bo", "cy"].map(|user| refused_on_n2(&mut world, user));
+    let other = world.unmanaged();
     let granted = world.ask(other, on_host("n2", false));
     world.start_all(&granted);
-    world.start_all(&replacement);
+    replacements.iter().for_each(|grant| run_well(&mut world, grant));
     assert_eq!(witnesses(&world, "n2"), 0);
 }
 
@@ -191,4 +286,14 @@ fn a_users_signal_counts_against_no_host() {
         assert_eq!(world.app(app).attempts[0].story().exit_status, Some(ExitStatus(status)));
         assert_eq!(world.app(app).attempts_used(world.now), 1, "as in Hadoop");
     }
+}
+
+#[test]
+fn a_thread_dump_excuses_no_later_failure() {
+    let mut world = World::new(2);
+    let app = world.submit("ada");
+    let (container, host) = world.master(app).unwrap();
+    world.core.on_signal(container, Signal::ThreadDump, &user("ada", &[])).unwrap();
+    world.crash_master(app, 1, "");
+    assert_eq!(witnesses(&world, &host), 1);
 }

@@ -251,7 +251,7 @@ fn a_store_that_takes_no_writes_refuses_new_work_and_lets_the_old_go_on() {
     let (old, _) = running(&mut world, 0, |_| {});
     world.disk_is_full = true;
     let caught = world.submit("bo");
-    world.assert_says(caught, &["once that can be stored: the disk is full"]);
+    world.assert_says(caught, &["was not accepted", "the disk is full"]);
     let later = world.submission("bo");
     assert!(
         world.core.on_submit(later, world.now).unwrap_err().message.contains("the disk is full")
@@ -263,7 +263,7 @@ fn a_store_that_takes_no_writes_refuses_new_work_and_lets_the_old_go_on() {
 
     world.disk_is_full = false;
     world.advance(SECOND);
-    assert_eq!(world.launched[1..], [caught, old].map(|app| world.master(app).unwrap().0));
+    assert_eq!(world.launched[1..], [world.master(old).unwrap().0]);
 }
 
 #[test]
@@ -271,13 +271,13 @@ fn a_long_outage_of_the_store_fails_no_application_that_waits_to_start() {
     let mut world = durable(1);
     let (filler, full) = world.fill(&["n1"]);
     let managed = world.submit_with("bo", |app| app.max_attempts = Some(1));
-    world.disk_is_full = true;
+    world.disk_hangs = true;
     let unmanaged = world.submit_with("bo", |app| app.master = None);
     world.release(filler, &full);
     (0..40).for_each(|_| world.advance(MINUTE));
     assert_eq!(world.launched, []);
 
-    world.disk_is_full = false;
+    world.disk_hangs = false;
     world.now = world.now + SECOND;
     world.core.on_tick(world.now);
     let (_, _) = world.core.take_changes(world.now).unwrap();

@@ -59,12 +59,13 @@ fn grants_that_the_am_has_not_seen_move_off_a_silent_node_and_the_rest_stay() {
 }
 
 #[test]
-fn nothing_waits_for_a_silent_node() {
+fn nothing_waits_long_for_a_silent_node() {
     let mut world = World::new(2);
     fall_silent(&mut world, "n1");
     let app = world.unmanaged();
     assert_eq!(hosts(&world.ask(app, on_host("n1", true))), ["n2"]);
     world.core.on_override("n2", Some(Override::Quarantine)).unwrap();
+    world.advance(30 * SECOND);
     assert_eq!(hosts(&world.ask(app, [row(ANYWHERE, 1)])), ["n2"]);
 }
 
@@ -151,4 +152,17 @@ fn a_pause_of_our_own_expires_and_silences_no_one() {
 
     world.advance(10 * MINUTE);
     assert_eq!(world.state_of("n2"), NodeState::Lost);
+}
+
+#[test]
+fn a_node_that_is_not_back_after_a_restart_is_silent_and_costs_its_host_nothing() {
+    let mut world = World::durable(Settings { master_expiry: MINUTE, ..roomy() }, 2);
+    let app = world.submit("ada");
+    world.register(app);
+    world.restart();
+    world.come_back("n2");
+    (0..7).for_each(|_| world.advance(10 * SECOND));
+    assert_eq!(world.master_hosts(app), ["n1", "n2"]);
+    assert!(world.core.host_rows("n1", world.now)[0].silent_for.is_some());
+    assert_eq!(world.core.host_health("n1", world.now).unwrap().witnesses.len(), 0);
 }

@@ -109,7 +109,7 @@ fn a_full_disk_refuses_new_work_until_there_is_room() {
     limit(&up, Some(size));
     // A write that fails may have reached the disk, so this one is not told that it was refused.
     let caught = submit(&up, 2 * size as usize).unwrap_err().to_string();
-    assert_has(&caught, &["is waiting to be stored", "Make room on its disk"]);
+    assert_has(&caught, &["not yet known whether", "Make room on its disk"]);
     let refusal = submit(&up, 0).unwrap_err().to_string();
     assert_has(&refusal, &["was not accepted", "Make room on its disk"]);
     assert_eq!(column(&up.json(&["apps"]), "state").len(), 2, "reading goes on");

@@ -124,8 +124,8 @@ impl Clients {
         match self.0.engine.settle(Inbox::Clients, Some(id), submit).await?.trouble {
             // It may be on the disk or not, so neither yes nor no would hold after a crash.
             Some(cause) => Err(Exception::Retriable.with(format!(
-                "{id} is waiting to be stored: {cause}. It runs once that is mended, unless it is \
-                 killed first."
+                "It is not yet known whether {id} is accepted: {cause}. To find out, submit it \
+                 again under the same id."
             ))),
             None => Ok(SubmitApplicationResponse {}),
         }

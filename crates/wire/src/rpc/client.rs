@@ -46,6 +46,7 @@ pub struct Client {
     port: u16,
     protocol: Protocol,
     login: Login,
+    connect_timeout: Duration,
     timeout: Duration,
     connection: Option<Connection>,
 }
@@ -57,6 +58,7 @@ impl Client {
             port,
             protocol,
             login,
+            connect_timeout: DEFAULT_TIMEOUT,
             timeout: DEFAULT_TIMEOUT,
             connection: None,
         }
@@ -64,7 +66,12 @@ impl Client {
 
     /// Limits connecting and logging in, and then each call.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { connect_timeout: timeout, timeout, ..self }
+    }
+
+    /// Limits connecting and logging in alone.
+    pub fn with_connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
     }
 
     /// Takes effect at the next connection.
@@ -77,7 +84,7 @@ impl Client {
         let reusable = self.connection.take().filter(|open| open.last_used.elapsed() < MAX_IDLE);
         let mut connection = match reusable {
             Some(connection) => connection,
-            None => within(self.timeout, Connection::open(self))
+            None => within(self.connect_timeout, Connection::open(self))
                 .await
                 .map_err(|cause| CallError::Unreachable { address: self.address(), cause })??,
         };

@@ -1,5 +1,6 @@
 """Checks raddle's OpenAPI document, and its replies against it: check_openapi.py ADDRESS APP."""
 
+import getpass
 import sys
 
 import jsonschema
@@ -12,6 +13,8 @@ def main() -> None:
     document = requests.get(api + "/openapi.json").json()
     openapi_spec_validator.validate(document)
     host = requests.get(api + "/nodes").json()[0]["host"]
+    # The user who runs the ResourceManager is always an admin.
+    admin = {"user.name": getpass.getuser()}
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             cases = [("200", path.format(id=app, host=host))]
@@ -19,7 +22,7 @@ def main() -> None:
                 cases.append(("default", path.format(id="application_1_1", host="nowhere")))
             for kind, filled in cases:
                 body = {"action": "clear"} if "requestBody" in operation else None
-                reply = requests.request(method, api + filled, json=body)
+                reply = requests.request(method, api + filled, params=admin, json=body)
                 assert reply.status_code == (200 if kind == "200" else 404), (filled, reply.text)
                 schema = operation["responses"][kind]["content"]["application/json"]["schema"]
                 jsonschema.validate(reply.json(), schema | {"components": document["components"]})

@@ -67,7 +67,7 @@ fn a_disk_that_hangs_stops_no_running_job_and_asks_for_no_restart() {
 
     // Neither yes nor no would be true after a crash.
     let caught = unmanaged(app(1), |_| ());
-    assert_refused(ada.call(&caught), Exception::Retriable, &["waiting to be stored", "10 s"]);
+    assert_refused(ada.call(&caught), Exception::Retriable, &["not yet known whether", "10 s"]);
     site.web.get("/metrics").is(200, &["raddle_store_failing 1"]);
     let tracking_url = Some("http://am.test/".into());
     let request = AllocateRequest { tracking_url, ..asking([row(0, "*", 1)]) };

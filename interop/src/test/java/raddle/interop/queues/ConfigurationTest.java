@@ -68,6 +68,8 @@ class ConfigurationTest {
         Configuration conf = defaults();
         Set<String> keys = new TreeSet<>();
         conf.forEach(entry -> keys.add(entry.getKey()));
+        // Once HDFS's classes are loaded, this is another name for io.bytes.per.checksum.
+        keys.remove("dfs.bytes-per-checksum");
         // Each key of raddle's table too, so that one which Hadoop lacks is found.
         Files.readAllLines(Setup.TARGET.resolve("../../crates/config/src/defaults.txt"))
                 .forEach(line -> keys.add(line.split("=")[0]));
