@@ -33,6 +33,13 @@ groups:
           summary: "The state store of {{ $labels.instance }} takes no writes"
           description: Submissions are refused until it does. The log names the cause.
 
+      - alert: RaddleLogLosingLines
+        expr: increase(raddle_log_dropped_lines_total[10m]) > 0 or min_over_time(raddle_log_waiting_lines[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.log }} log of {{ $labels.instance }} is blocked, or has lost lines"
+          description: Check the disk or the program that it is written to.
+
       - alert: RaddleNodesOutOfService
         expr: sum by (job, state) (raddle_nodes{state=~"lost|unhealthy"}) > 0
         for: 15m

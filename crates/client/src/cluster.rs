@@ -71,27 +71,36 @@ impl Cluster {
             command: vec![shell::launch_command(&script)],
             ..Default::default()
         };
-        self.submit(ApplicationSubmissionContext {
-            application_name: Some(job.name.clone()),
-            am_container_spec: Some(launch.encode_to_vec()),
-            resource: Some(job.size.into()),
-            max_app_attempts: Some(job.attempts),
-            ..ApplicationSubmissionContext::default()
-        })
-        .await
+        let id = self.new_application().await?;
+        self.submit(
+            id,
+            ApplicationSubmissionContext {
+                application_name: Some(job.name.clone()),
+                am_container_spec: Some(launch.encode_to_vec()),
+                resource: Some(job.size.into()),
+                max_app_attempts: Some(job.attempts),
+                ..ApplicationSubmissionContext::default()
+            },
+        )
+        .await?;
+        Ok(id)
+    }
+
+    pub(crate) async fn new_application(&mut self) -> Result<AppId, Error> {
+        Ok(required(self.call(&GetNewApplicationRequest {}).await?.application_id)?)
     }
 
     pub(crate) async fn submit(
         &mut self,
+        id: AppId,
         mut context: ApplicationSubmissionContext,
-    ) -> Result<AppId, Error> {
-        context.application_id = self.call(&GetNewApplicationRequest {}).await?.application_id;
+    ) -> Result<(), Error> {
+        context.application_id = Some(id.into());
         context.application_type = Some(KIND.into());
         context.am_container_spec.get_or_insert_default();
-        let id = required(context.application_id)?;
         self.call(&SubmitApplicationRequest { application_submission_context: Some(context) })
             .await?;
-        Ok(id)
+        Ok(())
     }
 
     pub async fn report(&mut self, id: AppId) -> Result<ApplicationReport, Error> {

@@ -5,7 +5,7 @@ use crate::address::LOOPBACK;
 use crate::defaults::hadoop_default;
 use crate::file::trim;
 use crate::site::{Property, Site};
-use crate::variables::{TooDeep, expand};
+use crate::variables::{TooDeep, expand, script_property};
 use crate::{Origin, Problem};
 
 /// The stock ResourceManager reads this too, because it loads MapReduce's `JobConf` class.
@@ -66,6 +66,8 @@ pub struct Configuration {
     finals: BTreeSet<String>,
     warnings: Vec<Problem>,
     folder: Option<PathBuf>,
+    /// See [`Self::bare`].
+    is_bare: bool,
 }
 
 impl Configuration {
@@ -85,13 +87,31 @@ impl Configuration {
         {
             configuration.warnings.push(Problem::warning(fault.origin, "", fault.message));
         }
+        configuration.add_site_files(folder)?;
+        Ok(configuration)
+    }
+
+    /// The same without [`MAPRED_SITE`], and with no variable from Hadoop's defaults or start
+    /// scripts. Earlier versions read it so, and may have put their store by it.
+    pub(crate) fn bare(&self) -> Option<Self> {
+        let mut bare = Self { is_bare: true, ..Self::default() };
+        if let Some(folder) = &self.folder {
+            bare.add_site_files(folder).ok()?;
+        }
+        let given = |origin| self.entries.values().filter(move |entry| entry.origin == origin);
+        let pair = |entry: &Entry| (entry.key.clone(), entry.value.clone());
+        let bare = bare.with_overrides(given(Origin::Override).map(pair));
+        Some(bare.with_defaults(given(Origin::Default).map(pair)))
+    }
+
+    fn add_site_files(&mut self, folder: &Path) -> Result<(), Problem> {
         for path in SITE_FILES.map(|name| folder.join(name)) {
             // A dangling link is a file that was meant to be there.
             if !path.symlink_metadata().is_err_and(|e| e.kind() == std::io::ErrorKind::NotFound) {
-                configuration.add_file(&path)?;
+                self.add_file(&path)?;
             }
         }
-        Ok(configuration)
+        Ok(())
     }
 
     /// Layers one more file over the earlier ones.
@@ -148,7 +168,11 @@ impl Configuration {
     /// The value with its variables expanded, not trimmed.
     pub fn get(&self, key: &str) -> Result<Option<String>, Problem> {
         let Some(value) = self.unexpanded(key) else { return Ok(None) };
-        let lookup = |name: &str| self.unexpanded(name).or_else(|| implied(name));
+        let lookup = |name: &str| match self.is_bare {
+            true => self.unexpanded(name).map(String::from),
+            false => script_property(name)
+                .or_else(|| self.unexpanded(name).or_else(|| implied(name)).map(String::from)),
+        };
         expand(value, lookup).map(Some).map_err(|TooDeep| {
             let message = "its variables form a cycle, or need 20 or more replacements; \
                            write some of them out";

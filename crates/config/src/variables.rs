@@ -11,9 +11,9 @@ pub(crate) const MAX_EXPANSIONS: usize = 20;
 pub(crate) struct TooDeep;
 
 /// Replaces variables from the left, and stops at the first one that has no value.
-pub(crate) fn expand<'a>(
+pub(crate) fn expand(
     text: &str,
-    lookup: impl Fn(&str) -> Option<&'a str>,
+    lookup: impl Fn(&str) -> Option<String>,
 ) -> Result<String, TooDeep> {
     let mut expanded = text.to_owned();
     for _ in 0..MAX_EXPANSIONS {
@@ -23,7 +23,7 @@ pub(crate) fn expand<'a>(
             Some(variable) => environment(variable),
             None => system_property(name),
         };
-        let Some(value) = value.or_else(|| lookup(name).map(str::to_owned)) else {
+        let Some(value) = value.or_else(|| lookup(name)) else {
             return Ok(expanded);
         };
         if value.contains(&expanded[reference.clone()]) {
@@ -62,7 +62,13 @@ fn system_property(name: &str) -> Option<String> {
         "java.io.tmpdir" => Some("/tmp".into()),
         "file.separator" => Some("/".into()),
         "path.separator" => Some(":".into()),
-        // Hadoop's start scripts pass these to the JVM.
+        _ => None,
+    }
+}
+
+/// The system properties that Hadoop's start scripts pass to the JVM.
+pub(crate) fn script_property(name: &str) -> Option<String> {
+    match name {
         "hadoop.home.dir" => env::var("HADOOP_HOME").ok(),
         "yarn.home.dir" => env::var("HADOOP_YARN_HOME").or_else(|_| env::var("HADOOP_HOME")).ok(),
         "hadoop.log.dir" | "yarn.log.dir" => env::var("HADOOP_LOG_DIR").ok(),

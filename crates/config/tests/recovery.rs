@@ -104,3 +104,30 @@ fn hadoops_local_stores_become_the_embedded_one() {
         assert!(!problems.iter().any(Problem::is_error));
     }
 }
+
+#[test]
+fn a_store_stays_where_an_earlier_version_put_it() {
+    let root = tempfile::tempdir().unwrap();
+    let at = |name: &str| format!("{}/{name}", root.path().display());
+    let write = |file: &str, key: &str, value: &str| {
+        let property = format!("<property name='{key}' value='{value}' final='true'/>");
+        std::fs::write(at(file), format!("<configuration>{property}</configuration>")).unwrap();
+    };
+    write("mapred-site.xml", "hadoop.tmp.dir", &at("mapred"));
+    // That key has a default, but earlier versions knew of none, and left the variable as it is.
+    write("core-site.xml", "hadoop.tmp.dir", &at("${io.map.index.skip}"));
+    let folder = || {
+        let configuration = Configuration::load(root.path()).unwrap();
+        let configuration =
+            configuration.with_overrides([("yarn.resourcemanager.recovery.enabled", "true")]);
+        RmSettings::read(&mut Reader::new(&configuration)).recovery
+    };
+    let [today, earlier] = ["mapred", "${io.map.index.skip}"]
+        .map(|name| std::path::PathBuf::from(at(name)).join("yarn/system/rmstore/raddle"));
+    assert_eq!(folder(), Recovery::Folder(today.clone()));
+    for place in [earlier, today] {
+        std::fs::create_dir_all(&place).unwrap();
+        std::fs::write(place.join(Recovery::STORE_FILE), "").unwrap();
+        assert_eq!(folder(), Recovery::Folder(place));
+    }
+}

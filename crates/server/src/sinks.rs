@@ -185,7 +185,7 @@ impl Sink {
                 file.display()
             );
         }
-        tracing::info!("{}", line.text);
+        tracing::warn!("{}", line.text);
     }
 
     fn report_loss(&self, written: &Line) {

@@ -88,6 +88,8 @@ async fn recover(
     clock: Clock,
 ) -> Result<(Core, Keys), StoreError> {
     let records = store.load().await?;
+    let age = if records.is_empty() { "a new, empty store" } else { "the store" };
+    tracing::info!("state is kept in {age}: {}", store.name());
     let (rules, max_value) = (settings.host_rules.clone(), store.max_value());
     let mut core = Core::recover(settings.core.clone(), rules, &records, max_value, clock.now())
         .map_err(|cause| store.damaged(cause.to_string()))?;

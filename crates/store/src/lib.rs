@@ -91,11 +91,16 @@ impl Store {
 
     /// The error for a value that the caller cannot read.
     pub fn damaged(&self, cause: String) -> StoreError {
-        let store = match &self.0 {
+        let store = self.name();
+        StoreError::Damaged { store, cause }
+    }
+
+    /// Its file, or its place in ZooKeeper.
+    pub fn name(&self) -> String {
+        match &self.0 {
             Backend::Embedded(store) => store.name(),
             Backend::ZooKeeper(store) => store.name(),
-        };
-        StoreError::Damaged { store, cause }
+        }
     }
 
     /// The size of the largest value that `commit` takes.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -15,6 +15,7 @@ use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Sleep, sleep};
 
@@ -59,7 +60,17 @@ pub async fn bind(host: &str, port: u16) -> Result<(TcpListener, SocketAddr), Bi
 
 /// IPv4 if there is a choice, like Hadoop's JVMs.
 pub async fn resolve(host: &str, port: u16) -> io::Result<SocketAddr> {
-    let addresses = tokio::net::lookup_host((host, port)).await?;
+    // A look-up cannot be cancelled, and callers must not fill Tokio's blocking pool with them.
+    static LOOK_UPS: Semaphore = Semaphore::const_new(64);
+    if let Ok(address) = host.parse() {
+        return Ok(SocketAddr::new(address, port));
+    }
+    let (turn, host) = (LOOK_UPS.acquire().await.map_err(io::Error::other)?, host.to_owned());
+    let look_up = move || {
+        let _turn = turn;
+        (host, port).to_socket_addrs()
+    };
+    let addresses = tokio::task::spawn_blocking(look_up).await??;
     Ok(addresses.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?)
 }
 

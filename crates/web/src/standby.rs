@@ -9,6 +9,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::Web;
+use crate::listen::resolve;
 
 const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -37,7 +38,8 @@ async fn find_active(web: &Web) -> Option<Address> {
     // With no holder of the lock to go by, the active one is the one whose client port is open.
     let members = &web.site.settings.failover.as_ref()?.members;
     for (_, other) in members.iter().filter(|(id, _)| *id != status.id) {
-        let connect = TcpStream::connect((&other.client.host[..], other.client.port));
+        let Address { host, port } = &other.client;
+        let connect = async { TcpStream::connect(resolve(host, *port).await?).await };
         if let Ok(Ok(_)) = timeout(PROBE_PATIENCE, connect).await {
             return Some(other.web.clone());
         }

@@ -88,11 +88,16 @@ pub async fn run(
         unmanaged_am: Some(true),
         ..ApplicationSubmissionContext::default()
     };
-    let id = cluster.submit(context).await?;
-    on_event(Event::Submitted(id));
+    let id = cluster.new_application().await?;
+    // From here on, since a slow store has the submission tried again.
     cluster.client.restart_wait = job.restart_wait;
+    let work = async {
+        cluster.submit(id, context).await?;
+        on_event(Event::Submitted(id));
+        drive(cluster, id, job, &mut collector, &mut on_event).await
+    };
     let result = tokio::select! {
-        result = drive(cluster, id, job, &mut collector, &mut on_event) => Some(result),
+        result = work => Some(result),
         () = interrupt => None,
     };
     cluster.client.restart_wait = Duration::ZERO;

@@ -44,6 +44,8 @@ impl Failover {
 impl Recovery {
     /// The key that `--state` sets.
     pub const FOLDER_KEY: &str = "raddle.state-dir";
+    /// In the folder.
+    pub const STORE_FILE: &str = "raddle.store";
 
     pub(super) fn keeps_state(&self) -> bool {
         !matches!(self, Self::Off | Self::ZooKeeper(ZooKeeperSettings { store: None, .. }))
@@ -51,6 +53,29 @@ impl Recovery {
 }
 
 pub(super) fn read(reader: &mut Reader<'_>) -> (Recovery, Option<Failover>) {
+    let (recovery, failover) = as_configured(reader);
+    let has_store = |folder: &Path| folder.join(Recovery::STORE_FILE).exists();
+    match &recovery {
+        Recovery::ZooKeeper(_) => return (recovery, failover),
+        Recovery::Folder(folder) if has_store(folder) => return (recovery, failover),
+        Recovery::Folder(_) | Recovery::Off => {}
+    }
+    let earlier = reader.configuration().bare().map(|bare| as_configured(&mut Reader::new(&bare)));
+    match earlier {
+        Some((Recovery::Folder(folder), _)) if has_store(&folder) => {
+            let message = format!(
+                "is not set to {}, but the store there is used, since an earlier version of raddle \
+                 made it from these settings; to settle it, set this key to that folder",
+                folder.display()
+            );
+            reader.warn(Recovery::FOLDER_KEY, message);
+            (Recovery::Folder(folder), failover)
+        }
+        _ => (recovery, failover),
+    }
+}
+
+fn as_configured(reader: &mut Reader<'_>) -> (Recovery, Option<Failover>) {
     let folder = reader.string(Recovery::FOLDER_KEY).map(PathBuf::from);
     let enabled = reader.bool(RECOVERY, false);
     let class = reader.string(STORE_CLASS);

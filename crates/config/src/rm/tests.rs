@@ -162,6 +162,7 @@ fn each_fault_in_the_tree_is_told_once_with_its_key_and_fix() {
             "did you mean yarn.scheduler.capacity.root.b.maximum-capacity?",
         ),
         ("root.reports.capacity", "10", false, "there is no queue root.reports"),
+        ("root.opportunistic.maximum-capacity", "10", false, "there is no queue"),
     ] {
         let (_, problems) = queues(&[&TWO[..], &[(name, value)]].concat());
         let [problem] = &problems[..] else { panic!("{name}={value}: {problems:?}") };

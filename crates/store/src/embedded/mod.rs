@@ -23,7 +23,7 @@ use reserve::Reserve;
 /// Above the largest RPC message, and far below redb's own limit.
 pub const MAX_VALUE: usize = 256 << 20;
 
-const FILE_NAME: &str = "raddle.store";
+const FILE_NAME: &str = raddle_config::Recovery::STORE_FILE;
 const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
 /// Records are read once, at the start. Later only the tree's branches are worth keeping.
 const CACHE_BYTES: usize = 1 << 20;

@@ -75,12 +75,11 @@ impl Session {
 /// How long the client waits for a silent server before it tries another.
 ///
 /// It then goes through all the servers in a random order, the one that it has just left included. So it may wait once
-/// to notice the silence, and once more for each silent server. With as many silent as an ensemble survives, these waits
-/// take half the session timeout, which leaves time to renew the lease.
+/// to notice the silence, and once more for each silent server. With one silent, these waits take half the session
+/// timeout, which leaves time to renew the lease. Allowing for more would take a slow ensemble for a silent one.
 fn silence_limit(session_timeout: Duration, address: &str) -> Duration {
-    let waits = 1 + address.split(',').count() as u32 / 2;
-    // Two fifths is the client's default, and stays the limit for a lone server.
-    (session_timeout / 2 / waits).min(session_timeout * 2 / 5)
+    // Two fifths is the client's default.
+    if address.contains(',') { session_timeout / 4 } else { session_timeout * 2 / 5 }
 }
 
 fn failure(address: &str, what: &str, cause: Error) -> StoreError {

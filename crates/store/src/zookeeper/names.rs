@@ -6,9 +6,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::net::lookup_host;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout_at};
 
 /// The resolver gives each name server that is down 5 s, and there may be three.
 const PATIENCE: Duration = Duration::from_secs(16);
@@ -17,13 +18,21 @@ const PATIENCE: Duration = Duration::from_secs(16);
 /// other names stay, so that the client follows a server that moves.
 pub async fn without_slow_names(address: &str, limit: Duration) -> String {
     let (servers, chroot) = address.split_at(address.find('/').unwrap_or(address.len()));
-    let servers = servers.split(',').map(async |server| {
-        let started = Instant::now();
-        let found = timeout(PATIENCE, lookup_host(server)).await.ok().and_then(Result::ok);
-        match found.and_then(|all| all.min_by_key(SocketAddr::is_ipv6)) {
-            Some(address) if started.elapsed() > limit => address.to_string(),
-            _ => server.to_owned(),
+    let mut servers = Vec::from_iter(servers.split(',').map(String::from));
+    let look_up = async |(at, server): (usize, String)| {
+        Some((at, lookup_host(server).await.ok()?.min_by_key(SocketAddr::is_ipv6)?))
+    };
+    let mut answers: FuturesUnordered<_> =
+        servers.clone().into_iter().enumerate().map(look_up).collect();
+    let started = Instant::now();
+    let mut deadline = started + PATIENCE;
+    while let Ok(Some(answer)) = timeout_at(deadline, answers.next()).await {
+        let Some((at, address)) = answer else { continue };
+        if started.elapsed() > limit {
+            servers[at] = address.to_string();
         }
-    });
-    join_all(servers).await.join(",") + chroot
+        // One server is enough to begin with, so a name that hangs must not hold up the session.
+        deadline = deadline.min(Instant::now() + limit);
+    }
+    servers.join(",") + chroot
 }

@@ -176,7 +176,7 @@ pub(super) const LOSSES: &[Loss] = &[
     Loss {
         keys: &[("yarn.resourcemanager.fail-fast", "false"), ("yarn.fail-fast", "false")],
         message: "raddle does not exit when a write to its store fails, but tries again; watch \
-                  /healthz instead of the process",
+                  the metric raddle_store_failing instead of the process",
     },
     Loss {
         keys: &[("yarn.resourcemanager.nodemanager.minimum.version", "NONE")],

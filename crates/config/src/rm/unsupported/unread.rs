@@ -100,7 +100,8 @@ impl Judge<'_> {
         if may_be_a_slip && let Some(meant) = self.spelling.nearest_sibling(key) {
             return misspelt(meant);
         }
-        if starts(OURS) {
+        // The words below could be in a queue's name.
+        if starts(OURS) && self.undeclared_queue(key).is_none() {
             if mentions(&["preemption", ".monitor.policies"]) {
                 return Finding::DetailOf(NO_PREEMPTION);
             }

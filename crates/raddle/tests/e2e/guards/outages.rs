@@ -54,6 +54,22 @@ fn a_slow_or_absent_name_server_shuts_no_node_down() {
 }
 
 #[test]
+fn visits_to_an_am_whose_name_hangs_in_dns_leave_threads_for_everything_else() {
+    let site = Site::new(&[], &[("yarn.resourcemanager.proxy.connection.timeout", "2")]);
+    let (id, token) = site.rm.ports.start_app("ada");
+    let tracking_url = Some("http://named-1:1/".into());
+    let registration = RegisterApplicationMasterRequest { tracking_url, ..Default::default() };
+    site.rm.ports.holder_of(token).ok(&registration);
+    site.create("dns.hangs");
+    // More than Tokio has blocking threads.
+    for _ in 0..600 {
+        site.web.get(&format!("/proxy/{id}/?user.name=ada")).is(502, &["does not resolve"]);
+    }
+    site.web.get("/metrics").is(200, &["raddle_active 1"]);
+    site.remove("dns.hangs");
+}
+
+#[test]
 fn a_disk_that_hangs_stops_no_running_job_and_asks_for_no_restart() {
     let mut site = Site::new(&["--state=state"], &[]);
     let (ports, mut ada) = (site.rm.ports, site.rm.ports.user("ada"));
@@ -64,6 +80,12 @@ fn a_disk_that_hangs_stops_no_running_job_and_asks_for_no_restart() {
         fs::exists(site.folder.join("disk.hung")).unwrap().then_some(())
     });
     site.web.get("/healthz").is(200, &["active"]);
+
+    let address = format!("-Dyarn.resourcemanager.address={}", ports.client);
+    let scheduler = format!("-Dyarn.resourcemanager.scheduler.address={}", ports.scheduler);
+    let sandbox = Sandbox::new();
+    let mut run = sandbox.start(&["run", &address, &scheduler, "true"]);
+    run.wait_to_say("waiting for the ResourceManager");
 
     // Neither yes nor no would be true after a crash.
     let caught = unmanaged(app(1), |_| ());
@@ -78,6 +100,7 @@ fn a_disk_that_hangs_stops_no_running_job_and_asks_for_no_restart() {
     site.remove("disk.hangs");
     wait_for("the submission to be stored", || ada.call(&caught).ok());
     site.rm.process.wait_to_say("has not finished a write");
+    run.wait_to_say("Running 1 task");
     let state = ada.ok(&report(app(1))).application_report.unwrap().yarn_application_state();
     assert_eq!(state, YarnApplicationState::Accepted);
 }

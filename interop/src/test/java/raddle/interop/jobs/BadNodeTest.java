@@ -2,6 +2,7 @@ package raddle.interop.jobs;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 import static raddle.interop.harness.Cluster.HOST_A;
@@ -14,6 +15,7 @@ import java.util.ArrayList;
 import java.util.List;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.MethodOrderer;
@@ -73,8 +75,6 @@ class BadNodeTest {
         assertEquals(1, report.getCurrentApplicationAttemptId().getAttemptId());
         if (isRaddle) {
             assertEquals(0, cluster.report(dying.id()).orElseThrow().getNumContainers());
-            JsonNode refusing = why(CLOCK_IS_FAST);
-            assertTrue(refusing.get("common_error").asText().startsWith("containers never start there"), "" + refusing);
             String log = cluster.node(CLOCK_IS_FAST).process().output();
             assertTrue(log.contains("This token is expired"));
             assertFalse(log.contains("_01_000003"), "The replacement went there too");
@@ -83,6 +83,25 @@ class BadNodeTest {
 
     @Test
     @Order(2)
+    void theThirdApplicationThatIsRefusedCountsAgainstTheHost() throws Exception {
+        assumeTrue(Setup.SUBJECT == RmKind.RADDLE, "the Java RM keeps no standings");
+        Driver driver = new Driver(cluster);
+        // Spark was the first.
+        for (int more = 0; more < 2; more++) {
+            assertEquals(0, why(CLOCK_IS_FAST).get("evidence").size());
+            Master master = driver.unmanaged();
+            Container refused = master.obtainOn(CLOCK_IS_FAST);
+            assertThrows(YarnException.class, () -> master.run(refused, "true"));
+            master.rm().releaseAssignedContainer(refused.getId());
+            assertEquals(0, master.run(master.obtain(), "true").getExitStatus());
+        }
+        Await.until("the host to be blamed",
+                () -> why(CLOCK_IS_FAST).get("common_error").asText().startsWith("containers never start there"));
+        driver.killAll();
+    }
+
+    @Test
+    @Order(3)
     void silentNodeServesAgainAndItsSuccessorOnANewPortTakesOver() throws Exception {
         assumeTrue(Setup.SUBJECT == RmKind.RADDLE, "the Java RM keeps no standings");
         Driver driver = new Driver(cluster);
