@@ -152,7 +152,9 @@ impl Health {
     ) -> Witness {
         let user = users.find_or_add(&record.user, |name| name);
         let app = self.records.key(record.app, user);
-        let failed_on = record.failed_on.iter().map(|name| cluster.host_key(name)).collect();
+        let failed_on = Vec::from_iter(record.failed_on.iter().map(|name| cluster.host_key(name)));
+        // They may have no record of their own.
+        failed_on.iter().for_each(|&other| self.know(other));
         self.records.restore_app(app, record.everywhere, failed_on);
         self.records.testify(app, host);
         Witness {

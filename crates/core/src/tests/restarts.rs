@@ -357,3 +357,14 @@ fn the_names_that_format_1_uses_still_decode() {
     decode::<Standing>("Healthy Suspect Probation NoMasters Quarantined");
     decode::<Override>("Trust Quarantine");
 }
+
+#[test]
+fn evidence_may_name_a_host_whose_own_record_was_lost_in_a_crash() {
+    let mut world = durable(2);
+    let app = world.submit_with("ada", |app| app.max_attempts = Some(3));
+    (0..2).for_each(|_| world.crash_master(app, 1, ""));
+    world.advance(MINUTE);
+    assert!(world.disk.remove("host/n2").is_some());
+    world.restart();
+    assert_eq!(world.core.fault_note(app), None);
+}
