@@ -77,7 +77,10 @@ impl Core {
     /// Call once a heartbeat's containers have been taken.
     pub(crate) fn charge_misses(&mut self, host: HostKey, now: Time) {
         for app in self.cluster.hosts[host].misses.take_telling() {
-            self.record(app, host, Outcome::Failure, NEVER_STARTED, now);
+            // The scores have closed the record of one that has ended.
+            if self.live_apps.contains(&app) {
+                self.record(app, host, Outcome::Failure, NEVER_STARTED, now);
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! Nodes' addresses. A name server that is slow or down must turn no node away and fail no launch.
+//! Nodes' addresses. A name server that is slow or down must turn no node away.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use dns_lookup::LookupErrorKind;
 use raddle_wire::RemoteError;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
 use crate::Rm;
 use crate::engine::Inbox;
@@ -34,8 +34,8 @@ pub async fn address(host: &Arc<str>, last: Option<Arc<str>>) -> Option<Arc<str>
 }
 
 async fn look_up(host: Arc<str>) -> Option<Arc<str>> {
-    let deadline = Instant::now() + PATIENCE;
-    let turn = timeout_at(deadline, LOOK_UPS.acquire()).await.ok()?.ok()?;
+    // The wait for a turn is not counted: on a large cluster's first start it can be minutes.
+    let turn = LOOK_UPS.acquire().await.ok()?;
     let ask = move || {
         let _turn = turn;
         match dns_lookup::lookup_host(&host).map_err(|error| error.kind()) {
@@ -44,7 +44,7 @@ async fn look_up(host: Arc<str>) -> Option<Arc<str>> {
             Err(_) => None,
         }
     };
-    timeout_at(deadline, spawn_blocking(ask)).await.ok()?.ok()?
+    timeout(PATIENCE, spawn_blocking(ask)).await.ok()?.ok()?
 }
 
 impl Rm {
@@ -54,9 +54,9 @@ impl Rm {
         let nodes = self.engine.run(Inbox::Clients, |core, _| core.nodes_without_address()).await?;
         let mut look_ups = JoinSet::new();
         for id in nodes {
-            look_ups.spawn(async { Some((address(&id.host, None).await?, id)) });
+            look_ups.spawn(timeout(PATIENCE, async { Some((address(&id.host, None).await?, id)) }));
         }
-        let found = look_ups.join_all().await.into_iter().flatten();
+        let found = look_ups.join_all().await.into_iter().flatten().flatten();
         let note = |core: &mut raddle_core::Core, _| {
             found.for_each(|(address, id)| core.on_node_address(&id, address));
         };

@@ -77,12 +77,19 @@ async fn start(rm: &Rm, launch: &Launch) -> Result<(), (LaunchFault, String)> {
             container_token: Some(rm.keys.container_token(grant, holder)),
         }],
     };
-    let no_address = || format!("no name server answered for {}", grant.node.host);
-    let mut node = (connect(rm, grant.id, &grant.node, launch.address.clone(), user).await)
-        .ok_or_else(|| (LaunchFault::NotTried, no_address()))?;
     // A node that is just restarting gets this long. If it is dead, its silence shows by then.
     let patience = rm.settings.core.node_silence.min(rm.settings.launch_timeout);
     let give_up = Instant::now() + patience + RETRY_INTERVAL;
+    let mut node = loop {
+        match connect(rm, grant.id, &grant.node, launch.address.clone(), user).await {
+            Some(node) => break node,
+            None if Instant::now() < give_up => sleep(RETRY_INTERVAL).await,
+            None => {
+                let detail = format!("no name server answered for {}", grant.node.host);
+                return Err((LaunchFault::Refused, detail));
+            }
+        }
+    };
     loop {
         let error = match node.call(&request).await.map(|mut reply| reply.failed_requests.pop()) {
             Ok(None) => return Ok(()),

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource, text};
 use raddle_wire::proto::{self, *};
-use raddle_wire::{Client, Login, Message, Protocol, RemoteError, required};
+use raddle_wire::{CallError, Client, Exception, Login, Message, Protocol, RemoteError, required};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -105,8 +105,15 @@ pub async fn run(
         Some(Ok(failures)) => return Ok(Outcome::Ended(failures)),
         Some(Err(error)) => error,
         None => {
-            cluster.kill(id, "raddle run was interrupted").await?;
-            return Ok(Outcome::Interrupted);
+            return match cluster.kill(id, "raddle run was interrupted").await {
+                // The submission had yet to arrive.
+                Err(Error::Call(CallError::Refused(refusal)))
+                    if refusal.is(Exception::ApplicationNotFound) =>
+                {
+                    Ok(Outcome::Interrupted)
+                }
+                outcome => outcome.map(|()| Outcome::Interrupted),
+            };
         }
     };
     match cluster.report(id).await {

@@ -116,14 +116,17 @@ impl Work {
     const SETBACKS_KEPT: usize = 64;
 
     pub fn add_setback(&mut self, node: NodeKey) {
-        // Or all the replacements for one node's containers would go to the same next node.
-        if self.setbacks.contains(&node) {
-            return;
-        }
         if self.setbacks.len() == Self::SETBACKS_KEPT {
             self.setbacks.pop_front();
         }
         self.setbacks.push_back(node);
+    }
+
+    /// Call on each grant. One node's other replacements go on from this one's, and so are spread.
+    pub fn use_setback(&mut self, granted_on: NodeKey) {
+        if let Some(used) = self.setbacks.pop_front() {
+            self.setbacks.iter_mut().filter(|node| **node == used).for_each(|n| *n = granted_on);
+        }
     }
 
     /// The changes in the cluster that the last reply told of.

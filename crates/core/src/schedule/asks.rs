@@ -75,6 +75,7 @@ pub(crate) struct Ask {
     round: u32,
     /// When it first came to want more since its last grant. Locality waits count from here.
     pub since: Time,
+    served_since: bool,
     /// When it first passed over an avoided host that had room.
     pub avoiding_since: Option<Time>,
     /// Since when it has gone without a grant.
@@ -97,6 +98,7 @@ impl Ask {
             racks_wanted: 0,
             hosts: BTreeMap::new(),
             since: now,
+            served_since: false,
             avoiding_since: None,
             round: 0,
             blocked_since: None,
@@ -149,9 +151,8 @@ impl Ask {
             (row.place.as_str(), Row { count: row.count, relax: row.relax, round: self.round });
         if place == ANYWHERE {
             // One that keeps growing, and gets nothing, must not hold out for ever.
-            let got_nothing = self.blocked_since.is_some_and(|blocked| blocked <= self.since);
-            if sent.count > self.wanted() && (self.wanted() == 0 || !got_nothing) {
-                self.since = now;
+            if sent.count > self.wanted() && (self.wanted() == 0 || self.served_since) {
+                (self.since, self.served_since) = (now, false);
             }
             if self.wanted() == 0 {
                 (self.avoiding_since, self.blocked_since) = (None, None);
@@ -188,6 +189,7 @@ impl Ask {
     /// Lowers the rows that a grant uses up, since the AM's own update comes a heartbeat later.
     pub fn charge(&mut self, level: Level, host: &str, rack: &str) {
         self.anywhere.count -= 1;
+        self.served_since = true;
         self.round = self.round.saturating_add(u32::from(self.wanted() == 0));
         if level <= Level::Rack {
             self.change_rack(rack, |row| row.count -= 1);

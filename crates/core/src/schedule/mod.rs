@@ -229,7 +229,7 @@ impl Core {
         ask.blocked_since = None;
         ask.avoiding_since.take_if(|_| pick.concern < Concern::Avoided);
 
-        app.work.setbacks.pop_front();
+        app.work.use_setback(pick.node);
         app.work.session.last_container += 1;
         let id = attempt.container(app.work.session.last_container).in_epoch(self.epoch);
         app.work.undelivered.extend((!is_master).then_some(id));

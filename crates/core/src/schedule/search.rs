@@ -191,7 +191,7 @@ impl<'a> Search<'a> {
     }
 
     fn may_be_alive(&self, node: &Node) -> bool {
-        node.presence != Presence::Silent || self.now - node.last_heard < LONGEST_PAUSE
+        node.presence == Presence::Here || self.now - node.last_heard < LONGEST_PAUSE
     }
 
     /// Whether a node that the ask admits, and that passes `test`, would fit it when empty.

@@ -138,17 +138,21 @@ fn asking_for_another_kind_of_container_replaces_no_surplus_grant() {
 
 #[test]
 fn the_replacements_for_one_nodes_containers_are_spread() {
-    let mut world = World::new(5);
-    let app = world.unmanaged();
-    for _ in 0..4 {
-        let granted = world.ask(app, on_host("n1", false));
-        world.start_all(&granted);
+    for is_lost in [true, false] {
+        let mut world = World::new(5);
+        let app = world.unmanaged();
+        let first = [(); 4].map(|()| world.ask(app, on_host("n1", false)).remove(0));
+        world.start_all(&first);
+        if is_lost {
+            world.core.on_node_unregister(&id("n1"), world.now);
+        } else {
+            first.iter().for_each(|grant| world.exit(grant.id, "n1", -104, ""));
+        }
+        let granted = world.ask(app, [row(ANYWHERE, 4)]);
+        let mut places = hosts(&granted);
+        places.sort_unstable();
+        assert_eq!(places, ["n2", "n3", "n4", "n5"]);
     }
-    world.core.on_node_unregister(&id("n1"), world.now);
-    let granted = world.ask(app, [row(ANYWHERE, 4)]);
-    let mut places = hosts(&granted);
-    places.sort_unstable();
-    assert_eq!(places, ["n2", "n3", "n4", "n5"]);
 }
 
 #[test]

@@ -36,7 +36,24 @@ impl Session {
         settings: &ZooKeeperSettings,
     ) -> Result<Session, StoreError> {
         let limit = silence_limit(timeout, &settings.address);
-        let servers = names::without_slow_names(&settings.address, limit / 2).await;
+        // One server is enough to begin with, so a name that hangs must not hold up the session.
+        let quick = names::without_slow_names(&settings.address, limit / 2, true).await;
+        let outcome = Session::on(&quick, timeout, limit, settings).await;
+        if outcome.is_ok() {
+            return outcome;
+        }
+        match names::without_slow_names(&settings.address, limit / 2, false).await {
+            all if all == quick => outcome,
+            all => Session::on(&all, timeout, limit, settings).await,
+        }
+    }
+
+    async fn on(
+        servers: &str,
+        timeout: Duration,
+        limit: Duration,
+        settings: &ZooKeeperSettings,
+    ) -> Result<Session, StoreError> {
         let mut connector = Client::connector()
             .with_session_timeout(timeout)
             .with_connection_timeout(limit)
@@ -45,7 +62,7 @@ impl Session {
             connector = connector.with_auth(&login.scheme, login.secret.as_bytes());
         }
         let address = settings.address.clone();
-        match connector.connect(&servers).await {
+        match connector.connect(servers).await {
             Ok(client) => {
                 Ok(Session { client, address, acl: settings.acl.iter().map(acl).collect() })
             }

@@ -15,8 +15,9 @@ use tokio::time::{Instant, timeout_at};
 const PATIENCE: Duration = Duration::from_secs(16);
 
 /// The connection string, with an address for each name that took over `limit` to resolve. The
-/// other names stay, so that the client follows a server that moves.
-pub async fn without_slow_names(address: &str, limit: Duration) -> String {
+/// other names stay, so that the client follows a server that moves. In a hurry, names that
+/// are still unresolved `limit` after another has answered stay too.
+pub async fn without_slow_names(address: &str, limit: Duration, in_a_hurry: bool) -> String {
     let (servers, chroot) = address.split_at(address.find('/').unwrap_or(address.len()));
     let mut servers = Vec::from_iter(servers.split(',').map(String::from));
     let look_up = async |(at, server): (usize, String)| {
@@ -31,8 +32,9 @@ pub async fn without_slow_names(address: &str, limit: Duration) -> String {
         if started.elapsed() > limit {
             servers[at] = address.to_string();
         }
-        // One server is enough to begin with, so a name that hangs must not hold up the session.
-        deadline = deadline.min(Instant::now() + limit);
+        if in_a_hurry {
+            deadline = deadline.min(Instant::now() + limit);
+        }
     }
     servers.join(",") + chroot
 }
