@@ -4,6 +4,6 @@ mod faults;
 mod history;
 mod replay;
 
-pub use faults::{Broken, Tally, simulate};
+pub use faults::{Broken, Passed, Tally, simulate};
 pub use history::{History, ReadError, Row};
 pub use replay::{HostReport, Report, WitnessReport, replay};

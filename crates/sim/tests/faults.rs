@@ -6,9 +6,9 @@ fn every_promise_holds_through_every_kind_of_fault() {
     // In these a late message bears the number of a current one, or an AM registers twice.
     let rare = [3845, 5010, 7369];
     for seed in (0..300).chain(rare) {
-        let tally =
+        let passed =
             simulate(seed).unwrap_or_else(|broken| panic!("{}\n{broken}", broken.log.join("\n")));
-        all.extend(tally);
+        all.extend(passed.tally);
     }
     let written = ["epoch", "keys", "labels", "labelled", "user", "host", "launch", "app"];
     let writes = (written.map(|kind| format!("writing {kind}")).into_iter())

@@ -10,6 +10,7 @@ mod clients;
 mod masters;
 mod nodes;
 mod rm;
+mod transcript;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -42,7 +43,14 @@ pub struct Broken {
     pub seed: u64,
     after: Duration,
     promise: String,
-    /// The ResourceManager's log and the faults, in order.
+    /// As in [`Passed`].
+    pub log: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Passed {
+    pub tally: Tally,
+    /// Every fault, and every reply, effect and write of the ResourceManager, in order.
     pub log: Vec<String>,
 }
 
@@ -90,7 +98,7 @@ struct World {
 }
 
 /// Runs one seed.
-pub fn simulate(seed: u64) -> Result<Tally, Broken> {
+pub fn simulate(seed: u64) -> Result<Passed, Broken> {
     let (mut rng, started) = (SmallRng::seed_from_u64(seed), Time(1_700_000_000_000));
     let mut world = World {
         now: started,
@@ -107,7 +115,7 @@ pub fn simulate(seed: u64) -> Result<Tally, Broken> {
         rng,
     };
     match world.run() {
-        Ok(()) => Ok(world.tally),
+        Ok(()) => Ok(Passed { tally: world.tally, log: world.log }),
         Err(promise) => Err(Broken { seed, after: world.now - started, promise, log: world.log }),
     }
 }
@@ -231,7 +239,11 @@ impl World {
 
     fn note(&mut self, what: &str, subject: impl std::fmt::Display) {
         self.count(what, ());
-        self.log.push(format!("{} * {what}: {subject}", self.now.0));
+        self.record(format!("* {what}: {subject}"));
+    }
+
+    fn record(&mut self, line: String) {
+        self.log.push(format!("{} {line}", self.now.0));
     }
 
     fn job_of(&self, app: AppId) -> Option<&Job> {

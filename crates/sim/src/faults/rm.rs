@@ -14,7 +14,7 @@ use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Time};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::{Caller, Checked, Event, Ticket, World};
+use super::{Caller, Checked, Event, Ticket, World, transcript};
 
 pub const LABEL: &str = "x";
 
@@ -296,6 +296,7 @@ impl World {
             reply = self.count("call refused for a full disk", Reply::Unstored);
         }
         self.check_ids(&reply)?;
+        self.record(transcript::reply(&reply));
         self.answer(ticket, &reply);
         Ok(())
     }
@@ -308,20 +309,16 @@ impl World {
         core.audit()?;
         let (identifier, changes) = (core.started().0, core.take_changes(now));
         for effect in std::iter::from_fn(|| core.poll_effect()).collect::<Vec<_>>() {
-            match effect {
-                Effect::Launch(launch) => {
-                    self.record_launch(&launch.grant)?;
-                    let delay = self.up_to(Duration::from_millis(500));
-                    self.after(delay, Event::Launch(identifier, launch));
-                }
-                Effect::Info(line) | Effect::Warning(line) => {
-                    self.log.push(format!("{} {line}", self.now.0))
-                }
-                // Stopping an AM directly is best effort. Here its node always has to be told.
-                _ => {}
+            self.record(transcript::effect(&effect));
+            // Stopping an AM directly is best effort. Here its node always has to be told.
+            if let Effect::Launch(launch) = effect {
+                self.record_launch(&launch.grant)?;
+                let delay = self.up_to(Duration::from_millis(500));
+                self.after(delay, Event::Launch(identifier, launch));
             }
         }
         if let Some((batch, changes)) = changes {
+            self.record(transcript::writes(&changes));
             let longest = if self.rng.random_bool(0.05) { 3000 } else { 100 };
             let delay = self.up_to(Duration::from_millis(longest));
             self.after(delay, Event::ForRm(identifier, Input::Written(batch, changes)));
