@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Limited};
-use hyper::{StatusCode, header};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use raddle_config::Address;
+use raddle_http::{Connection, StatusCode, header};
 use raddle_types::AppId;
 use raddle_wire::proto::operator::*;
 use raddle_wire::{CallError, Exception, Request};
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::{Cluster, Error, http};
+use crate::{Cluster, Error};
 
 /// A firewall may drop what goes to the web port, and RPC will do instead.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -84,15 +82,15 @@ async fn try_at(
     path: &str,
     body: Option<&Value>,
 ) -> Option<Result<String, Error>> {
-    let request =
-        if body.is_some() { hyper::Request::put(path) } else { hyper::Request::get(path) };
-    let request = request.header(header::CONTENT_TYPE, "application/json");
-    let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect((&address.host[..], address.port)));
+    let method = if body.is_some() { "PUT" } else { "GET" };
+    let request = raddle_http::Request::builder().method(method).uri(path);
     let body = body.map(Value::to_string).unwrap_or_default();
-    let response = http::send(socket.await.ok()?.ok()?, request, body).await.ok()?;
-    let (status, bytes) =
-        (response.status(), Limited::new(response.into_body(), MAX_REPLY).collect());
-    let text = String::from_utf8(bytes.await.ok()?.to_bytes().into()).ok()?;
+    let request =
+        request.header(header::CONTENT_TYPE, "application/json").body(body.into()).ok()?;
+    let connection = Connection::open(&address.host, address.port, CONNECT_TIMEOUT).await.ok()?;
+    let mut response = connection.send(request, TIMEOUT).await.ok()?;
+    let text = String::from_utf8(response.body_mut().whole(MAX_REPLY).await.ok()?.into()).ok()?;
+    let status = response.status();
     if status == StatusCode::OK && text.starts_with(['{', '[']) {
         return Some(Ok(text));
     }

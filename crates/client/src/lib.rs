@@ -2,7 +2,6 @@
 
 mod api;
 mod cluster;
-mod http;
 pub mod logs;
 mod master;
 mod route;

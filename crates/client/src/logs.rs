@@ -3,17 +3,11 @@
 use std::io;
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Limited};
-use hyper::body::{Bytes, Incoming};
-use hyper::{Request, StatusCode, header};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use raddle_config::Address;
+use raddle_http::{Bytes, Connection, ReplyBody, Request, StatusCode, header};
 use raddle_types::{AppId, ContainerId, logs, text};
 use serde_json::Value;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
-
-use crate::http;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For the reply's start, and again for each further piece.
@@ -40,14 +34,6 @@ pub enum LogError {
 
 fn unreachable(cause: impl ToString) -> LogError {
     LogError::Unreachable(cause.to_string())
-}
-
-async fn patiently<T, E: ToString>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, E>>,
-) -> Result<T, LogError> {
-    let silent = |_| unreachable(format!("no answer for {}", text::span(limit)));
-    timeout(limit, work).await.map_err(silent)?.map_err(unreachable)
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -114,13 +100,15 @@ impl LogServer<'_> {
     }
 
     /// `path` ends where another query parameter may follow.
-    async fn get(&self, path: &str) -> Result<Incoming, LogError> {
+    async fn get(&self, path: &str) -> Result<ReplyBody, LogError> {
         let Address { host, port } = &self.address;
-        let socket = patiently(CONNECT_TIMEOUT, TcpStream::connect((&**host, *port))).await?;
+        let connection =
+            Connection::open(host, *port, CONNECT_TIMEOUT).await.map_err(unreachable)?;
         let user = utf8_percent_encode(self.user, NON_ALPHANUMERIC);
         let request = Request::get(format!("/ws/v1/node/{path}user.name={user}"))
             .header(header::ACCEPT, "application/json, text/plain");
-        let response = patiently(SILENCE, http::send(socket, request, String::new())).await?;
+        let request = request.body(Bytes::new()).map_err(unreachable)?;
+        let response = connection.send(request, SILENCE).await.map_err(unreachable)?;
         match response.status() {
             StatusCode::OK => Ok(response.into_body()),
             status => Err(LogError::Refused(refusal(status, &whole(response.into_body()).await?))),
@@ -128,17 +116,16 @@ impl LogServer<'_> {
     }
 }
 
-async fn whole(body: Incoming) -> Result<Bytes, LogError> {
-    Ok(patiently(SILENCE, Limited::new(body, MAX_LISTING).collect()).await?.to_bytes())
+async fn whole(mut body: ReplyBody) -> Result<Bytes, LogError> {
+    body.whole(MAX_LISTING).await.map_err(unreachable)
 }
 
-async fn piece(body: &mut Incoming) -> Result<Bytes, LogError> {
-    let frame = patiently(SILENCE, async { body.frame().await.transpose() }).await?;
-    Ok(frame.ok_or(LogError::Garbled("it ends early"))?.into_data().unwrap_or_default())
+async fn piece(body: &mut ReplyBody) -> Result<Bytes, LogError> {
+    body.piece().await.map_err(unreachable)?.ok_or(LogError::Garbled("it ends early"))
 }
 
 /// Reads up to the contents. Returns the whole file's length, and the bytes that came along.
-async fn heading(body: &mut Incoming) -> Result<(u64, Bytes), LogError> {
+async fn heading(body: &mut ReplyBody) -> Result<(u64, Bytes), LogError> {
     let mut seen = Vec::new();
     while seen.len() < MAX_HEADING {
         seen.extend(piece(body).await?);

@@ -29,7 +29,6 @@ use std::time::Duration;
 use raddle_config::NodeSettings;
 use raddle_types::{NodeId, text};
 use raddle_wire::{BindError, Listener};
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -105,10 +104,9 @@ impl Node {
         }
         let id = NodeId::new(host, listener.address().port());
         let wanted = SocketAddr::new(listener.address().ip(), settings.http_port);
-        let bind =
-            async { TcpListener::bind(wanted).await.and_then(|web| Ok((web.local_addr()?, web))) };
-        let (bound, web) = bind.await.map_err(|error| StartError::BindWeb(wanted, error))?;
-        let settings = NodeSettings { http_port: bound.port(), ..settings };
+        let web = raddle_http::Listener::bind(wanted).await;
+        let web = web.map_err(|error| StartError::BindWeb(wanted, error))?;
+        let settings = NodeSettings { http_port: web.address().port(), ..settings };
         let dir = dir.to_owned();
         let folders = blocking(move || Folders::open(&dir)).await?;
         let shared = Arc::new(Shared::new(id.clone(), settings, folders));
@@ -155,7 +153,7 @@ impl Drop for Node {
 async fn run(
     shared: Arc<Shared>,
     listener: Listener,
-    web: TcpListener,
+    web: raddle_http::Listener,
     phase: watch::Sender<Phase>,
     stop: CancellationToken,
 ) {

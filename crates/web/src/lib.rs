@@ -23,10 +23,10 @@ use std::time::SystemTime;
 
 use axum::{Router, middleware};
 use raddle_config::{Address, RmSettings, login_name};
+use raddle_http::Listener;
 use raddle_server::Handle;
 use raddle_server::links::Links;
 use raddle_types::Time;
-use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 pub use crate::listen::BindError;
@@ -51,7 +51,7 @@ struct Site {
 }
 
 /// An open port that does not answer yet.
-pub struct WebPort(Option<(TcpListener, SocketAddr, RmSettings)>);
+pub struct WebPort(Option<(Listener, RmSettings)>);
 
 impl WebPort {
     /// Opens the port, unless the web server is off. If that was to be any free port, `settings`
@@ -62,31 +62,29 @@ impl WebPort {
         }
         let Address { host, port } = &settings.addresses.web;
         let host = settings.bind_host.as_ref().unwrap_or(host);
-        let (socket, bound) = match listen::bind(host, *port).await {
+        let listener = match listen::bind(host, *port).await {
             Err(error) if error.port_in_use() && settings.web.has_default_port => {
                 tracing::warn!("{error}; until then the web server takes a free port");
                 listen::bind(host, 0).await
             }
             outcome => outcome,
         }?;
-        settings.addresses.web.port = bound.port();
-        Ok(Self(Some((socket, bound, settings.clone()))))
+        settings.addresses.web.port = listener.address().port();
+        Ok(Self(Some((listener, settings.clone()))))
     }
 
     pub fn serve(self, handle: Handle) -> WebServer {
         let mut server = WebServer { url: None, tasks: JoinSet::new() };
-        if let Some((socket, bound, settings)) = self.0 {
+        if let Some((listener, settings)) = self.0 {
             let url = server.url.insert(format!("http://{}/", Links::address(&settings)));
             tracing::info!("pages, REST and metrics are at {url}");
             let usage = Arc::<pages::Usage>::default();
             server.tasks.spawn(usage.clone().record(handle.clone()));
-            let (uid, started) = (settings.owner, SystemTime::now().into());
+            let (uid, bound, started) =
+                (settings.owner, listener.address(), SystemTime::now().into());
             let site = Site { settings, bound, started, owner: uid.map(|_| login_name()) };
-            server.tasks.spawn(listen::serve(
-                socket,
-                router(Web { handle, usage, site: Arc::new(site) }),
-                uid,
-            ));
+            let routes = router(Web { handle, usage, site: Arc::new(site) });
+            server.tasks.spawn(listen::serve(listener, routes, uid));
         }
         server
     }

@@ -14,7 +14,6 @@ pub use convert::{Malformed, required};
 pub use credentials::Credentials;
 pub use exception::{Exception, RemoteError};
 pub use methods::{Protocol, Request};
-pub use peer::is_owner;
 pub use prost::Message;
 pub use rpc::client::{CallError, Client, Login};
 pub use rpc::listener::{BindError, Guards, Listener, connection_room, is_owners};

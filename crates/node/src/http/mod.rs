@@ -5,7 +5,6 @@ mod rest;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{FromRequestParts, Query, Request, State};
@@ -14,23 +13,17 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use raddle_http::{Link, Listener};
 use raddle_types::{AppId, ContainerId, ParseIdError, text};
-use raddle_wire::{http_login, is_owner};
+use raddle_wire::http_login;
 use serde::Deserialize;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::task::JoinSet;
 
 use crate::blocking;
 use crate::logs::{Audience, LogFolder};
 use crate::state::Shared;
 
-/// Beyond these, callers wait in the listen queue, and containers keep their file descriptors.
+/// Few, so that containers keep their file descriptors.
 const MAX_CONNECTIONS: usize = 256;
-/// Also closes idle connections.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
@@ -46,44 +39,22 @@ const HEADERS: [(&str, &str); 5] = [
 type Node = State<Arc<Shared>>;
 
 /// Serves until the future is dropped, which also closes every connection.
-pub(crate) async fn serve(listener: TcpListener, node: Arc<Shared>) {
+pub(crate) async fn serve(listener: Listener, node: Arc<Shared>) {
     let owner = node.settings.owner;
     let router = (Router::new().merge(page::routes()).merge(rest::routes()))
         .fallback(async || missing("the built-in node serves only containers' logs".into()))
         .layer(middleware::from_fn_with_state(node.clone(), guard))
         .with_state(node);
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((socket, _)) => drop(connections.spawn(converse(socket, router.clone(), owner))),
-                // Usually the open-file limit, which an immediate retry would only spin on.
-                Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-            },
-            Some(_) = connections.join_next() => {}
-        }
-    }
-}
-
-async fn converse(socket: TcpStream, router: Router, owner: Option<u32>) -> Option<()> {
-    let (local, peer) = (socket.local_addr().ok()?, socket.peer_addr().ok()?);
-    let is_welcome = match owner {
-        Some(owner) => blocking(move || is_owner(owner, local, peer)).await,
-        None => true,
-    };
-    // The answer holds only for a connection that is still open.
-    socket.peer_addr().ok()?;
-    let why = "only the user who started this cluster may read its logs";
-    let refuse = async move || Refusal(StatusCode::FORBIDDEN, why.into());
-    let router = if is_welcome { router } else { Router::new().fallback(refuse) };
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).keep_alive(is_welcome);
-    http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)).await.ok()
+    listener.serve(router, MAX_CONNECTIONS, owner).await;
 }
 
 async fn guard(State(node): Node, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).map(HeaderValue::as_bytes);
     let mut response = match host.and_then(|host| Authority::try_from(host).ok()) {
+        _ if request.extensions().get::<Link>().is_none_or(|link| link.is_stranger) => {
+            let why = "only the user who started this cluster may read its logs";
+            Refusal(StatusCode::FORBIDDEN, why.into()).into_response()
+        }
         Some(asked) if is_own_name(asked.host(), &node.id.host) => match *request.method() {
             Method::OPTIONS => log_in(request.uri()).into_response(),
             _ => next.run(request).await,

@@ -41,7 +41,7 @@ async fn logs_are_served_as_text_in_the_part_asked_for() {
     for (size, shown) in [("3", "<sc"), ("-3", "789"), ("0", "")] {
         let text = get(format!("/ws/v1/node/containers/{id}/logs/stdout?size={size}")).await;
         assert!(text.contains(&format!("LogLength:23\nLogContents:\n{shown}End of")), "{text}");
-        assert!(text.contains("content-type: text/plain") && text.contains("nosniff"), "{text}");
+        assert!(text.contains("Content-Type: text/plain") && text.contains("nosniff"), "{text}");
     }
     assert!(get(format!("/ws/v1/node/apps/{APP}")).await.contains(&format!("[\"{id}\"]")));
 }
@@ -121,7 +121,7 @@ async fn the_view_acl_holds_also_after_a_restart_of_the_node() {
         }
         // As `yarn logs` says who it is.
         let login = send(&rm, HOST, &format!("OPTIONS {path}?user.name=alice"), "").await.1;
-        let cookie = login.split_once("set-cookie: ").unwrap().1.split(';').next().unwrap();
+        let cookie = login.split_once("Set-Cookie: ").unwrap().1.split(';').next().unwrap();
         let cookie = format!("Cookie: {cookie}\r\n");
         assert_eq!(send(&rm, HOST, &format!("GET {path}"), &cookie).await.0, 200);
     }

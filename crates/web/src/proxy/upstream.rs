@@ -5,26 +5,20 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, Request, StatusCode, Uri, header};
 use axum::response::Response;
-use futures_util::stream;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
 use raddle_config::RmSettings;
+use raddle_http::{Connection, resolve, within};
 use raddle_server::links::{Links, machine_name};
 use raddle_types::AppId;
-use tokio::net::TcpSocket;
-use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::target::{may_reach, web_address};
 use crate::error::{Answer, Error};
 use crate::guard::PROXY_MARK;
-use crate::listen::resolve;
 
 /// The visitor's cookies and credentials are not among them.
 const ASKED: [&str; 13] = [
@@ -155,42 +149,25 @@ impl Upstream {
             .header(header::HOST, self.authority.as_str())
             .header(header::VIA, PROXY_MARK)
             .header(header::COOKIE, format!("proxy-user={user}"))
-            .body(Full::new(body))
+            .body(body)
             .map_err(|_| Error::bad("the address is not valid"))?;
         request.headers_mut().extend(only(&ASKED, &head.headers));
-        let (response, connection) = match timeout(self.patience, self.exchange(request)).await {
-            Ok(Ok(answered)) => answered,
-            Ok(Err(error)) => return Err(self.failed(format_args!("does not answer: {error}"))),
-            Err(_) => {
+        let exchange = async {
+            let connection = Connection::open_from(self.source, self.address).await?;
+            connection.send(request, self.patience).await
+        };
+        let (head, body) = match within(self.patience, exchange).await {
+            Ok(response) => response.into_parts(),
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
                 let message = format!("the AM of {} took too long to answer", self.app);
                 return Err(Error::new(StatusCode::GATEWAY_TIMEOUT, message));
             }
+            Err(error) => return Err(self.failed(format_args!("does not answer: {error}"))),
         };
-        let (head, body) = response.into_parts();
-        let mut response = Response::new(relay(body, connection, self.patience));
+        let mut response = Response::new(body.relay());
         (*response.status_mut(), *response.headers_mut()) =
             (head.status, only(&ANSWERED, &head.headers));
         Ok(response)
-    }
-
-    /// The connection closes when the set is dropped.
-    async fn exchange(
-        &self,
-        request: Request<Full<Bytes>>,
-    ) -> io::Result<(Response<Incoming>, JoinSet<()>)> {
-        let socket =
-            if self.address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        if let Some(source) = self.source {
-            // It may be a load balancer's address and not this machine's.
-            let _ = socket.bind(SocketAddr::new(source, 0));
-        }
-        let stream = TokioIo::new(socket.connect(self.address).await?);
-        let handshake =
-            hyper::client::conn::http1::Builder::new().title_case_headers(true).handshake(stream);
-        let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
-        let mut task = JoinSet::new();
-        task.spawn(async move { drop(connection.await) });
-        Ok((sender.send_request(request).await.map_err(io::Error::other)?, task))
     }
 }
 
@@ -202,18 +179,4 @@ fn only(names: &[&'static str], headers: &HeaderMap) -> HeaderMap {
             .map(move |value| (HeaderName::from_static(name), value.clone()))
     };
     names.iter().flat_map(named).collect()
-}
-
-/// Passes the body on as it comes, and cuts it off if the AM falls silent.
-fn relay(body: Incoming, connection: JoinSet<()>, patience: Duration) -> Body {
-    Body::from_stream(stream::try_unfold(
-        (body, connection),
-        move |(mut body, connection)| async move {
-            let frame =
-                timeout(patience, body.frame()).await?.transpose().map_err(io::Error::other)?;
-            Ok::<_, io::Error>(
-                frame.map(|frame| (frame.into_data().unwrap_or_default(), (body, connection))),
-            )
-        },
-    ))
 }

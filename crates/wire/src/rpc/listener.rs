@@ -14,8 +14,9 @@ use tokio::time::{Instant, sleep};
 
 use super::frame::MAX_FRAME;
 use super::server::{Peer, Service, converse, say_goodbye, write_fatal};
+use crate::peer::is_owner;
 use crate::proto::rpc::RpcErrorCode;
-use crate::{Exception, RemoteError, is_owner};
+use crate::{Exception, RemoteError};
 
 const BACKLOG: u32 = 4096;
 /// Refused connections that are kept open until they have read why.
@@ -206,7 +207,7 @@ async fn attend<S: Service>(
         .await;
 }
 
-/// [`is_owner`] for a connection just accepted.
+/// Whether a connection just accepted comes from the OS user `owner`, or from root.
 pub async fn is_owners(socket: &TcpStream, owner: u32, peer: SocketAddr) -> bool {
     let Ok(local) = socket.local_addr() else { return false };
     let answer = spawn_blocking(move || is_owner(owner, local, peer)).await;
