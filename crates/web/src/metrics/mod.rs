@@ -1,5 +1,6 @@
 //! Figures for dashboards: Hadoop's JMX beans, and Prometheus's text.
 
+mod families;
 mod jmx;
 mod prometheus;
 

@@ -2,11 +2,12 @@
 //! own only while it is in doubt, so their number stays small.
 
 use std::collections::BTreeMap;
-use std::fmt::{Display, Write};
 
 use axum::extract::State;
-use axum::http::header;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::registry::Registry;
 use raddle_core::health::Standing;
 use raddle_core::{AppState, NodeState, PartitionReport};
 use raddle_server::snapshot::{NodeRow, QueueRow, Totals};
@@ -14,6 +15,7 @@ use raddle_server::{api, sinks};
 use raddle_types::Resource;
 
 use super::Tables;
+use super::families::Families;
 use crate::Web;
 
 const STANDINGS: [Standing; 5] = [
@@ -27,208 +29,156 @@ const STANDINGS: [Standing; 5] = [
 pub async fn text(State(web): State<Web>) -> Response {
     let (tables, mut out) = (Tables::read(&web).await, Families::default());
     out.gauge("raddle_build_info", "The version in use.")
-        .add(&[("version", env!("CARGO_PKG_VERSION"))], 1);
+        .add(&[("version", env!("CARGO_PKG_VERSION"))], 1.0);
     out.gauge("raddle_active", "1 if this ResourceManager is the active one, 0 on a standby.")
-        .add(&[], u8::from(tables.is_some()));
+        .add(&[], tables.is_some().into());
     out.gauge("process_start_time_seconds", "When this process started, since the epoch.")
-        .add(&[], web.site.started.0 / 1000);
-    out.gauge("raddle_log_waiting_lines", "Lines that wait to be written to a log.");
-    sinks::ALL.iter().for_each(|sink| out.add(&[("log", sink.name)], sink.waiting()));
-    out.counter(
-        "raddle_log_dropped_lines_total",
-        "Lines that a blocked or failing log did not get.",
-    );
-    sinks::ALL.iter().for_each(|sink| out.add(&[("log", sink.name)], sink.dropped()));
+        .add(&[], (web.site.started.0 / 1000) as f64);
+    let waiting = out.gauge("raddle_log_waiting_lines", "Lines that wait to be written to a log.");
+    sinks::ALL.iter().for_each(|sink| waiting.add(&[("log", sink.name)], sink.waiting() as f64));
+    let dropped =
+        out.counter("raddle_log_dropped_lines", "Lines that a blocked or failing log did not get.");
+    sinks::ALL.iter().for_each(|sink| dropped.add(&[("log", sink.name)], sink.dropped() as f64));
     let text = match tables {
-        Some(tables) => {
-            tables.rm.clone().offload(move || out.with_process().with(&tables).text).await
-        }
-        None => out.with_process().text,
+        Some(tables) => tables.rm.clone().offload(move || encode(out, Some(&tables))).await,
+        None => encode(out, None),
     };
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
+    ([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text).into_response()
 }
 
-#[derive(Default)]
-struct Families {
-    text: String,
-    /// The one being written.
-    name: String,
+/// Not in OpenMetrics, whose counters have other names in their `TYPE` lines.
+fn encode(mut out: Families, tables: Option<&Tables>) -> String {
+    process(&mut out);
+    if let Some(tables) = tables {
+        [server, nodes, applications, shares].iter().for_each(|add| add(&mut out, tables));
+    }
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(out));
+    prometheus_text::encode(&mut text, &registry).expect("a String takes every write");
+    text
 }
 
-impl Families {
-    fn family(&mut self, name: &str, kind: &str, help: &str) -> &mut Self {
-        let _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
-        self.name = name.into();
-        self
+fn process(out: &mut Families) {
+    let Ok(process) = procfs::process::Process::myself() else { return };
+    if let Ok(stat) = process.stat() {
+        out.gauge("process_resident_memory_bytes", "Memory that this process holds.")
+            .add(&[], (stat.rss * procfs::page_size()) as f64);
+        out.counter("process_cpu_seconds", "Processor time that this process has used.")
+            .add(&[], (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64);
     }
-
-    fn gauge(&mut self, name: &str, help: &str) -> &mut Self {
-        self.family(name, "gauge", help)
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    if let (Ok(open), Some(limit)) = (process.fd_count(), limit) {
+        out.gauge("process_open_fds", "Open files and connections.").add(&[], open as f64);
+        out.gauge("process_max_fds", "The limit on open files and connections.")
+            .add(&[], limit as f64);
     }
+}
 
-    fn counter(&mut self, name: &str, help: &str) -> &mut Self {
-        self.family(name, "counter", help)
+fn server(out: &mut Families, Tables { rm, .. }: &Tables) {
+    out.gauge("raddle_store_failing", "1 while the state store does not take writes.")
+        .add(&[], rm.store_is_failing().into());
+    let waiting =
+        out.gauge("raddle_waiting_calls", "Calls that wait for the scheduler, by who made them.");
+    for (caller, count) in ["nodes", "masters", "clients"].iter().zip(rm.waiting_calls()) {
+        waiting.add(&[("caller", caller)], count as f64);
     }
+}
 
-    fn add(&mut self, labels: &[(&str, &str)], value: impl Display) {
-        self.text += &self.name;
-        for (index, (name, label)) in labels.iter().enumerate() {
-            let label = label.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-            let _ = write!(self.text, "{}{name}=\"{label}\"", if index == 0 { '{' } else { ',' });
+fn nodes(out: &mut Families, Tables { nodes, queues, .. }: &Tables) {
+    let (totals, current) = (Totals::of(nodes, queues), api::current(nodes));
+    let states =
+        out.gauge("raddle_nodes", "Nodes by state, without those that came back on another port.");
+    for state in NodeState::ALL {
+        let count = current.iter().filter(|node| node.report.state == state).count();
+        states.add(&[("state", &state.name().to_lowercase())], count as f64);
+    }
+    out.gauge("raddle_nodes_silent", "Nodes that have missed heartbeats and are not yet lost.")
+        .add(&[], current.iter().filter(|node| node.silent_for.is_some()).count() as f64);
+    let hosts = out.gauge("raddle_hosts", "Hosts with a live node, by standing.");
+    for standing in STANDINGS {
+        hosts.add(&[("standing", standing.name())], totals.hosts(standing) as f64);
+    }
+    let is_in_doubt =
+        |node: &&NodeRow| node.standing != Standing::Healthy && node.report.state.is_active();
+    let in_doubt: BTreeMap<_, _> =
+        nodes.iter().filter(is_in_doubt).map(|node| (&*node.report.id.host, node)).collect();
+    let standings =
+        out.gauge("raddle_host_standing", "1 for each host with a live node that is not healthy.");
+    for (host, node) in &in_doubt {
+        standings.add(&[("host", host), ("standing", node.standing.name())], 1.0);
+    }
+    let scores = out.gauge("raddle_host_score", "Points of evidence against each of those hosts.");
+    in_doubt.iter().for_each(|(host, node)| scores.add(&[("host", host)], node.score.into()));
+    for (unit, amount) in UNITS {
+        let name = format!("raddle_partition_{unit}");
+        let sizes = out.gauge(&name, "The size of a partition's running nodes.");
+        for partition in &queues.partitions {
+            sizes.add(&[("partition", &partition.label)], amount(partition.capacity) as f64);
         }
-        let _ = writeln!(self.text, "{} {value}", if labels.is_empty() { "" } else { "}" });
     }
+}
 
-    fn with_process(mut self) -> Self {
-        let Ok(process) = procfs::process::Process::myself() else { return self };
-        if let Ok(stat) = process.stat() {
-            self.gauge("process_resident_memory_bytes", "Memory that this process holds.")
-                .add(&[], stat.rss * procfs::page_size());
-            self.counter("process_cpu_seconds_total", "Processor time that this process has used.")
-                .add(&[], (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64);
-        }
-        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        if let (Ok(open), Some(limit)) = (process.fd_count(), limit) {
-            self.gauge("process_open_fds", "Open files and connections.").add(&[], open);
-            self.gauge("process_max_fds", "The limit on open files and connections.")
-                .add(&[], limit);
-        }
-        self
-    }
-
-    fn with(mut self, tables: &Tables) -> Self {
-        self.gauge("raddle_store_failing", "1 while the state store does not take writes.")
-            .add(&[], u8::from(tables.rm.store_is_failing()));
-        self.gauge("raddle_waiting_calls", "Calls that wait for the scheduler, by who made them.");
-        for (caller, count) in ["nodes", "masters", "clients"].iter().zip(tables.rm.waiting_calls())
+/// Only leaves have series, so that a sum over queues counts nothing twice.
+fn applications(out: &mut Families, Tables { rm, apps, queues, .. }: &Tables) {
+    let leaves = || queues.rows.iter().filter(|row| row.leaf.is_some());
+    let mut counters = |name, help, count: fn(&QueueRow) -> u64| {
+        let family = out.counter(name, help);
+        leaves().for_each(|row| family.add(&[("queue", &row.settings.path)], count(row) as f64));
+    };
+    counters("raddle_applications_submitted", "Applications that a queue took.", |row| {
+        row.tally.submitted
+    });
+    counters("raddle_containers_allocated", "Containers granted.", |row| row.tally.allocated);
+    counters("raddle_containers_released", "Containers that ended.", |row| row.tally.released);
+    let ended =
+        out.counter("raddle_applications_ended", "Applications that ended, by their last state.");
+    for QueueRow { settings, tally, .. } in leaves() {
+        for (state, count) in
+            [("finished", tally.finished), ("failed", tally.failed), ("killed", tally.killed)]
         {
-            self.add(&[("caller", caller)], count);
-        }
-        self.nodes(tables);
-        self.applications(tables);
-        self.shares(tables);
-        self
-    }
-
-    fn nodes(&mut self, Tables { nodes, queues, .. }: &Tables) {
-        let (totals, current) = (Totals::of(nodes, queues), api::current(nodes));
-        self.gauge("raddle_nodes", "Nodes by state, without those that came back on another port.");
-        for state in NodeState::ALL {
-            let count = current.iter().filter(|node| node.report.state == state).count();
-            self.add(&[("state", &state.name().to_lowercase())], count);
-        }
-        self.gauge(
-            "raddle_nodes_silent",
-            "Nodes that have missed heartbeats and are not yet lost.",
-        );
-        let is_silent = |node: &&&NodeRow| node.silent_for.is_some();
-        self.add(&[], current.iter().filter(is_silent).count());
-        self.gauge("raddle_hosts", "Hosts with a live node, by standing.");
-        for standing in STANDINGS {
-            self.add(&[("standing", standing.name())], totals.hosts(standing));
-        }
-        let is_in_doubt =
-            |node: &&NodeRow| node.standing != Standing::Healthy && node.report.state.is_active();
-        let in_doubt: BTreeMap<_, _> =
-            nodes.iter().filter(is_in_doubt).map(|node| (&*node.report.id.host, node)).collect();
-        self.gauge("raddle_host_standing", "1 for each host with a live node that is not healthy.");
-        for (host, node) in &in_doubt {
-            self.add(&[("host", host), ("standing", node.standing.name())], 1);
-        }
-        self.gauge("raddle_host_score", "Points of evidence against each of those hosts.");
-        in_doubt.iter().for_each(|(host, node)| self.add(&[("host", host)], node.score));
-        for (unit, amount) in UNITS {
-            self.gauge(
-                &format!("raddle_partition_{unit}"),
-                "The size of a partition's running nodes.",
-            );
-            for partition in &queues.partitions {
-                self.add(&[("partition", &partition.label)], amount(partition.capacity));
-            }
+            ended.add(&[("queue", &settings.path), ("state", state)], count as f64);
         }
     }
-
-    /// Only leaves have series, so that a sum over queues counts nothing twice.
-    fn applications(&mut self, Tables { rm, apps, queues, .. }: &Tables) {
-        let leaves = || queues.rows.iter().filter(|row| row.leaf.is_some());
-        let mut counters = |name, help, count: fn(&QueueRow) -> u64| {
-            self.counter(name, help);
-            leaves().for_each(|row| self.add(&[("queue", &row.settings.path)], count(row)));
-        };
-        counters("raddle_applications_submitted_total", "Applications that a queue took.", |row| {
-            row.tally.submitted
-        });
-        counters("raddle_containers_allocated_total", "Containers granted.", |row| {
-            row.tally.allocated
-        });
-        counters("raddle_containers_released_total", "Containers that ended.", |row| {
-            row.tally.released
-        });
-        self.counter(
-            "raddle_applications_ended_total",
-            "Applications that ended, by their last state.",
-        );
-        for QueueRow { settings, tally, .. } in leaves() {
-            for (state, count) in
-                [("finished", tally.finished), ("failed", tally.failed), ("killed", tally.killed)]
-            {
-                self.add(&[("queue", &settings.path), ("state", state)], count);
-            }
-        }
-        self.gauge("raddle_applications", "Live applications, by state.");
-        for row in leaves() {
-            for (state, count) in [("accepted", row.pending_apps), ("running", row.running_apps)] {
-                self.add(&[("queue", &row.settings.path), ("state", state)], count);
-            }
-        }
-        let mut longest = BTreeMap::<&str, u64>::new();
-        for app in apps.iter().filter(|app| app.state == AppState::Accepted) {
-            let since = app.attempt.as_ref().map_or(app.submitted, |attempt| attempt.started);
-            let wait = longest.entry(&app.queue).or_default();
-            *wait = (rm.now() - since).as_secs().max(*wait);
-        }
-        self.gauge(
-            "raddle_queue_longest_wait_seconds",
-            "The longest that an application has now waited for its AM to run.",
-        );
-        for QueueRow { settings, .. } in leaves() {
-            self.add(&[("queue", &settings.path)], longest.get(&settings.path[..]).unwrap_or(&0));
+    let live = out.gauge("raddle_applications", "Live applications, by state.");
+    for row in leaves() {
+        for (state, count) in [("accepted", row.pending_apps), ("running", row.running_apps)] {
+            live.add(&[("queue", &row.settings.path), ("state", state)], count as f64);
         }
     }
+    let mut longest = BTreeMap::<&str, u64>::new();
+    for app in apps.iter().filter(|app| app.state == AppState::Accepted) {
+        let since = app.attempt.as_ref().map_or(app.submitted, |attempt| attempt.started);
+        let wait = longest.entry(&app.queue).or_default();
+        *wait = (rm.now() - since).as_secs().max(*wait);
+    }
+    let help = "The longest that an application has now waited for its AM to run.";
+    let waits = out.gauge("raddle_queue_longest_wait_seconds", help);
+    for path in leaves().map(|row| &row.settings.path[..]) {
+        waits.add(&[("queue", path)], *longest.get(path).unwrap_or(&0) as f64);
+    }
+}
 
-    fn shares(&mut self, Tables { queues, .. }: &Tables) {
-        let matters = |share: &&PartitionReport| {
-            let in_use = share.containers > 0 || share.pending_containers > 0;
-            share.label.is_empty() || share.absolute_parts.0 > 0.0 || in_use
-        };
-        let leaves = queues.rows.iter().filter(|row| row.leaf.is_some());
-        let shares: Vec<_> = leaves
-            .flat_map(|row| {
-                row.partitions.iter().filter(matters).map(|share| (&row.settings.path, share))
-            })
-            .collect();
-        let mut gauge = |name: &str, help: &str, value: &dyn Fn(&PartitionReport) -> u64| {
-            self.gauge(&format!("raddle_queue_{name}"), help);
-            for (path, share) in &shares {
-                self.add(&[("queue", path), ("partition", &share.label)], value(share));
+fn shares(out: &mut Families, Tables { queues, .. }: &Tables) {
+    let matters = |share: &&PartitionReport| {
+        let in_use = share.containers > 0 || share.pending_containers > 0;
+        share.label.is_empty() || share.absolute_parts.0 > 0.0 || in_use
+    };
+    let mut gauge = |name: &str, help, value: &dyn Fn(&PartitionReport) -> u64| {
+        let family = out.gauge(&format!("raddle_queue_{name}"), help);
+        for row in queues.rows.iter().filter(|row| row.leaf.is_some()) {
+            for share in row.partitions.iter().filter(matters) {
+                let labels = [("queue", &row.settings.path[..]), ("partition", &share.label)];
+                family.add(&labels, value(share) as f64);
             }
-        };
-        gauge("containers", "Containers that a queue holds.", &|share| share.containers as u64);
-        gauge("pending_containers", "Containers that a queue waits for.", &|share| {
-            share.pending_containers
-        });
-        for (unit, amount) in UNITS {
-            gauge(&format!("guaranteed_{unit}"), "What a queue is due.", &|share| {
-                amount(share.guaranteed)
-            });
-            gauge(&format!("maximum_{unit}"), "What a queue may hold.", &|share| {
-                amount(share.ceiling)
-            });
-            gauge(&format!("used_{unit}"), "What a queue holds.", &|share| amount(share.used));
-            gauge(&format!("pending_{unit}"), "What a queue waits for.", &|share| {
-                amount(share.pending)
-            });
         }
+    };
+    gauge("containers", "Containers that a queue holds.", &|it| it.containers as u64);
+    gauge("pending_containers", "Containers that a queue waits for.", &|it| it.pending_containers);
+    for (unit, amount) in UNITS {
+        gauge(&format!("guaranteed_{unit}"), "What a queue is due.", &|it| amount(it.guaranteed));
+        gauge(&format!("maximum_{unit}"), "What a queue may hold.", &|it| amount(it.ceiling));
+        gauge(&format!("used_{unit}"), "What a queue holds.", &|it| amount(it.used));
+        gauge(&format!("pending_{unit}"), "What a queue waits for.", &|it| amount(it.pending));
     }
 }
 
@@ -246,7 +196,10 @@ mod tests {
     #[test]
     fn a_label_cannot_end_its_line() {
         let mut out = Families::default();
-        out.gauge("g", "Help.").add(&[("host", "a\"} 1\nup\\"), ("b", "")], 2);
-        assert_eq!(out.text.lines().last(), Some(r#"g{host="a\"} 1\nup\\",b=""} 2"#));
+        out.gauge("g", "Help.").add(&[("host", "a\"} 1\nup\\"), ("b", "")], 2.0);
+        assert_eq!(
+            encode(out, None).lines().find(|line| line.starts_with('g')),
+            Some(r#"g{host="a\"} 1\nup\\",b=""} 2"#)
+        );
     }
 }

@@ -4,6 +4,7 @@ mod api;
 mod guards;
 pub mod http;
 mod logins;
+mod metrics;
 mod proxy;
 mod rest;
 mod standby;

@@ -1,0 +1,65 @@
+//! What Prometheus reads. `scripts/check-metrics` has promtool check the format.
+
+use std::collections::BTreeSet;
+
+use super::http::Web;
+use crate::cluster::Up;
+use crate::sandbox::assert_has;
+
+/// Dashboards and alerts depend on each type, name and set of labels.
+const RELEASED: &str = "\
+counter process_cpu_seconds_total
+counter raddle_applications_ended_total queue state
+counter raddle_applications_submitted_total queue
+counter raddle_containers_allocated_total queue
+counter raddle_containers_released_total queue
+counter raddle_log_dropped_lines_total log
+gauge process_max_fds
+gauge process_open_fds
+gauge process_resident_memory_bytes
+gauge process_start_time_seconds
+gauge raddle_active
+gauge raddle_applications queue state
+gauge raddle_build_info version
+gauge raddle_host_score host
+gauge raddle_host_standing host standing
+gauge raddle_hosts standing
+gauge raddle_log_waiting_lines log
+gauge raddle_nodes state
+gauge raddle_nodes_silent
+gauge raddle_partition_memory_bytes partition
+gauge raddle_partition_vcores partition
+gauge raddle_queue_containers queue partition
+gauge raddle_queue_guaranteed_memory_bytes queue partition
+gauge raddle_queue_guaranteed_vcores queue partition
+gauge raddle_queue_longest_wait_seconds queue
+gauge raddle_queue_maximum_memory_bytes queue partition
+gauge raddle_queue_maximum_vcores queue partition
+gauge raddle_queue_pending_containers queue partition
+gauge raddle_queue_pending_memory_bytes queue partition
+gauge raddle_queue_pending_vcores queue partition
+gauge raddle_queue_used_memory_bytes queue partition
+gauge raddle_queue_used_vcores queue partition
+gauge raddle_store_failing
+gauge raddle_waiting_calls caller";
+
+/// Each series in the form of [`RELEASED`].
+fn shapes(text: &str) -> BTreeSet<String> {
+    let shape = |line: &str| {
+        let (name, labels) = line.split_once(['{', ' '])?;
+        let heading = format!("# TYPE {name} ");
+        let kind = text.lines().find_map(|line| line.strip_prefix(&heading))?;
+        let labels = labels.split(',').filter_map(|label| Some(label.split_once('=')?.0));
+        Some(Vec::from_iter([kind, name].into_iter().chain(labels)).join(" "))
+    };
+    text.lines().filter_map(shape).collect()
+}
+
+#[test]
+fn released_series_keep_their_names_labels_and_types() {
+    let mut up = Up::new(&["--nodes=2"]);
+    up.raddle(&["host", "quarantine", "127.0.0.2"]).success();
+    let reply = Web::of(&mut up.process).get("/metrics").is(200, &["\nraddle_active 1\n"]);
+    assert_has(&reply.head, &["Content-Type: text/plain; version=0.0.4; charset=utf-8"]);
+    assert_eq!(Vec::from_iter(shapes(&reply.body)), Vec::from_iter(RELEASED.lines()));
+}
