@@ -61,9 +61,9 @@ impl Port {
     fn hear(&self, input: &[u8]) -> Vec<u8> {
         thread_local!(static RUNTIME: Runtime =
             Builder::new_current_thread().enable_time().build().unwrap());
-        let address = ([127, 0, 0, 1], 0).into();
-        let (peer, mut output) =
-            (Peer { address, is_stranger: false, max_frame: 1 << 27, has_standbys: false }, vec![]);
+        let (address, max_frame, on_answer) = (([127, 0, 0, 1], 0).into(), 1 << 27, |_, _, _| ());
+        let peer = Peer { address, is_stranger: false, max_frame, has_standbys: false, on_answer };
+        let mut output = vec![];
         RUNTIME.with(|runtime| runtime.block_on(converse(self, peer, input, &mut output)));
         let mut rest = &output[..];
         while !rest.is_empty() && !output.starts_with(b"HTTP/") {

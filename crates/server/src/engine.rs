@@ -254,6 +254,7 @@ pub async fn run(
             job = clients.recv() => [None, None, job],
             () = &mut tick => [None, None, None],
         };
+        let started = Instant::now();
         let now = clock.now();
         let gap = now - std::mem::replace(&mut last_turn, now);
         if gap > PAUSE {
@@ -276,6 +277,7 @@ pub async fn run(
         if let Some(changes) = core.take_changes(now) {
             let _ = writer.send(changes);
         }
+        crate::latency::SCHEDULER_STEP.observe(started.elapsed().as_secs_f64());
         if next != tick.deadline() {
             tick.as_mut().reset(next);
         }

@@ -28,7 +28,10 @@ pub struct Progress {
 
 pub async fn write(store: &mut Store, changes: Vec<raddle_core::Change>) -> Result<(), StoreError> {
     let changes: Vec<_> = changes.into_iter().map(|(key, value)| Change { key, value }).collect();
-    store.commit(&changes).await
+    let started = std::time::Instant::now();
+    let result = store.commit(&changes).await;
+    crate::latency::STORE_WRITE.observe(started.elapsed().as_secs_f64());
+    result
 }
 
 /// Returns only if another ResourceManager may have taken the store over.

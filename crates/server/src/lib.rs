@@ -15,6 +15,7 @@ mod group_rules;
 mod handle;
 mod journal;
 mod keys;
+pub mod latency;
 mod launcher;
 mod limits;
 pub mod links;

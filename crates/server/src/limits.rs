@@ -17,6 +17,7 @@ pub fn guards(settings: &RmSettings) -> Guards {
         may_fill_the_room: false,
         owner: settings.owner,
         has_standbys: settings.failover.is_some(),
+        on_answer: crate::latency::record_rpc,
     }
 }
 

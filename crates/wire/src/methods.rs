@@ -43,16 +43,25 @@ pub trait Request: Message + Default {
 }
 
 macro_rules! methods {
-    ($($method:literal: $request:ty => $response:ty;)*) => {$(
-        impl Request for $request {
+    ($([$($protocol:ident),+] $($method:literal: $request:ty => $response:ty;)+)+) => {
+        $($(impl Request for $request {
             const METHOD: &'static str = $method;
             type Response = $response;
+        })+)+
+
+        impl Protocol {
+            /// `name` as a static string, if this protocol has a method of that name.
+            pub(crate) fn method(self, name: &str) -> Option<&'static str> {
+                let groups = [$((matches!(self, $(Self::$protocol)|+), &[$($method),+][..])),+];
+                let mut own = groups.into_iter().filter(|&(is_own, _)| is_own);
+                own.find_map(|(_, methods)| methods.iter().copied().find(|&known| known == name))
+            }
         }
-    )*};
+    };
 }
 
 methods! {
-    // Protocol::Client
+    [Client]
     "getNewApplication": GetNewApplicationRequest => GetNewApplicationResponse;
     "submitApplication": SubmitApplicationRequest => SubmitApplicationResponse;
     "getApplicationReport": GetApplicationReportRequest => GetApplicationReportResponse;
@@ -82,26 +91,26 @@ methods! {
     "getAttributesToNodes": GetAttributesToNodesRequest => GetAttributesToNodesResponse;
     "getNodesToAttributes": GetNodesToAttributesRequest => GetNodesToAttributesResponse;
 
-    // Protocol::Client and Protocol::Containers
+    [Client, Containers]
     "signalToContainer": SignalContainerRequest => SignalContainerResponse;
 
-    // Protocol::Containers
+    [Containers]
     "startContainers": StartContainersRequest => StartContainersResponse;
     "stopContainers": StopContainersRequest => StopContainersResponse;
     "getContainerStatuses": GetContainerStatusesRequest => GetContainerStatusesResponse;
 
-    // Protocol::Master
+    [Master]
     "registerApplicationMaster":
         RegisterApplicationMasterRequest => RegisterApplicationMasterResponse;
     "allocate": AllocateRequest => AllocateResponse;
     "finishApplicationMaster": FinishApplicationMasterRequest => FinishApplicationMasterResponse;
 
-    // Protocol::Tracker
+    [Tracker]
     "registerNodeManager": RegisterNodeManagerRequest => RegisterNodeManagerResponse;
     "nodeHeartbeat": NodeHeartbeatRequest => NodeHeartbeatResponse;
     "unRegisterNodeManager": UnRegisterNodeManagerRequest => UnRegisterNodeManagerResponse;
 
-    // Protocol::Admin
+    [Admin]
     "refreshQueues": RefreshQueuesRequest => RefreshQueuesResponse;
     "refreshAdminAcls": RefreshAdminAclsRequest => RefreshAdminAclsResponse;
     "refreshUserToGroupsMappings":
@@ -116,13 +125,13 @@ methods! {
     "replaceLabelsOnNodes": ReplaceLabelsOnNodeRequest => ReplaceLabelsOnNodeResponse;
     "mapAttributesToNodes": NodesToAttributesMappingRequest => NodesToAttributesMappingResponse;
 
-    // Protocol::Failover
+    [Failover]
     "getServiceStatus": GetServiceStatusRequest => GetServiceStatusResponse;
     "monitorHealth": MonitorHealthRequest => MonitorHealthResponse;
     "transitionToActive": TransitionToActiveRequest => TransitionToActiveResponse;
     "transitionToStandby": TransitionToStandbyRequest => TransitionToStandbyResponse;
 
-    // Protocol::Operator
+    [Operator]
     "listQueues": ListQueuesRequest => JsonResponse;
     "listNodes": ListNodesRequest => JsonResponse;
     "listContainers": ListContainersRequest => JsonResponse;

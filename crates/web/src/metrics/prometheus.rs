@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 use raddle_core::health::Standing;
 use raddle_core::{AppState, NodeState, PartitionReport};
 use raddle_server::snapshot::{NodeRow, QueueRow, Totals};
-use raddle_server::{api, sinks};
+use raddle_server::{api, latency, sinks};
 use raddle_types::Resource;
 
 use super::Tables;
@@ -53,6 +53,7 @@ fn encode(mut out: Families, tables: Option<&Tables>) -> String {
         [server, nodes, applications, shares].iter().for_each(|add| add(&mut out, tables));
     }
     let (mut registry, mut text) = (Registry::default(), String::new());
+    latency::register(&mut registry);
     registry.register_collector(Box::new(out));
     prometheus_text::encode(&mut text, &registry).expect("a String takes every write");
     text
@@ -201,5 +202,12 @@ mod tests {
             encode(out, None).lines().find(|line| line.starts_with('g')),
             Some(r#"g{host="a\"} 1\nup\\",b=""} 2"#)
         );
+    }
+
+    #[test]
+    fn a_saturated_size_stays_positive() {
+        let mut out = Families::default();
+        out.gauge("g", "Help.").add(&[], u64::MAX as f64);
+        assert!(encode(out, None).contains("\ng 18446744073709551615\n"));
     }
 }

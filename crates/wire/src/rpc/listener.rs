@@ -13,7 +13,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep};
 
 use super::frame::MAX_FRAME;
-use super::server::{Peer, Service, converse, say_goodbye, write_fatal};
+use super::server::{OnAnswer, Peer, Service, converse, say_goodbye, write_fatal};
 use crate::peer::is_owner;
 use crate::proto::rpc::RpcErrorCode;
 use crate::{Exception, RemoteError};
@@ -50,7 +50,7 @@ impl Drop for Seat {
     }
 }
 
-/// What one port allows.
+/// What one port allows, and who hears of its calls.
 #[derive(Clone, Copy, Debug)]
 pub struct Guards {
     pub max_frame: usize,
@@ -61,6 +61,7 @@ pub struct Guards {
     pub owner: Option<u32>,
     /// Whether callers fail over between this server and others.
     pub has_standbys: bool,
+    pub on_answer: OnAnswer,
 }
 
 impl Default for Guards {
@@ -71,6 +72,7 @@ impl Default for Guards {
             may_fill_the_room: false,
             owner: None,
             has_standbys: false,
+            on_answer: |_, _, _| (),
         }
     }
 }
@@ -194,7 +196,7 @@ async fn attend<S: Service>(
     service: Arc<S>,
     mut socket: TcpStream,
     address: SocketAddr,
-    Guards { max_frame, owner, has_standbys, .. }: Guards,
+    Guards { max_frame, owner, has_standbys, on_answer, .. }: Guards,
     _seat: Seat,
 ) {
     let _ = socket.set_nodelay(true);
@@ -203,8 +205,8 @@ async fn attend<S: Service>(
         None => false,
     };
     let (reader, writer) = socket.split();
-    converse(&*service, Peer { address, is_stranger, max_frame, has_standbys }, reader, writer)
-        .await;
+    let peer = Peer { address, is_stranger, max_frame, has_standbys, on_answer };
+    converse(&*service, peer, reader, writer).await;
 }
 
 /// Whether a connection just accepted comes from the OS user `owner`, or from root.

@@ -141,6 +141,10 @@ impl Reply {
     }
 }
 
+/// Told how long each call took. The method is `None` if the protocol has no such method, so that
+/// callers cannot make up names.
+pub type OnAnswer = fn(Protocol, Option<&'static str>, Duration);
+
 /// The other end of a connection.
 #[derive(Clone, Copy)]
 pub struct Peer {
@@ -148,6 +152,7 @@ pub struct Peer {
     pub is_stranger: bool,
     pub max_frame: usize,
     pub has_standbys: bool,
+    pub on_answer: OnAnswer,
 }
 
 /// One connection, from its first byte to its last.
@@ -269,7 +274,9 @@ async fn serve_calls<S: Service>(
                 match frame.and_then(|frame| read_call(frame, &peer)) {
                     Ok(Some((id, call))) => {
                         // Boxed, since the set keeps an empty slot for as long as the connection lasts.
-                        in_flight.push(Box::pin(async move { (id, answer(service, caller, call).await) }));
+                        in_flight.push(Box::pin(async move {
+                            (id, answer(service, caller, call, peer.on_answer).await)
+                        }));
                     }
                     Ok(None) => {}
                     Err(error) => return unreadable(error),
@@ -308,10 +315,14 @@ async fn answer<S: Service>(
     service: &S,
     caller: &S::Caller,
     call: Call,
+    on_answer: OnAnswer,
 ) -> Result<Reply, RemoteError> {
     let protocol = &call.header.declaring_class_protocol_name;
-    if S::PROTOCOLS.iter().any(|served| served.name() == protocol) {
-        return service.call(caller, call).await;
+    if let Some(&served) = S::PROTOCOLS.iter().find(|served| served.name() == protocol) {
+        let (method, started) = (served.method(call.method()), Instant::now());
+        let result = service.call(caller, call).await;
+        on_answer(served, method, started.elapsed());
+        return result;
     }
     let served: Vec<_> = S::PROTOCOLS.iter().map(|served| served.name()).collect();
     Err(Exception::FeatureNotEnabled.with(format!(

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use raddle_wire::Protocol;
+
 use super::http::Web;
-use crate::cluster::Up;
+use crate::cluster::{SMALL, Up};
+use crate::guards::rm::{Raw, Rm, raw_call};
 use crate::sandbox::assert_has;
 
 /// Dashboards and alerts depend on each type, name and set of labels.
@@ -62,4 +65,48 @@ fn released_series_keep_their_names_labels_and_types() {
     let reply = Web::of(&mut up.process).get("/metrics").is(200, &["\nraddle_active 1\n"]);
     assert_has(&reply.head, &["Content-Type: text/plain; version=0.0.4; charset=utf-8"]);
     assert_eq!(Vec::from_iter(shapes(&reply.body)), Vec::from_iter(RELEASED.lines()));
+}
+
+#[track_caller]
+fn value(text: &str, series: &str) -> f64 {
+    let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+    value.unwrap_or_else(|| panic!("no {series} in {text}")).parse().unwrap()
+}
+
+#[test]
+fn a_job_adds_to_the_scheduler_and_store_histograms() {
+    let mut up = Up::new(&["--nodes=1"]);
+    let web = Web::of(&mut up.process);
+    let before = web.get("/metrics").body;
+    up.story(&up.submit("ada", SMALL, "true"));
+    let after = web.get("/metrics").body;
+    for name in ["raddle_scheduler_step_duration_seconds", "raddle_store_write_duration_seconds"] {
+        assert_has(&after, &[&format!("# TYPE {name} histogram\n")]);
+        for part in ["count", "sum", r#"bucket{le="10"}"#] {
+            let series = format!("{name}_{part}");
+            assert!(value(&after, &series) > value(&before, &series), "{series}");
+        }
+    }
+}
+
+#[test]
+fn calls_are_timed_by_method_and_callers_cannot_add_labels() {
+    let mut rm = Rm::new(&[]);
+    let mut client = rm.ports.user("ada");
+    for _ in 0..3 {
+        client.metrics();
+    }
+    let refused = [
+        raw_call(Protocol::Client, "made\"} 1\nup", &[]),
+        raw_call(Protocol::Client, "nodeHeartbeat", &[]),
+        raw_call(Protocol::Tracker, "nodeHeartbeat", &[]),
+    ];
+    assert_eq!(Raw::new(rm.ports.client).burst(refused.into()).len(), 3);
+    let text = Web::of(&mut rm.process).get("/metrics").body;
+    for (method, count) in [("getClusterMetrics", 3.0), ("other", 2.0)] {
+        let labels = format!(r#"{{protocol="ApplicationClientProtocol",method="{method}"}}"#);
+        assert_eq!(value(&text, &format!("raddle_rpc_duration_seconds_count{labels}")), count);
+        assert!(value(&text, &format!("raddle_rpc_duration_seconds_sum{labels}")) > 0.0);
+    }
+    assert_eq!(text.matches("raddle_rpc_duration_seconds_count").count(), 2, "{text}");
 }
