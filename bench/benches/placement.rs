@@ -2,7 +2,8 @@
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use raddle_core::*;
-use raddle_types::{AttemptId, ContainerId, NodeId, Resource, Time};
+use raddle_types::*;
+use raddle_view::{AmRegistration, NodeHealth};
 use rand::prelude::*;
 
 const NOW: Time = Time(1_000_000);
@@ -11,7 +12,7 @@ const NODES_PER_RACK: usize = 40;
 const PER_CALL: u32 = 30;
 const CALLS_PER_HEARTBEAT: usize = 1000;
 
-struct Master {
+struct Am {
     attempt: AttemptId,
     response_id: i32,
     held: Vec<ContainerId>,
@@ -20,7 +21,7 @@ struct Master {
 struct Cluster {
     core: Core,
     nodes: usize,
-    masters: Vec<Master>,
+    ams: Vec<Am>,
     heartbeats: i32,
     random: StdRng,
 }
@@ -44,7 +45,7 @@ fn settings() -> Settings {
     Settings { queues: QueueTree { queues, ..QueueTree::default() }, ..Settings::default() }
 }
 
-fn start_master(core: &mut Core, queue: usize) -> Master {
+fn start_am(core: &mut Core, queue: usize) -> Am {
     let id = core.on_new_app_id();
     let submission = Submission {
         id,
@@ -58,44 +59,48 @@ fn start_master(core: &mut Core, queue: usize) -> Master {
         properties: Vec::new(),
         priority: None,
         label: None,
-        master: None,
+        am_requests: None,
         max_attempts: None,
         failure_window: None,
         keep_containers: false,
         lifetime: None,
         launch: [].into(),
         log_aggregation: None,
+        original: None,
     };
     core.on_submit(submission, NOW).expect("the queue takes it");
-    core.on_register(id.attempt(1), Registration::default(), NOW).expect("it may register");
-    Master { attempt: id.attempt(1), response_id: 0, held: Vec::new() }
+    core.on_register(id.attempt(1), AmRegistration::default(), Vec::new(), NOW)
+        .expect("it may register");
+    Am { attempt: id.attempt(1), response_id: 0, held: Vec::new() }
 }
 
 impl Cluster {
     fn new(nodes: usize) -> Self {
         let mut core = Core::new(settings(), HostRules::default(), NOW);
         for node in 0..nodes {
-            let enrolment = Enrolment {
+            let registration = NodeRegistration {
                 id: node_id(node),
                 address: None,
                 http_port: 0,
                 rack: rack(node),
                 capacity: Resource::new(128 * 1024, 128),
-                vitals: Vitals::default(),
+                health: NodeHealth::default(),
+                version: "3.4.2".into(),
+                machine: None,
                 containers: Vec::new(),
                 apps: Vec::new(),
                 logs: Vec::new(),
             };
-            core.on_node_register(enrolment, NOW).expect("the node is welcome");
+            core.on_node_register(registration, NOW).expect("the node is welcome");
         }
-        let masters = (0..QUEUES).map(|queue| start_master(&mut core, queue)).collect();
-        Self { core, nodes, masters, heartbeats: 0, random: StdRng::seed_from_u64(1) }
+        let ams = (0..QUEUES).map(|queue| start_am(&mut core, queue)).collect();
+        Self { core, nodes, ams, heartbeats: 0, random: StdRng::seed_from_u64(1) }
     }
 
-    /// The first `local` of its asks name a host each.
-    fn allocate(&mut self, master: usize, local: u32) {
-        let row = |place, count| AskRow {
-            key: AskKey { priority: 1, request_id: 0 },
+    /// The first `local` of its containers ask for a host each.
+    fn allocate(&mut self, am: usize, local: u32) {
+        let request = |place, count| ResourceRequest {
+            key: RequestKey { priority: 1, request_id: 0 },
             place,
             size: Resource::new(2048, 1),
             count,
@@ -104,27 +109,29 @@ impl Cluster {
         };
         let near = (0..local).map(|_| self.random.random_range(..self.nodes));
         let near = near.flat_map(|node| [node_id(node).host.to_string(), rack(node)]);
-        let rows =
-            near.map(|place| row(place, 1)).chain([row(ANYWHERE.into(), PER_CALL)]).collect();
-        let Master { attempt, response_id, held } = &mut self.masters[master];
-        let demand = Demand {
+        let requests = near
+            .map(|place| request(place, 1))
+            .chain([request(ANYWHERE.into(), PER_CALL)])
+            .collect();
+        let Am { attempt, response_id, held } = &mut self.ams[am];
+        let call = AllocateRequest {
             response_id: *response_id,
-            rows,
+            requests,
             release: std::mem::take(held),
-            ..Demand::default()
+            ..AllocateRequest::default()
         };
-        let reply = self.core.on_allocate(*attempt, demand, NOW).expect("the call is in order");
+        let reply = self.core.on_allocate(*attempt, call, NOW).expect("the call is in order");
         assert_eq!(reply.granted.len(), PER_CALL as usize);
         (*response_id, *held) =
             (reply.response_id, reply.granted.iter().map(|grant| grant.id).collect());
     }
 
-    /// Or the orders to kill released containers would pile up.
+    /// Otherwise the orders to kill released containers would pile up.
     fn hear_from_nodes(&mut self) {
         for id in (0..self.nodes).map(node_id) {
-            let (response_id, vitals) = (self.heartbeats, Vitals::default());
+            let (response_id, health) = (self.heartbeats, NodeHealth::default());
             self.core.on_heartbeat(
-                Heartbeat { id, response_id, vitals, containers: vec![], logs: vec![] },
+                Heartbeat { id, response_id, health, containers: vec![], logs: vec![] },
                 NOW,
             );
         }

@@ -5,13 +5,14 @@ use std::{env, fs};
 use prost::Message;
 
 /// Messages that hold secrets get a `Debug` that prints nothing of them; see `src/proto.rs`.
-const SECRET_MESSAGES: [&str; 7] = [
+const SECRET_MESSAGES: [&str; 8] = [
     ".yarn.Token",
     ".yarn.MasterKey",
     ".yarn.CredentialsKV",
     ".yarn.ContainerLaunchContext",
     ".yarn.StartContainerRequest",
     ".yarn.ApplicationSubmissionContext",
+    ".yarn.SubmitApplicationRequest",
     ".sasl.RpcSasl",
 ];
 

@@ -82,7 +82,8 @@ impl Port {
         (): (),
         request: SubmitApplicationRequest,
     ) -> Answer<SubmitApplicationRequest> {
-        let context = request.application_submission_context.unwrap_or_default();
+        let context = request.context()?;
+        request.context_without_launch()?;
         let launch = ContainerLaunchContext::decode(context.am_container_spec());
         Credentials::decode(launch.unwrap_or_default().tokens())?;
         Ok(SubmitApplicationResponse {})

@@ -4,7 +4,7 @@ use std::fs;
 
 use raddle_config::{Configuration, NodeSettings, Reader, RmSettings, site_xml};
 use raddle_core::Core;
-use raddle_core::health::HealthSettings;
+use raddle_health::HealthSettings;
 use raddle_sim::{History, replay};
 use raddle_types::Time;
 use raddle_wire::Credentials;

@@ -1,9 +1,9 @@
 //! The load generator: simulated nodes and AMs on one thread, which know a ResourceManager only
 //! by its configuration and its stock protocols.
 
+mod am;
 mod asks;
 mod link;
-mod master;
 mod node;
 
 use std::cell::{Cell, RefCell};
@@ -21,8 +21,8 @@ use raddle_wire::{Login, Protocol};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 
+use self::am::Am;
 pub use self::link::Link;
-use self::master::Master;
 use self::node::Node;
 use crate::layout::{self, NODE_SIZE, USERS};
 
@@ -159,41 +159,37 @@ impl Fleet {
     }
 
     /// Starts applications whose AMs call at `interval` and finish after `quota` containers.
-    pub async fn start_masters(
+    pub async fn start_ams(
         &mut self,
         count: usize,
         interval: Duration,
         quota: usize,
     ) -> anyhow::Result<()> {
-        for master in self.register(count).await? {
-            self.tasks.spawn_local(master.run(interval, quota));
+        for am in self.register(count).await? {
+            self.tasks.spawn_local(am.run(interval, quota));
         }
         Ok(())
     }
 
     /// Starts applications whose AMs register and hang up, so that they need no open file.
-    pub async fn start_silent_masters(&mut self, count: usize) -> anyhow::Result<()> {
+    pub async fn start_silent_ams(&mut self, count: usize) -> anyhow::Result<()> {
         let world = self.world.clone();
         let start = async |client: &mut Link, id, number| {
-            Master::register(world.clone(), master::token_of(client, id).await?, number)
-                .await
-                .map(drop)
+            Am::register(world.clone(), am::token_of(client, id).await?, number).await.map(drop)
         };
         self.submit_then(count, start).await.map(drop)
     }
 
     /// Submits applications, and returns when every one has been stored and accepted.
     pub async fn submit(&mut self, count: usize) -> anyhow::Result<Vec<AppId>> {
-        self.submit_then(count, async |client, id, _| {
-            master::token_of(client, id).await.map(|_| id)
-        })
-        .await
+        self.submit_then(count, async |client, id, _| am::token_of(client, id).await.map(|_| id))
+            .await
     }
 
-    async fn register(&mut self, count: usize) -> anyhow::Result<Vec<Master>> {
+    async fn register(&mut self, count: usize) -> anyhow::Result<Vec<Am>> {
         let world = self.world.clone();
         let start = async |client: &mut Link, id, number| {
-            Master::register(world.clone(), master::token_of(client, id).await?, number).await
+            Am::register(world.clone(), am::token_of(client, id).await?, number).await
         };
         self.submit_then(count, start).await
     }
@@ -208,7 +204,7 @@ impl Fleet {
         let submitter = async |own: Range<usize>| {
             let (mut client, mut ids, mut started) = (world.client(own.start), vec![], vec![]);
             for number in own.step_by(USERS * SUBMITTERS) {
-                ids.push((master::submit(&world, &mut client, number).await?, number));
+                ids.push((am::submit(&world, &mut client, number).await?, number));
             }
             for (id, number) in ids {
                 started.push(then(&mut client, id, number).await?);

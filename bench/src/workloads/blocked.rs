@@ -46,7 +46,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
     for who in args.contest.rounds() {
         let mut stage = args.contest.stage(who, args.nodes, vec![]).await?;
         stage.fleet.start_nodes(1).await?;
-        stage.fleet.start_masters(apps, SECOND, FOR_EVER).await?;
+        stage.fleet.start_ams(apps, SECOND, FOR_EVER).await?;
         stage.fleet.want(Demand::Keep { count: 4 * NODES_PER_APP, size: FILLER });
         stage.fleet.until(|tally| tally.containers() == 4 * args.nodes).await?;
         let idle = per_heartbeat(&mut stage).await?;

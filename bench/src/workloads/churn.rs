@@ -51,7 +51,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
             next_sample += between_samples;
             while tokio::time::Instant::now() < next_sample {
                 seconds.tick().await;
-                stage.fleet.start_masters(args.rate, SECOND, CONTAINERS_PER_APP).await?;
+                stage.fleet.start_ams(args.rate, SECOND, CONTAINERS_PER_APP).await?;
             }
             samples.push(stage.rm.daemon.usage()?.resident_mb);
             let tally = stage.fleet.take_tally();

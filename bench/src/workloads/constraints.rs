@@ -33,7 +33,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
         let handler = settings([("yarn.resourcemanager.placement-constraints.handler", handler)]);
         let mut stage = args.contest.stage(Contender::Raddle, args.nodes, handler).await?;
         stage.fleet.start_nodes(1).await?;
-        stage.fleet.start_masters(args.apps, CALL_INTERVAL, FOR_EVER).await?;
+        stage.fleet.start_ams(args.apps, CALL_INTERVAL, FOR_EVER).await?;
         stage.fleet.want(demand);
         stage.fleet.run_for(SECOND * args.seconds).await?;
         let window = stage.measure(SECOND * args.seconds).await?;

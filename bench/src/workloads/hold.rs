@@ -5,7 +5,7 @@ use crate::contest::{Contender, Contest};
 use crate::fleet::{Demand, Fleet};
 
 /// Beyond this many AMs, the rest register and hang up.
-const CALLING_MASTERS: usize = 2000;
+const CALLING_AMS: usize = 2000;
 
 /// Keeps a simulated cluster busy until interrupted, for looking at
 #[derive(clap::Args)]
@@ -43,10 +43,10 @@ pub async fn run(raddle: &Path, mut args: Args) -> anyhow::Result<()> {
 
 /// Registers the nodes and applications, and sets them asking.
 pub async fn populate(fleet: &mut Fleet, apps: usize, rate: f64) -> anyhow::Result<()> {
-    let calling = apps.min(CALLING_MASTERS);
+    let calling = apps.min(CALLING_AMS);
     fleet.start_nodes(10).await?;
-    fleet.start_silent_masters(apps - calling).await?;
-    fleet.start_masters(calling, SECOND, FOR_EVER).await?;
+    fleet.start_silent_ams(apps - calling).await?;
+    fleet.start_ams(calling, SECOND, FOR_EVER).await?;
     fleet.want(Demand::PerSecond(rate / calling as f64));
     Ok(())
 }

@@ -19,7 +19,7 @@ use crate::rm::{ADDRESS_KEYS, Program, Rm, free_addresses, java_arguments};
 const POLL: Duration = Duration::from_millis(10);
 const NODES: usize = 200;
 /// The other applications' AMs have registered and hung up.
-const CALLING_MASTERS: usize = 20;
+const CALLING_AMS: usize = 20;
 const RECOVERY: (&str, &str) = ("yarn.resourcemanager.recovery.enabled", "true");
 const STORE: &str = "yarn.resourcemanager.store.class";
 const STORES: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery";
@@ -154,10 +154,10 @@ async fn answers(rm: &Rm) -> bool {
 }
 
 async fn populate(fleet: &mut Fleet, apps: usize) -> anyhow::Result<()> {
-    let calling = apps.min(CALLING_MASTERS);
+    let calling = apps.min(CALLING_AMS);
     fleet.start_nodes(1).await?;
-    fleet.start_silent_masters(apps - calling).await?;
-    fleet.start_masters(calling, SECOND / 5, FOR_EVER).await?;
+    fleet.start_silent_ams(apps - calling).await?;
+    fleet.start_ams(calling, SECOND / 5, FOR_EVER).await?;
     fleet.want(Demand::PerSecond(10.0));
     Ok(())
 }

@@ -31,8 +31,8 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
     for (subject, size) in sizes.repeat(args.contest.runs) {
         let mut stage = args.contest.stage(Contender::Raddle, size, vec![]).await?;
         stage.fleet.start_nodes(NODES_PER_CONNECTION).await?;
-        stage.fleet.start_silent_masters(size / SILENT_ONE_IN).await?;
-        stage.fleet.start_masters(size - size / SILENT_ONE_IN, SECOND, FOR_EVER).await?;
+        stage.fleet.start_silent_ams(size / SILENT_ONE_IN).await?;
+        stage.fleet.start_ams(size - size / SILENT_ONE_IN, SECOND, FOR_EVER).await?;
         stage.fleet.want(Demand::PerSecond(CONTAINERS_PER_CALL));
         stage.fleet.run_for(3 * SECOND).await?;
         let window = stage.measure(SECOND * args.seconds).await?;

@@ -62,7 +62,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
         stage.fleet.set_heartbeats(false);
         stage.fleet.start_nodes(1).await?;
         stage.fleet.wait_for_scheduler().await?;
-        stage.fleet.start_masters(args.apps, CALL_INTERVAL, FOR_EVER).await?;
+        stage.fleet.start_ams(args.apps, CALL_INTERVAL, FOR_EVER).await?;
         stage.fleet.set_heartbeats(true);
         results.record(who.subject(), flat_out(&mut stage, who, args).await?);
         pace = pace.or(results.median(STOCK, RATE).map(|rate| rate / 2.0));

@@ -32,7 +32,7 @@ pub async fn run(raddle: &Path, mut args: Args, results: &mut Results) -> anyhow
     args.contest.prepare(raddle)?;
     for _ in 0..args.contest.runs {
         let mut stage = args.contest.stage(Contender::Raddle, args.nodes, vec![]).await?;
-        stage.fleet.start_masters(args.apps, SECOND, super::FOR_EVER).await?;
+        stage.fleet.start_ams(args.apps, SECOND, super::FOR_EVER).await?;
         stage.fleet.run_for(2 * SECOND).await?;
         results.record(RADDLE, [(BEFORE_JOINS, stage.rm.daemon.usage()?.resident_mb)]);
         stage.fleet.start_nodes(NODES_PER_CONNECTION).await?;

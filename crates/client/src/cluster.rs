@@ -98,8 +98,7 @@ impl Cluster {
         context.application_id = Some(id.into());
         context.application_type = Some(KIND.into());
         context.am_container_spec.get_or_insert_default();
-        self.call(&SubmitApplicationRequest { application_submission_context: Some(context) })
-            .await?;
+        self.call(&SubmitApplicationRequest::from(context)).await?;
         Ok(())
     }
 

@@ -1,9 +1,9 @@
 //! A client for any YARN ResourceManager: it speaks only the stock protocols.
 
+mod am_client;
 mod api;
 mod cluster;
 pub mod logs;
-mod master;
 mod route;
 pub mod run;
 mod shell;
@@ -13,8 +13,8 @@ use std::io;
 use raddle_types::{AppId, text};
 use raddle_wire::{CallError, Malformed};
 
+pub use crate::am_client::{AmClient, RESTART_WAIT};
 pub use crate::cluster::{Cluster, ManagedJob, has_ended};
-pub use crate::master::{Master, RESTART_WAIT};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -6,7 +6,7 @@ use std::io;
 
 use nix::errno::Errno;
 use nix::unistd::{Group, User, getgrouplist};
-use raddle_core::{Acl, Identity};
+use raddle_types::{Acl, Identity};
 
 use crate::{Reader, login_name};
 

@@ -1,8 +1,8 @@
 use std::thread::available_parallelism;
 use std::time::Duration;
 
-use raddle_core::attributes::SET_BY_NODES;
 use raddle_types::Resource;
+use raddle_types::SET_BY_NODES;
 
 use crate::{Address, LogReaders, Reader, RmAddresses};
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use raddle_config::{Configuration, Problem, Reader, RmSettings, parse_override, site_xml};
-use raddle_core::Ordering;
+use raddle_types::Ordering;
 
 /// `KEY=VALUE` between spaces, with `R.` and `C.` for the usual prefixes.
 fn pairs(settings: &str) -> Vec<(String, String)> {
@@ -81,7 +81,7 @@ fn odd_values_are_taken_as_hadoop_takes_them() {
         assert_warns(settings, words);
     }
     let queues = read("C.maximum-am-resource-percent=10").0.core.queues.queues;
-    assert_eq!(queues[1].master_share, 10.0);
+    assert_eq!(queues[1].am_share, 10.0);
     assert!(only("R.nodes.include-path=/no/such/file").starts_with("error"));
     assert!(only("R.nodes.exclude-path=/").starts_with("error"));
 }
@@ -157,7 +157,7 @@ fn a_default_label_that_does_not_exist_is_named_with_the_fix() {
         let (settings, problems) = read(&format!("{on} {default} raddle.node-labels=CORE"));
         assert_eq!(problems, []);
         let for_queue = settings.core.queues.queues[1].default_label.clone();
-        assert_eq!(settings.core.master_label.or(for_queue).as_deref(), Some("CORE"));
+        assert_eq!(settings.core.am_label.or(for_queue).as_deref(), Some("CORE"));
     }
     let share = "C.root.default.accessible-node-labels.gpu.capacity=100";
     assert_warns(&format!("{on} {share}"), "add gpu to raddle.node-labels");

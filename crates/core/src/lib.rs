@@ -1,187 +1,445 @@
 //! The ResourceManager as a deterministic state machine. It has no clock, threads, files or
 //! sockets, so any run can be replayed.
+//!
+//! Each folder imports only those listed before it: `collections`, `api`, `model`, `scheduler` and
+//! `persist`, `views` and `handlers`. `docs/architecture.md` says what each is for.
 
-mod app;
-mod audit;
-mod cluster;
-mod constraints;
-mod container;
-mod explain;
-mod forget;
+mod api;
+mod collections;
 mod handlers;
-pub mod health;
-mod keys;
-mod ledger;
-mod lifecycle;
-mod queues;
-mod refusal;
-pub mod rows;
-mod schedule;
-mod settings;
-mod sparse;
-mod standings;
-mod stored;
-#[cfg(test)]
-mod testing;
+mod model;
+mod persist;
+mod scheduler;
 #[cfg(test)]
 mod tests;
 mod views;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
-use indexmap::IndexMap;
-use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Time};
-use rustc_hash::{FxBuildHasher, FxHashMap};
-
-pub use app::attempt::{Attempt, AttemptState, LaunchFault, Registration};
-pub use app::logs::LogStatus;
-pub use app::past::{LogSite, Stay, Stays};
-pub use app::submission::{Opaque, Submission};
-pub use app::{App, AppState, FinalStatus};
-pub use cluster::host_rules::HostRules;
-pub use cluster::node::{NodeReport, NodeState, Orders, Utilization, Vitals};
-pub use constraints::{
-    ConstrainedAsk, Constraint, Delay, Handler, Namespace, Scope, Tags, attributes,
+use raddle_health::Override;
+use raddle_types::{
+    Acl, AppId, AttemptId, Attributes, ContainerId, FinalStatus, Identity, Label, NodeId,
+    QueueTree, SET_BY_ADMINS, SET_BY_NODES, Time,
 };
-pub use container::{Completion, Container, Grant, Shape, Signal};
-pub use explain::{AttemptStory, Detail};
-pub use handlers::admin::Decommission;
-pub use handlers::ask_limits::AskLimits;
-pub use handlers::master::{Allocation, Demand, Welcome};
-pub use handlers::node::{ContainerNews, Enrolment, Heartbeat, HeartbeatReply, NodeRefusal};
-pub use handlers::returning::Origin;
-pub use keys::{HostKey, PartitionKey, QueueKey, UserKey};
-pub use ledger::LedgerEntry;
-pub use queues::Tally;
-pub use queues::access::{Access, Acl, Identity};
-pub use queues::report::{PartitionReport, QueueReport, QueueState};
-pub use queues::settings::{
-    Ceiling, Guarantee, Mapping, Ordering, QueueSettings, QueueTree, Share, Who,
-};
-pub use refusal::{Refusal, RefusalKind};
-pub use schedule::asks::{ANYWHERE, AskKey, AskRow};
-pub use settings::{Avoidance, HealthMode, Label, NodeRemoval, Settings, Sizes};
-pub use stored::recover::Damaged;
-pub use stored::{Batch, Change, encode};
+use raddle_view::{AmRegistration, Detail};
 
-/// All that the ResourceManager knows.
+pub use crate::api::*;
+use crate::handlers::timers::Sweeps;
+use crate::handlers::{
+    admin, allocate, am, attributes, client, labels, lifecycle, node, recovery, scheduling, submit,
+    timers,
+};
+use crate::model::Model;
+use crate::model::apps::End;
+pub use crate::persist::{
+    Batch, Damaged, Reply, StoreProgress, StoredState, Write, encode, records,
+};
+use crate::persist::{Journal, Subject};
+use crate::scheduler::Scheduler;
+pub use crate::views::View;
+
+/// Feed it events through the `on_*` methods, and read it through [`view`](Self::view). Do both
+/// inside [`serve`](Self::serve) if a caller gets the result.
 ///
-/// Feed it events through the `on_*` methods, each with the current time. After any number of
-/// them, call [`schedule`](Self::schedule) until it returns false, and carry out everything from
-/// [`poll_effect`](Self::poll_effect). Call [`on_tick`](Self::on_tick) by
-/// [`next_tick`](Self::next_tick). If it was made by [`recover`](Self::recover), also store what
-/// [`take_changes`](Self::take_changes) gives, and hold back replies as [`unsaved`](Self::unsaved) says.
+/// After any number of events, call [`schedule`](Self::schedule) until it returns false, carry out
+/// everything from [`poll_effect`](Self::poll_effect), and store what
+/// [`take_writes`](Self::take_writes) gives. Call [`on_tick`](Self::on_tick) by
+/// [`next_tick`](Self::next_tick).
+///
+/// It panics if an invariant breaks, so that a standby takes over. No input can cause that.
 pub struct Core {
-    settings: Settings,
-    /// Also the first half of every application id issued.
-    started: Time,
-    /// How many runs there have been before this one. It keeps container ids from repeating.
-    epoch: u32,
-    journal: stored::Journal,
-    hold: Option<handlers::returning::Hold>,
-    last_app_number: i32,
-    cluster: cluster::Cluster,
-    host_rules: HostRules,
-    users: keys::Table<UserKey, Arc<str>>,
-    apps: FxHashMap<AppId, Box<App>>,
-    live_apps: BTreeSet<AppId>,
-    /// Oldest first.
-    ended_apps: VecDeque<AppId>,
-    /// Dense, since half of a plain hash table is empty, and it is there twice while it grows.
-    containers: IndexMap<ContainerId, Container, FxBuildHasher>,
-    tags: constraints::tags::TagBook,
-    queues: queues::Queues,
-    lines: schedule::lines::Lines,
-    reservations: BTreeMap<keys::NodeKey, schedule::reservations::Reservation>,
-    /// Where the next search for room starts, so that work spreads over equal nodes.
-    next_node: keys::NodeKey,
-    health: health::Health,
-    /// The hosts on probation for anyone, each with the container now testing it.
-    trials: BTreeMap<HostKey, Option<ContainerId>>,
-    /// Hosts that AMs stay off for a few seconds, and until when.
-    resting: BTreeMap<HostKey, Time>,
-    last_pass: forget::LastPass,
-    next_sweep: Time,
-    next_container_sweep: Time,
-    effects: VecDeque<Effect>,
-    ledger: ledger::Ledger,
-}
-
-/// Something for the world outside to do.
-pub enum Effect {
-    /// Start an AM, then report with [`Core::on_launch_result`].
-    Launch(Launch),
-    /// Stop an AM now; its node would hear of it only at its next heartbeat.
-    StopMaster {
-        container: ContainerId,
-        node: NodeId,
-        address: Option<Arc<str>>,
-        user: Arc<str>,
-    },
-    /// From now until `AttemptEnded`, this attempt's AMRM token is good.
-    AttemptStarted(AttemptId),
-    AttemptEnded(AttemptId),
-    /// A line for the operator's log. It may hold users' text.
-    Info(String),
-    Warning(String),
-}
-
-pub struct Launch {
-    pub grant: Grant,
-    /// As [`Core::last_address`] gives it.
-    pub address: Option<Arc<str>>,
-    pub user: Arc<str>,
-    pub submitted: Time,
-    pub context: Opaque,
-    pub log_aggregation: Option<Opaque>,
+    model: Model,
+    scheduler: Scheduler,
+    journal: Journal,
+    sweeps: Sweeps,
 }
 
 impl Core {
+    /// A core that stores nothing.
     pub fn new(settings: Settings, host_rules: HostRules, now: Time) -> Self {
-        let mut cluster = cluster::Cluster::new(settings.sizes);
-        settings.labels.iter().for_each(|label| cluster.add_label(label));
-        let mut queues = queues::Queues::default();
-        queues.configure(&settings.queues, &cluster);
+        let model = Model::new(settings, host_rules, now);
         Self {
-            started: now,
-            epoch: 0,
-            journal: stored::Journal::default(),
-            hold: None,
-            last_app_number: 0,
-            cluster,
-            host_rules,
-            users: keys::Table::default(),
-            apps: FxHashMap::default(),
-            live_apps: BTreeSet::new(),
-            ended_apps: VecDeque::new(),
-            containers: IndexMap::default(),
-            tags: Default::default(),
-            queues,
-            reservations: BTreeMap::new(),
-            lines: schedule::lines::Lines::default(),
-            next_node: keys::NodeKey(0),
-            health: health::Health::new(settings.health.clone()),
-            trials: BTreeMap::new(),
-            resting: BTreeMap::new(),
-            last_pass: forget::LastPass::default(),
-            next_sweep: now,
-            next_container_sweep: now,
-            effects: VecDeque::new(),
-            ledger: ledger::Ledger::default(),
-            settings,
+            model,
+            scheduler: Scheduler::new(),
+            journal: Journal::default(),
+            sweeps: Sweeps::new(now),
         }
     }
 
+    /// A core that keeps its state in a store which takes values of up to `max_value` bytes. Store
+    /// the first batch of writes before letting anyone in.
+    pub fn recover(
+        settings: Settings,
+        host_rules: HostRules,
+        state: StoredState,
+        max_value: usize,
+        now: Time,
+    ) -> Self {
+        let mut core = Self::new(settings, host_rules, now);
+        let live;
+        (core.journal, live) = persist::restore(&mut core.model, state, max_value, now);
+        core.event(|core| recovery::resume(&mut core.model, live, now));
+        core
+    }
+
+    /// Runs a caller's job, and says which write its reply must wait for. That follows from what the
+    /// job read and changed. Nothing that a node sends makes it wait.
+    pub fn serve<T>(&mut self, job: impl FnOnce(&mut Self) -> T) -> Reply<T> {
+        self.journal.take_revealed();
+        Reply { value: job(self), after: self.journal.take_revealed() }
+    }
+
+    pub fn view(&self, now: Time) -> View<'_> {
+        View { model: &self.model, scheduler: &self.scheduler, journal: &self.journal, now }
+    }
+
+    /// When this run started. No two runs on one store share it.
+    pub fn started(&self) -> Time {
+        self.model.started
+    }
+
+    /// How many runs there have been before this one.
+    pub fn epoch(&self) -> u32 {
+        self.model.epoch
+    }
+
+    /// Places what can be placed. Returns true if it stopped with work left.
+    pub fn schedule(&mut self, now: Time) -> bool {
+        self.event(|Self { model, scheduler, journal, .. }| {
+            scheduling::schedule(model, scheduler, journal, now)
+        })
+    }
+
     pub fn poll_effect(&mut self) -> Option<Effect> {
-        self.effects.pop_front()
+        self.model.outbox.pop()
     }
 
-    fn info(&mut self, line: String) {
-        self.effects.push_back(Effect::Info(line));
+    /// Chooses which [`Effect::Audit`]s there are.
+    pub fn set_audit(&mut self, audit: Audit) {
+        self.model.outbox.audit = audit;
     }
 
-    fn warn(&mut self, line: String) {
-        self.effects.push_back(Effect::Warning(line));
+    /// Recounts every total and index, and panics at the first that is off. It is for tests.
+    pub fn check_invariants(&self) {
+        model::invariants::check(&self.model);
+        self.scheduler.check_invariants(&self.model);
+    }
+
+    /// Runs a handler, and then brings the scheduler and the journal up to date with what it did.
+    #[inline]
+    fn event<T>(&mut self, handler: impl FnOnce(&mut Self) -> T) -> T {
+        let result = handler(self);
+        self.catch_up();
+        result
+    }
+
+    /// For an event whose reply reveals something stored.
+    fn event_revealing<T>(&mut self, subject: Subject, handler: impl FnOnce(&mut Self) -> T) -> T {
+        let result = self.event(handler);
+        self.journal.reveal(subject);
+        result
+    }
+
+    fn catch_up(&mut self) {
+        self.scheduler.catch_up(&mut self.model);
+        let closed = self.model.apps.take_closed();
+        if self.model.outbox.audit >= Audit::Applications {
+            for &id in &closed {
+                let app = &self.model.apps[id];
+                let row = self.view(app.finished().unwrap_or_default()).app_row(app, Detail::Brief);
+                self.model.outbox.push(Effect::Audit(AuditEvent::AppEnded(row.into())));
+            }
+        }
+        if !closed.is_empty() {
+            self.model.apps.prune(&self.model.settings);
+        }
+        self.journal.absorb(&mut self.model);
+    }
+
+    // Time.
+
+    pub fn next_tick(&self) -> Time {
+        self.scheduler.next_alarm().map_or(self.sweeps.next, |alarm| alarm.min(self.sweeps.next))
+    }
+
+    pub fn on_tick(&mut self, now: Time) {
+        self.event(|Self { model, scheduler, journal, sweeps }| {
+            timers::tick(model, scheduler, journal, sweeps, now)
+        });
+    }
+
+    /// The ResourceManager itself has not run for this long. Call it before any later event.
+    pub fn on_pause(&mut self, span: Duration, now: Time) {
+        self.event(|core| timers::excuse_pause(&mut core.model, span, now));
+    }
+
+    // The store.
+
+    /// All that has changed, to be written in order. There is no next batch until this one's result
+    /// is reported to [`Self::on_stored`] or [`Self::on_store_failed`].
+    pub fn take_writes(&mut self, now: Time) -> Option<Vec<Write>> {
+        self.journal.take_batch(&mut self.model, now)
+    }
+
+    pub fn on_stored(&mut self) {
+        self.event(|core| core.journal.on_stored(&mut core.model));
+    }
+
+    /// Work that is already running goes on, and the batch is tried again. New work is refused.
+    pub fn on_store_failed(&mut self, cause: String, now: Time) {
+        self.event(|Self { model, journal, .. }| {
+            for (id, why) in journal.on_failed(model, cause, now) {
+                lifecycle::abort(model, id, End::failed(why, now));
+            }
+        });
+    }
+
+    pub fn store_progress(&self) -> &StoreProgress {
+        self.journal.progress()
+    }
+
+    /// Stores what is otherwise stored only now and then.
+    pub fn on_stopping(&mut self) {
+        self.journal.flush(&mut self.model);
+    }
+
+    /// The server's signing keys, as it last gave them to [`Self::on_keys`] in any run.
+    pub fn keys(&self) -> Option<&[u8]> {
+        self.journal.keys()
+    }
+
+    pub fn on_keys(&mut self, keys: Vec<u8>) {
+        self.event_revealing(Subject::Cluster, |core| core.journal.set_keys(keys));
+    }
+
+    // NodeManagers.
+
+    pub fn on_node_register(
+        &mut self,
+        node: NodeRegistration,
+        now: Time,
+    ) -> Result<(), NodeRefusal> {
+        self.event(|core| node::register(&mut core.model, node, now))
+    }
+
+    pub fn on_heartbeat(&mut self, beat: Heartbeat, now: Time) -> HeartbeatReply {
+        self.event(|core| node::heartbeat(&mut core.model, &mut core.journal, beat, now))
+    }
+
+    pub fn on_node_unregister(&mut self, id: &NodeId, now: Time) {
+        self.event(|core| node::unregister(&mut core.model, id, now));
+    }
+
+    /// Call it just before the registration or heartbeat that carried the labels.
+    pub fn on_reported_labels(&mut self, node: &NodeId, labels: &[String]) -> Result<(), Refusal> {
+        self.event(|core| labels::report(&mut core.model, node, labels))
+    }
+
+    pub fn on_reported_attributes(
+        &mut self,
+        node: &NodeId,
+        reported: Attributes,
+    ) -> Result<(), Refusal> {
+        let hosts = [(node.host.to_string(), reported)];
+        self.event(|core| {
+            attributes::edit(
+                &mut core.model.cluster,
+                SET_BY_NODES,
+                AttributeEdit::Replace,
+                &hosts,
+                false,
+            )
+        })
+    }
+
+    /// A name server has answered for a node that registered while none did.
+    pub fn on_node_address(&mut self, id: &NodeId, address: Arc<str>) {
+        if let Some(key) = self.model.cluster.find(id) {
+            self.event(|core| core.model.cluster.set_address(key, Some(address)));
+        }
+    }
+
+    /// The nodes that are expected back from the last run are known to have ended with it.
+    pub fn on_nodes_gone(&mut self, now: Time) {
+        self.event(|core| recovery::give_up_on_awaited_nodes(&mut core.model, now));
+    }
+
+    /// NM tokens are now signed with a new key, so every AM needs new ones.
+    pub fn on_node_key_change(&mut self) {
+        self.model.apps.sessions_mut().for_each(|session| session.node_tokens.clear());
+    }
+
+    /// The answer to [`Effect::Launch`].
+    pub fn on_launch_result(
+        &mut self,
+        container: ContainerId,
+        result: Result<(), (LaunchFault, String)>,
+        now: Time,
+    ) {
+        self.event(|core| lifecycle::on_launch_result(&mut core.model, container, result, now));
+    }
+
+    // ApplicationMasters.
+
+    /// Each of the `constraints` holds for every later scheduling request that has all of its tags.
+    pub fn on_register(
+        &mut self,
+        id: AttemptId,
+        registration: AmRegistration,
+        constraints: Vec<(Tags, Constraint)>,
+        now: Time,
+    ) -> Result<AmRegistered, Refusal> {
+        self.event_revealing(Subject::App(id.app), |core| {
+            am::register(&mut core.model, id, registration, constraints, now)
+        })
+    }
+
+    pub fn on_allocate(
+        &mut self,
+        id: AttemptId,
+        call: AllocateRequest,
+        now: Time,
+    ) -> Result<Arc<AllocateResponse>, Refusal> {
+        self.event_revealing(Subject::App(id.app), |Self { model, scheduler, journal, .. }| {
+            allocate::allocate(model, scheduler, journal, id, call, now)
+        })
+    }
+
+    pub fn on_unregister(
+        &mut self,
+        id: AttemptId,
+        status: FinalStatus,
+        diagnostics: &str,
+        tracking_url: String,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        self.event_revealing(Subject::App(id.app), |core| {
+            am::unregister(&mut core.model, id, status, diagnostics, tracking_url, now)
+        })
+    }
+
+    // Clients. The caller checks the ACLs with `View::require`, except where `who` is passed.
+
+    pub fn on_new_app_id(&mut self) -> AppId {
+        AppId { cluster: self.model.started.0, number: self.model.apps.next_number() }
+    }
+
+    pub fn on_submit(&mut self, submission: Submission, now: Time) -> Result<(), Refusal> {
+        self.event_revealing(Subject::App(submission.id), |core| {
+            submit::submit(&mut core.model, &core.journal, submission, now)
+        })
+    }
+
+    pub fn on_kill(&mut self, id: AppId, why: String, now: Time) -> Result<(), Refusal> {
+        self.event_revealing(Subject::App(id), |core| client::kill(&mut core.model, id, why, now))
+    }
+
+    pub fn on_fail_attempt(&mut self, id: AttemptId, now: Time) -> Result<(), Refusal> {
+        self.event_revealing(Subject::App(id.app), |core| {
+            client::fail_attempt(&mut core.model, id, now)
+        })
+    }
+
+    /// `who` must be allowed to submit to the new queue.
+    pub fn on_move(&mut self, id: AppId, queue: &str, who: &Identity) -> Result<(), Refusal> {
+        self.event_revealing(Subject::App(id), |core| {
+            client::move_to_queue(&mut core.model, id, queue, who)
+        })
+    }
+
+    /// Returns the priority now in force.
+    pub fn on_set_priority(&mut self, id: AppId, priority: i32) -> Result<i32, Refusal> {
+        self.event_revealing(Subject::App(id), |core| {
+            client::set_priority(&mut core.model, id, priority)
+        })
+    }
+
+    /// Returns the deadline now in force.
+    pub fn on_set_deadline(
+        &mut self,
+        id: AppId,
+        deadline: Time,
+        now: Time,
+    ) -> Result<Time, Refusal> {
+        self.event_revealing(Subject::App(id), |core| {
+            client::set_deadline(&mut core.model, id, deadline, now)
+        })
+    }
+
+    pub fn on_signal(
+        &mut self,
+        id: ContainerId,
+        signal: Signal,
+        who: &Identity,
+    ) -> Result<(), Refusal> {
+        self.event(|core| client::signal(&mut core.model, id, signal, who))
+    }
+
+    // Admins.
+
+    pub fn on_host_rules(&mut self, rules: HostRules, how: Decommission, now: Time) {
+        self.event_revealing(Subject::Cluster, |core| {
+            admin::refresh_nodes(&mut core.model, rules, how, now)
+        });
+    }
+
+    pub fn on_force_decommission(&mut self, now: Time) {
+        self.event_revealing(Subject::Cluster, |core| {
+            admin::force_decommission(&mut core.model, now)
+        });
+    }
+
+    /// Takes the queues and the locality waits of a new configuration.
+    pub fn on_queues(
+        &mut self,
+        tree: QueueTree,
+        host_wait: Duration,
+        rack_wait: Duration,
+    ) -> Result<(), Refusal> {
+        self.event(|core| admin::refresh_queues(&mut core.model, tree))?;
+        (self.model.settings.host_wait, self.model.settings.rack_wait) = (host_wait, rack_wait);
+        Ok(())
+    }
+
+    pub fn on_admins(&mut self, admins: Acl) {
+        self.model.settings.admins = admins;
+    }
+
+    /// With `None`, forgets the host's evidence and lifts any override.
+    pub fn on_override(&mut self, host: &str, standing: Option<Override>) -> Result<(), Refusal> {
+        let host = self.model.cluster.require_host(host)?;
+        self.event_revealing(Subject::Cluster, |core| core.model.set_override(host, standing));
+        Ok(())
+    }
+
+    pub fn on_add_labels(&mut self, labels: &[Label]) -> Result<(), Refusal> {
+        self.event_revealing(Subject::Cluster, |core| labels::add(&mut core.model, labels))
+    }
+
+    pub fn on_remove_labels(&mut self, labels: &[String]) -> Result<(), Refusal> {
+        self.event_revealing(Subject::Cluster, |core| labels::remove(&mut core.model, labels))
+    }
+
+    /// Port 0 stands for every node of a host, and `None` takes the label off.
+    pub fn on_label_nodes(
+        &mut self,
+        nodes: &[(NodeId, Option<String>)],
+        known_only: bool,
+    ) -> Result<(), Refusal> {
+        self.event_revealing(Subject::Cluster, |core| {
+            labels::assign(&mut core.model, nodes, known_only)
+        })
+    }
+
+    pub fn on_attributes(
+        &mut self,
+        edit: AttributeEdit,
+        hosts: &[(String, Attributes)],
+        known_only: bool,
+    ) -> Result<(), Refusal> {
+        self.event_revealing(Subject::Cluster, |core| {
+            attributes::edit(&mut core.model.cluster, SET_BY_ADMINS, edit, hosts, known_only)
+        })
     }
 }

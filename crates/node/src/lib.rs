@@ -1,7 +1,7 @@
 //! The built-in node: a NodeManager for one machine and one user, with no JVM.
 //!
 //! It speaks only Hadoop's own protocols, so it works under the Java ResourceManager too.
-//! `tracker` talks to the RM and `service` to AMs; both act on the books in `state`. Each
+//! `tracker` talks to the RM and `service` to AMs; both act on what `state` holds. Each
 //! container is one task in `container`, which localises, launches, watches and cleans up.
 //! `http` serves their logs.
 

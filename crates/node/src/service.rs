@@ -98,7 +98,7 @@ impl Containers {
         let why = "Container killed by the ApplicationMaster.";
         for named in request.container_id {
             let stopped = own(caller, named, "stop").and_then(|id| {
-                let is_known = self.0.kill(id, Outcome::new(ExitStatus::KILLED_BY_MASTER, why));
+                let is_known = self.0.kill(id, Outcome::new(ExitStatus::KILLED_BY_APPMASTER, why));
                 if is_known || self.0.ended_recently(id) { Ok(()) } else { Err(not_here(id)) }
             });
             match stopped {

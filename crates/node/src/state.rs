@@ -1,4 +1,4 @@
-//! The node's books: which applications and containers it has, and what the RM has yet to hear.
+//! The node's state: which applications and containers it has, and what the RM has yet to hear.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
@@ -95,14 +95,14 @@ impl Record {
 }
 
 #[derive(Default)]
-struct Books {
+struct Context {
     /// Each application's container tasks. The tracker is closed once the application has ended.
     apps: BTreeMap<AppId, TaskTracker>,
     containers: BTreeMap<ContainerId, Record>,
     forgotten: VecDeque<(Instant, ContainerId)>,
 }
 
-/// Everything that the node's tasks share. Lock `keys` before the books, and await under neither.
+/// Everything that the node's tasks share. Lock `keys` before `context`, and await under neither.
 pub(crate) struct Shared {
     pub(crate) id: NodeId,
     pub(crate) settings: NodeSettings,
@@ -111,7 +111,7 @@ pub(crate) struct Shared {
     pub(crate) keys: Mutex<Keys>,
     /// Wakes the heartbeat early.
     pub(crate) news: Notify,
-    books: Mutex<Books>,
+    context: Mutex<Context>,
     tasks: TaskTracker,
     closing: CancellationToken,
 }
@@ -131,7 +131,7 @@ impl Shared {
             folders,
             keys: Mutex::default(),
             news: Notify::new(),
-            books: Mutex::default(),
+            context: Mutex::default(),
             tasks,
             closing,
         }
@@ -144,21 +144,21 @@ impl Shared {
     ) -> Result<(), RemoteError> {
         let id = container.id;
         let refuse = |why: &str| Err(Exception::Yarn.with(format!("Container {id} {why}")));
-        let mut books = lock(&self.books);
+        let mut context = lock(&self.context);
         if self.closing.is_cancelled() {
             return refuse("cannot start, as the node is shutting down");
         }
-        if books.containers.contains_key(&id) {
+        if context.containers.contains_key(&id) {
             return refuse("already is running on this node");
         }
-        let app = books.apps.entry(id.app()).or_default().clone();
+        let app = context.apps.entry(id.app()).or_default().clone();
         if app.is_closed() {
             return refuse("cannot start, as its application has ended");
         }
         let (kill, kill_orders) = mpsc::channel(1);
         let (signals, signal_orders) = mpsc::channel(MAX_QUEUED_SIGNALS);
         let record = Record { token, stage: Stage::Localising, released: false, kill, signals };
-        books.containers.insert(id, record);
+        context.containers.insert(id, record);
         let orders = Orders { kill: kill_orders, signals: signal_orders };
         self.tasks.spawn(app.track_future(container.run(self.clone(), orders)));
         tracing::debug!("{}: starting {id}", self.id);
@@ -166,7 +166,7 @@ impl Shared {
     }
 
     fn with_record<T>(&self, id: ContainerId, act: impl FnOnce(&mut Record) -> T) -> Option<T> {
-        lock(&self.books).containers.get_mut(&id).map(act)
+        lock(&self.context).containers.get_mut(&id).map(act)
     }
 
     pub(crate) fn record_usage(&self, id: ContainerId, usage: Usage) {
@@ -202,28 +202,28 @@ impl Shared {
     }
 
     pub(crate) fn is_running(&self, app: AppId) -> bool {
-        lock(&self.books).apps.get(&app).is_some_and(|tasks| !tasks.is_closed())
+        lock(&self.context).apps.get(&app).is_some_and(|tasks| !tasks.is_closed())
     }
 
     pub(crate) fn ended_recently(&self, id: ContainerId) -> bool {
-        lock(&self.books).forgotten.iter().rev().any(|(_, forgotten)| *forgotten == id)
+        lock(&self.context).forgotten.iter().rev().any(|(_, forgotten)| *forgotten == id)
     }
 
     /// Every container and every live application, for a registration.
     pub(crate) fn inventory(&self) -> (Vec<NmContainerStatus>, Vec<proto::ApplicationId>) {
-        let books = lock(&self.books);
-        let live = books.apps.iter().filter(|(_, tasks)| !tasks.is_closed());
+        let context = lock(&self.context);
+        let live = context.apps.iter().filter(|(_, tasks)| !tasks.is_closed());
         (
-            books.containers.iter().map(|(id, record)| record.full_status(*id)).collect(),
+            context.containers.iter().map(|(id, record)| record.full_status(*id)).collect(),
             live.map(|(app, _)| (*app).into()).collect(),
         )
     }
 
     /// The live containers and the newly ended ones, for a heartbeat.
     pub(crate) fn report(&self) -> (Vec<ContainerStatus>, ResourceUtilization) {
-        let books = lock(&self.books);
-        let unreported = books.containers.iter().filter(|(_, record)| !record.is_reported());
-        let usages = books.containers.values().filter_map(|record| match record.stage {
+        let context = lock(&self.context);
+        let unreported = context.containers.iter().filter(|(_, record)| !record.is_reported());
+        let usages = context.containers.values().filter_map(|record| match record.stage {
             Stage::Running(usage) => Some(usage),
             _ => None,
         });
@@ -255,7 +255,7 @@ impl Shared {
         for id in released {
             self.with_record(id, |record| record.released = true);
         }
-        let Books { containers, forgotten, .. } = &mut *lock(&self.books);
+        let Context { containers, forgotten, .. } = &mut *lock(&self.context);
         containers.retain(|id, record| {
             let is_done = record.released && record.is_reported();
             forgotten.extend(is_done.then(|| (Instant::now(), *id)));
@@ -268,13 +268,13 @@ impl Shared {
 
     /// Kills the application's containers, then deletes its files.
     pub(crate) fn finish_app(self: &Arc<Self>, app: AppId) {
-        let mut books = lock(&self.books);
-        let Some(containers) = books.apps.get(&app).filter(|tasks| tasks.close()).cloned() else {
+        let mut context = lock(&self.context);
+        let Some(containers) = context.apps.get(&app).filter(|tasks| tasks.close()).cloned() else {
             return;
         };
         let why = "Container killed on application-finish event: \
                    Application killed by ResourceManager";
-        for (_, record) in books.containers.iter_mut().filter(|(id, _)| id.app() == app) {
+        for (_, record) in context.containers.iter_mut().filter(|(id, _)| id.app() == app) {
             record.kill(Outcome::new(ExitStatus::KILLED_AFTER_APP_ENDED, why));
             record.released = true;
         }
@@ -284,7 +284,7 @@ impl Shared {
             node.cache.drop_app(app);
             node.delete_after(node.settings.delete_delay, node.folders.app(app)).await;
             lock(&node.keys).forget_app(app);
-            lock(&node.books).apps.remove(&app);
+            lock(&node.context).apps.remove(&app);
             node.expire_logs(app, node.settings.log_retention);
         });
     }
@@ -311,7 +311,7 @@ impl Shared {
         let node = self.clone();
         self.later(delay, async move {
             // If the application has come back to this node, its end starts the clock again.
-            if !lock(&node.books).apps.contains_key(&app) {
+            if !lock(&node.context).apps.contains_key(&app) {
                 blocking(move || remove(&node.folders.app_logs(app))).await;
             }
         });
@@ -330,10 +330,10 @@ impl Shared {
     /// Returns when no container has a process left.
     pub(crate) async fn shut_down(&self) {
         {
-            let books = lock(&self.books);
+            let context = lock(&self.context);
             self.closing.cancel();
             let outcome = Outcome::new(ExitStatus::ABORTED, "The node shut down.");
-            books.containers.values().for_each(|record| record.kill(outcome.clone()));
+            context.containers.values().for_each(|record| record.kill(outcome.clone()));
         }
         self.tasks.close();
         self.tasks.wait().await;

@@ -1,94 +1,39 @@
 //! The ResourceManager as a server: the core's task, the four RPC ports and the AM launcher.
 //!
 //! Everything slow or secret happens out here: decoding, logins, signing, DNS and rack scripts.
+//!
+//! Each folder imports only those listed before it: `system`, `requests`, `reports`, `engine`, `rm`,
+//! `services`, `term` and `failover`.
 
-mod access;
-pub mod api;
-mod audit;
-mod constraints;
-mod directory;
-mod dns;
 mod engine;
 mod failover;
-mod files;
-mod group_rules;
 mod handle;
-mod journal;
-mod keys;
-pub mod latency;
-mod launcher;
-mod limits;
-pub mod links;
-mod lookups;
-mod ports;
 pub mod reports;
 mod requests;
+mod rm;
 mod services;
-pub mod sinks;
-pub mod snapshot;
+mod system;
 mod term;
-mod topology;
-pub mod whereabouts;
 
 use std::sync::Arc;
 
 use raddle_config::{Recovery, RmAddresses, RmSettings, Source};
-use raddle_store::{Lease, Store, StoreError};
-use raddle_types::ExtraResource;
-use raddle_wire::BindError;
+use raddle_store::{Lease, Store};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use crate::engine::{Engine, Inbox};
-use crate::failover::{AdminPort, Seat};
+pub use crate::engine::Apps;
+use crate::engine::Inbox;
+use crate::failover::{AdminPort, Elector};
 pub use crate::failover::{FailoverStatus, find_own_member};
-pub use crate::handle::{Active, Denial, DenialKind, Handle, app_for};
-use crate::keys::Keys;
+pub use crate::handle::Handle;
+pub use crate::reports::{api, links, log_locations};
 use crate::services::Admins;
+pub use crate::services::active::{Active, Denial, DenialKind};
 pub use crate::services::{Actor, Change};
-use crate::term::Term;
-use crate::topology::Racks;
-
-const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error("{cause}; {} yarn.resourcemanager.{key}", match .cause.port_in_use() {
-        true => "stop what uses it (another ResourceManager?), or choose another port in",
-        false => "name an address of this machine in yarn.resourcemanager.hostname or",
-    })]
-    Bind { cause: BindError, key: &'static str },
-    #[error("{0}; say which one this is with -D yarn.resourcemanager.ha.id=ID")]
-    UnknownMember(String),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
-/// What the services share.
-struct Rm {
-    settings: RmSettings,
-    /// For the refresh calls of `rmadmin`, which read the files again.
-    source: Source,
-    /// Once it is over, nothing may leave this process in the name of this term.
-    lease: Lease,
-    engine: Engine,
-    keys: Keys,
-    racks: Racks,
-    group_rules: group_rules::GroupRules,
-    backlog: limits::Backlog,
-    snapshots: snapshot::Snapshots,
-}
-
-impl Rm {
-    fn extras(&self) -> &[ExtraResource] {
-        &self.settings.core.extra_resources
-    }
-
-    async fn flush(&self) {
-        let flush = self.engine.ask(Inbox::Clients, |core, _| core.on_stopping());
-        let _ = tokio::time::timeout(FLUSH_TIMEOUT, flush).await;
-    }
-}
+pub use crate::system::{latency, sinks};
+pub use crate::term::StartError;
+use crate::term::{Term, ports};
 
 /// A running ResourceManager. Dropping it stops it.
 pub struct Server {
@@ -114,14 +59,18 @@ impl Server {
 
         if let Recovery::ZooKeeper(zookeeper) = settings.recovery.clone() {
             drop(ports);
-            let seat = Arc::new(Seat::new(settings, source, publish));
-            tasks.spawn(failover::campaign::run(seat.clone(), zookeeper));
-            let admin_port = Arc::new(AdminPort(seat.clone()));
+            let elector = Arc::new(Elector::new(settings, source, publish));
+            tasks.spawn(failover::campaign::run(elector.clone(), zookeeper));
+            let admin_port = Arc::new(AdminPort(elector.clone()));
             tasks.spawn(async {
                 admins.serve(admin_port).await;
                 None
             });
-            return Ok(Self { addresses, handle: Handle { active, seat: Some(seat) }, tasks });
+            return Ok(Self {
+                addresses,
+                handle: Handle { active, elector: Some(elector) },
+                tasks,
+            });
         }
 
         let mut term = Term::begin(settings, source, store, Lease::unlimited()).await?;
@@ -134,7 +83,7 @@ impl Server {
                 _ = ports.join_next() => None,
             }
         });
-        Ok(Self { addresses, handle: Handle { active, seat: None }, tasks })
+        Ok(Self { addresses, handle: Handle { active, elector: None }, tasks })
     }
 
     pub fn handle(&self) -> Handle {
@@ -149,15 +98,15 @@ impl Server {
     /// For a cluster whose nodes end with this process: those of the last run will not be back.
     pub async fn forget_absent_nodes(&self) {
         if let Some(Active(rm)) = self.handle.active() {
-            let _ = rm.engine.ask(Inbox::Nodes, |core, now| core.on_nodes_gone(now)).await;
+            let _ = rm.engine.call(Inbox::Nodes, |core, now| core.on_nodes_gone(now)).await;
         }
     }
 
     /// Stores what is otherwise stored only now and then, hands over to a standby, and finishes the audit log. Call it
     /// before an orderly stop.
     pub async fn flush(&self) {
-        match (&self.handle.seat, self.handle.active()) {
-            (Some(seat), _) => seat.step_down().await,
+        match (&self.handle.elector, self.handle.active()) {
+            (Some(elector), _) => elector.step_down().await,
             (None, Some(Active(rm))) => rm.flush().await,
             (None, None) => {}
         }

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use raddle_core::health::{
-    Exit, Explanation, Health, HealthSettings, Outcome, Standing, StandingChange,
-};
-use raddle_core::{HostKey, PartitionKey, UserKey};
+use raddle_health::{Exit, Explanation, Health, HealthSettings, Outcome, Standing, StandingChange};
 use raddle_types::{AppId, Time};
+use raddle_types::{HostKey, PartitionKey, UserKey};
 use serde::{Serialize, Serializer};
 
 use crate::{History, Row};
@@ -81,7 +79,7 @@ struct Course {
 
 impl Course {
     fn note(&mut self, change: StandingChange, health: &Health, now: Time) {
-        let bars = change.to.bars_masters();
+        let bars = change.to.bars_ams();
         let is_worst_yet = match change.user {
             Some(user) => bars && self.barred_for.insert(user) && self.barred.is_none(),
             None => change.to > self.peak,

@@ -14,7 +14,7 @@ impl ExitStatus {
     pub const PREEMPTED: Self = Self(-102);
     pub const OVER_VIRTUAL_MEMORY: Self = Self(-103);
     pub const OVER_PHYSICAL_MEMORY: Self = Self(-104);
-    pub const KILLED_BY_MASTER: Self = Self(-105);
+    pub const KILLED_BY_APPMASTER: Self = Self(-105);
     pub const KILLED_BY_RESOURCE_MANAGER: Self = Self(-106);
     pub const KILLED_AFTER_APP_ENDED: Self = Self(-107);
     pub const KILLED_BY_NODE_SCHEDULER: Self = Self(-108);
@@ -29,7 +29,7 @@ impl ExitStatus {
             Self::PREEMPTED => "preempted",
             Self::OVER_VIRTUAL_MEMORY => "over its virtual memory limit",
             Self::OVER_PHYSICAL_MEMORY => "over its memory limit",
-            Self::KILLED_BY_MASTER => "stopped by its ApplicationMaster",
+            Self::KILLED_BY_APPMASTER => "stopped by its ApplicationMaster",
             Self::KILLED_BY_RESOURCE_MANAGER => "stopped by the ResourceManager",
             Self::KILLED_AFTER_APP_ENDED => "stopped when its application ended",
             Self::KILLED_BY_NODE_SCHEDULER => "stopped by the node to make room",

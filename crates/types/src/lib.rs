@@ -1,13 +1,28 @@
-//! Ids and quantities that the scheduler, the wire and the node all speak of.
+//! The ids, quantities and states that the scheduler, the wire and the node all speak of.
+//!
+//! The ids and [`Time`] are stored as they are, so their field names are part of the store's format.
 
+mod access;
 mod exit;
 mod ids;
+mod keys;
+mod labels;
 pub mod logs;
+mod queues;
+mod requests;
 mod resource;
+mod states;
+mod stored;
 pub mod text;
 mod time;
 
+pub use access::{Access, Acl, Identity};
 pub use exit::ExitStatus;
 pub use ids::{AppId, AttemptId, ContainerId, MAX_EPOCH, NodeId, ParseIdError};
+pub use keys::{HostKey, NodeKey, PartitionKey, QueueKey, RackKey, UserKey};
+pub use labels::{Attributes, HOST_ATTRIBUTE, Label, RACK_ATTRIBUTE, SET_BY_ADMINS, SET_BY_NODES};
+pub use queues::{Guarantee, Mapping, MaxCapacity, Ordering, QueueSettings, QueueTree, Share, Who};
+pub use requests::{ANYWHERE, RequestKey, Sizes};
 pub use resource::{ExtraResource, MAX_EXTRA_RESOURCES, Resource, convert_units};
+pub use states::{AppState, AttemptState, FinalStatus, LogStatus, NodeState};
 pub use time::Time;

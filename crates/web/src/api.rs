@@ -49,7 +49,7 @@ async fn application(Rm(rm): Rm, viewer: Viewer, Path(id): Path<String>) -> Answ
 }
 
 async fn host(Rm(rm): Rm, viewer: Viewer, Path(name): Path<String>) -> Answer {
-    Ok(json(&Why::Host(rm.why_host(&name, &viewer.identity).await?)))
+    Ok(json(&Why::Host(api::host(&rm.host(&name, &viewer.identity).await?, rm.now()))))
 }
 
 async fn override_host(
@@ -63,7 +63,7 @@ async fn override_host(
     let action = HostOverride::from_str_name(&action.to_uppercase())
         .ok_or_else(|| Error::bad(format!("action must be one of {}", ACTIONS.join(", "))))?;
     // For its 404.
-    rm.why_host(&name, &viewer.identity).await?;
+    rm.host(&name, &viewer.identity).await?;
     let request = OverrideHostRequest { host: Some(name), action: Some(action.into()) };
     Ok(respond(rm.change(viewer.actor(), request).await?.json.unwrap_or_default()))
 }

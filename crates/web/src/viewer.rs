@@ -7,9 +7,9 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use raddle_config::DoAs;
-use raddle_core::Identity;
-use raddle_server::snapshot::Clearance;
 use raddle_server::{Active, Actor, Denial};
+use raddle_types::Identity;
+use raddle_view::Clearance;
 use raddle_wire::http_login;
 
 use crate::error::Error;

@@ -8,6 +8,7 @@ mod methods;
 mod peer;
 pub mod proto;
 mod rpc;
+mod submission;
 mod token;
 
 pub use convert::{Malformed, required};

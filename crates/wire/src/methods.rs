@@ -10,7 +10,7 @@ use crate::proto::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
     Client,
-    Master,
+    ApplicationMaster,
     Tracker,
     Containers,
     Admin,
@@ -24,7 +24,7 @@ impl Protocol {
     pub fn name(self) -> &'static str {
         match self {
             Self::Client => "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB",
-            Self::Master => "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB",
+            Self::ApplicationMaster => "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB",
             Self::Tracker => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
             Self::Containers => "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
             Self::Admin => {
@@ -99,7 +99,7 @@ methods! {
     "stopContainers": StopContainersRequest => StopContainersResponse;
     "getContainerStatuses": GetContainerStatusesRequest => GetContainerStatusesResponse;
 
-    [Master]
+    [ApplicationMaster]
     "registerApplicationMaster":
         RegisterApplicationMasterRequest => RegisterApplicationMasterResponse;
     "allocate": AllocateRequest => AllocateResponse;

@@ -17,7 +17,8 @@ hide_in_debug!(
     CredentialsKv,
     ContainerLaunchContext,
     StartContainerRequest,
-    ApplicationSubmissionContext
+    ApplicationSubmissionContext,
+    SubmitApplicationRequest
 );
 
 pub mod admin {

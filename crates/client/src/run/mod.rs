@@ -23,7 +23,7 @@ use self::tasks::{Task, Tasks};
 use self::wishes::Asked;
 pub use self::wishes::{AttributeTest, Wishes};
 use crate::cluster::has_ended;
-use crate::{Cluster, Error, Master, shell};
+use crate::{AmClient, Cluster, Error, shell};
 
 /// `allocate` is called this soon after anything happens, then less and less often.
 const EAGER: Duration = Duration::from_millis(10);
@@ -139,7 +139,7 @@ async fn drive(
     let token =
         report.am_rm_token.take().ok_or_else(|| Error::Ended(report.diagnostics().into()))?;
     let mut run = Run {
-        master: Master::register(&cluster.schedulers, token, job.restart_wait, None).await?,
+        am_client: AmClient::register(&cluster.schedulers, token, job.restart_wait, None).await?,
         cluster,
         id,
         job,
@@ -160,7 +160,7 @@ async fn drive(
 
 struct Run<'a> {
     cluster: &'a mut Cluster,
-    master: Master,
+    am_client: AmClient,
     id: AppId,
     job: &'a Job,
     collector: &'a mut Collector,
@@ -223,7 +223,7 @@ impl Run<'_> {
             self.release_unreported().await?;
         }
         let request = self.next_request();
-        let Some(response) = self.master.allocate(request).await? else {
+        let Some(response) = self.am_client.allocate(request).await? else {
             (self.asked, self.blacklist) = Default::default();
             self.roll_call = Some(Instant::now() + NODES_ARE_BACK);
             return Ok(true);
@@ -359,7 +359,7 @@ impl Run<'_> {
                 (FinalApplicationStatus::AppFailed, format!("{failed} of {all} failed; {first}"))
             }
         };
-        self.master.unregister(status, &diagnostics).await?;
+        self.am_client.unregister(status, &diagnostics).await?;
         self.collector.stop_accepting();
         while let Ok(Some(output)) = timeout(LAST_OUTPUT, self.collector.outputs.recv()).await {
             (self.on_event)(Event::Output(output));

@@ -1,4 +1,4 @@
-//! Where a job's tasks may run, and the asks that say so.
+//! Where a job's tasks may run, and the resource requests that say so.
 
 use raddle_types::Resource;
 use raddle_wire::proto::*;

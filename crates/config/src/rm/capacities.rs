@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::mem::discriminant;
 
-use raddle_core::{Ceiling, Guarantee, QueueSettings, Share};
 use raddle_types::{ExtraResource, Resource, convert_units, text};
+use raddle_types::{Guarantee, MaxCapacity, QueueSettings, Share};
 
 use super::queues::{am_share, key};
 use crate::Reader;
@@ -25,18 +25,18 @@ pub(super) fn read(reader: &mut Reader<'_>, queue: &mut QueueSettings, extras: &
     let labels: BTreeSet<_> =
         keys.filter_map(|key| Some(key[prefix.len()..].split_once('.')?.0)).collect();
     for label in labels.into_iter().chain([""]) {
-        let [capacity, maximum, masters] =
+        let [capacity, maximum, am_percent] =
             ["capacity", "maximum-capacity", "maximum-am-resource-percent"]
                 .map(|name| label_key(&queue.path, label, name));
-        let (guarantee, ceiling) =
-            (guarantee(reader, &capacity, extras), ceiling(reader, &maximum, extras));
+        let (guarantee, max_capacity) =
+            (guarantee(reader, &capacity, extras), max_capacity(reader, &maximum, extras));
         let default = Share::default();
         let own = Share {
             guarantee: guarantee.unwrap_or(default.guarantee),
-            ceiling: ceiling.unwrap_or(default.ceiling),
-            master_share: if label.is_empty() { None } else { am_share(reader, &masters) },
+            maximum: max_capacity.unwrap_or(default.maximum),
+            am_share: if label.is_empty() { None } else { am_share(reader, &am_percent) },
         };
-        match (own.guarantee, own.ceiling) {
+        match (own.guarantee, own.maximum) {
             _ if queue.parent_path().is_none() => {
                 // It is the whole of every partition, whatever it says.
                 for (key, is_whole) in [
@@ -46,7 +46,7 @@ pub(super) fn read(reader: &mut Reader<'_>, queue: &mut QueueSettings, extras: &
                             matches!(it, Guarantee::Part(1.0) | Guarantee::Weight(_))
                         }),
                     ),
-                    (&maximum, own.ceiling == default.ceiling),
+                    (&maximum, own.maximum == default.maximum),
                 ] {
                     if !is_whole {
                         reader.warn(
@@ -64,13 +64,13 @@ pub(super) fn read(reader: &mut Reader<'_>, queue: &mut QueueSettings, extras: &
                     format!("is of no use to a queue that may not use {label}; add it to {access}"),
                 );
             }
-            (Guarantee::Absolute(least), Ceiling::Absolute(most)) if !least.fits_in(most) => {
+            (Guarantee::Absolute(least), MaxCapacity::Absolute(most)) if !least.fits_in(most) => {
                 reader.error(
                     &maximum,
                     format!("is below the queue's capacity; raise it, or lower {capacity}"),
                 );
             }
-            (Guarantee::Part(least), Ceiling::Part(most))
+            (Guarantee::Part(least), MaxCapacity::Part(most))
                 if least > most && queue.parent_path() == Some("root") =>
             {
                 reader.warn(
@@ -117,10 +117,14 @@ fn guarantee(reader: &mut Reader<'_>, key: &str, extras: &[ExtraResource]) -> Op
     })
 }
 
-fn ceiling(reader: &mut Reader<'_>, key: &str, extras: &[ExtraResource]) -> Option<Ceiling> {
+fn max_capacity(
+    reader: &mut Reader<'_>,
+    key: &str,
+    extras: &[ExtraResource],
+) -> Option<MaxCapacity> {
     let text = reader.string(key)?;
     if text.starts_with('[') {
-        return amounts(reader, key, &text, Resource::UNLIMITED, extras).map(Ceiling::Absolute);
+        return amounts(reader, key, &text, Resource::UNLIMITED, extras).map(MaxCapacity::Absolute);
     }
     let wanted =
         "a percentage from 0 to 100 with no % sign, -1 for no limit, or [memory=10240,vcores=8]";
@@ -130,7 +134,7 @@ fn ceiling(reader: &mut Reader<'_>, key: &str, extras: &[ExtraResource]) -> Opti
             wanted,
             |text| if number(text) == Some(-1.0) { Some(1.0) } else { percentage(text) },
         )
-        .map(Ceiling::Part)
+        .map(MaxCapacity::Part)
 }
 
 /// `memory=10Gi,vcores=8`, with or without brackets. What it leaves out is as in `rest`.

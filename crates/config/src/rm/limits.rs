@@ -1,6 +1,6 @@
 //! How much the ResourceManager takes from its callers.
 
-use raddle_core::AskLimits;
+use raddle_core::RequestLimits;
 
 use crate::Reader;
 
@@ -27,9 +27,9 @@ impl Limits {
     }
 }
 
-pub(super) fn ask_limits(reader: &mut Reader<'_>, default: AskLimits) -> AskLimits {
-    AskLimits {
-        rows: own(reader, "ask-rows").unwrap_or(default.rows),
+pub(super) fn request_limits(reader: &mut Reader<'_>, default: RequestLimits) -> RequestLimits {
+    RequestLimits {
+        requests: own(reader, "ask-rows").unwrap_or(default.requests),
         blacklist: own(reader, "blacklist").unwrap_or(default.blacklist),
     }
 }

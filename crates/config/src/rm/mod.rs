@@ -47,7 +47,7 @@ pub struct RmSettings {
     pub launch_timeout: Duration,
     pub container_key_interval: Duration,
     pub node_key_interval: Duration,
-    pub master_key_interval: Duration,
+    pub am_key_interval: Duration,
     /// Users whose groups are not looked up in the operating system.
     pub static_groups: BTreeMap<String, Vec<String>>,
     pub group_cache: CachePolicy,
@@ -71,7 +71,7 @@ impl RmSettings {
     pub fn read(reader: &mut Reader<'_>) -> Self {
         reader.refuse_kerberos();
         let core = scheduling::read(reader);
-        let (node_expiry, master_expiry) = (core.node_expiry, core.master_expiry);
+        let (node_expiry, am_expiry) = (core.node_expiry, core.am_expiry);
         let (recovery, failover) = recovery::read(reader);
         let lone = RmAddresses::read(reader);
         let addresses = failover.as_ref().and_then(Failover::own_addresses).unwrap_or(lone);
@@ -87,7 +87,7 @@ impl RmSettings {
             launch_timeout: launch_timeout(reader),
             container_key_interval: key_interval(reader, "container-tokens", node_expiry),
             node_key_interval: key_interval(reader, "nm-tokens", node_expiry),
-            master_key_interval: key_interval(reader, "am-rm-tokens", master_expiry),
+            am_key_interval: key_interval(reader, "am-rm-tokens", am_expiry),
             static_groups: static_groups(reader),
             group_cache: CachePolicy::read(reader),
             proxy_users: proxy_users::read(reader),

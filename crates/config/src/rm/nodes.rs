@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use raddle_core::{HostRules, NodeRemoval, NodeState};
-use raddle_types::text;
+use raddle_core::{HostRules, NodeRemoval};
+use raddle_types::{NodeState, text};
 
 use super::{heartbeat_interval, key};
 use crate::{HostList, Reader, TopologyTable};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use raddle_core::Acl;
+use raddle_types::Acl;
 use raddle_types::text;
 
 use crate::Reader;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use raddle_core::{Acl, Label, Mapping, Ordering, QueueSettings, QueueTree, Who};
+use raddle_types::{Acl, Label, Mapping, Ordering, QueueSettings, QueueTree, Who};
 use raddle_types::{ExtraResource, Resource};
 
 use super::capacities::{self, amounts};
@@ -97,8 +97,8 @@ fn read_limits(reader: &mut Reader<'_>, path: &str, queue: &mut QueueSettings) {
         Some(_) => reader.error(&percent, "is not a percentage; use a number from 0 to 100"),
         None => {}
     }
-    queue.master_share =
-        am_share(reader, &key(path, "maximum-am-resource-percent")).unwrap_or(queue.master_share);
+    queue.am_share =
+        am_share(reader, &key(path, "maximum-am-resource-percent")).unwrap_or(queue.am_share);
     queue.max_parallel_apps =
         count(reader, &key(path, "max-parallel-apps")).unwrap_or(queue.max_parallel_apps);
 }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use raddle_core::health::HealthSettings;
-use raddle_core::{Acl, Avoidance, Handler, HealthMode, Label, Settings, Sizes};
-use raddle_types::{ExtraResource, MAX_EXTRA_RESOURCES, Resource, convert_units};
+use raddle_core::{Avoidance, ConstraintHandler, Settings};
+use raddle_health::{HealthMode, HealthSettings};
+use raddle_types::{
+    Acl, ExtraResource, Label, MAX_EXTRA_RESOURCES, Resource, Sizes, convert_units,
+};
 
 use super::{heartbeat_interval, key, positive_millis, queues};
 use crate::{Reader, login_name};
@@ -34,16 +36,16 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
         sizes: sizes(reader, default.sizes, &extra_resources),
         queues: queues::read(reader, &extra_resources),
         extra_resources,
-        ask_limits: super::limits::ask_limits(reader, default.ask_limits),
+        request_limits: super::limits::request_limits(reader, default.request_limits),
         acls_enabled: reader.bool("yarn.acl.enable", default.acls_enabled),
         admins,
         node_expiry: positive_millis(reader, "yarn.nm.liveness-monitor.expiry-interval-ms")
             .unwrap_or(default.node_expiry),
         node_silence: super::nodes::node_silence(reader, default.node_silence),
         node_removal: super::nodes::node_removal(reader, default.node_removal),
-        master_expiry: reader
+        am_expiry: reader
             .duration("yarn.am.liveness-monitor.expiry-interval-ms", Duration::from_millis(1))
-            .map_or(default.master_expiry, |expiry| expiry.min(Duration::from_millis(MOST.into()))),
+            .map_or(default.am_expiry, |expiry| expiry.min(Duration::from_millis(MOST.into()))),
         allocation_expiry: positive_millis(
             reader,
             &key("rm.container-allocation.expiry-interval-ms"),
@@ -72,21 +74,21 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
                 &key("placement-constraints.handler"),
                 "disabled, scheduler or placement-processor",
                 |handler| match handler {
-                    "disabled" => Some(Handler::Disabled),
-                    "scheduler" => Some(Handler::Scheduler),
-                    "placement-processor" => Some(Handler::Processor),
+                    "disabled" => Some(ConstraintHandler::Disabled),
+                    "scheduler" => Some(ConstraintHandler::Scheduler),
+                    "placement-processor" => Some(ConstraintHandler::Processor),
                     _ => None,
                 },
             )
             .unwrap_or(default.constraints),
         labels_enabled,
         labels: labels(reader, labels_enabled),
-        master_label: AM_LABEL_KEYS.map(|key| reader.string(key)).into_iter().flatten().next(),
+        am_label: AM_LABEL_KEYS.map(|key| reader.string(key)).into_iter().flatten().next(),
         nodes_report_labels: nodes_report_labels(reader).unwrap_or(default.nodes_report_labels),
-        strict_asks_follow_hosts: reader
-            .bool("raddle.asks.strict-follows-host", default.strict_asks_follow_hosts),
-        refuse_impossible_asks: reader
-            .bool("raddle.asks.refuse-impossible", default.refuse_impossible_asks),
+        strict_requests_follow_hosts: reader
+            .bool("raddle.asks.strict-follows-host", default.strict_requests_follow_hosts),
+        refuse_impossible_requests: reader
+            .bool("raddle.asks.refuse-impossible", default.refuse_impossible_requests),
         log_aggregation_timeout: (reader.bool("yarn.log-aggregation-enable", false))
             .then(|| log_timeout.unwrap_or(600 * SECOND)),
         avoidance: Avoidance {
@@ -101,15 +103,6 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
         free_launches: reader
             .int_in("raddle.avoidance.free-launches", 0..=100)
             .unwrap_or(default.free_launches),
-        health_mode: reader
-            .parsed("raddle.health.mode", "enforce or observe", |mode| {
-                match &*mode.to_lowercase() {
-                    "enforce" => Some(HealthMode::Enforce),
-                    "observe" => Some(HealthMode::Observe),
-                    _ => None,
-                }
-            })
-            .unwrap_or(default.health_mode),
         health: health(reader, default.health),
     }
 }
@@ -267,6 +260,13 @@ fn health(reader: &mut Reader<'_>, default: HealthSettings) -> HealthSettings {
         half_life: span("half-life", default.half_life),
         probation_delay: span("probation-delay", default.probation_delay),
         max_probation_delay: span("max-probation-delay", default.max_probation_delay),
+        mode: reader
+            .parsed(&key("mode"), "enforce or observe", |mode| match &*mode.to_lowercase() {
+                "enforce" => Some(HealthMode::Enforce),
+                "observe" => Some(HealthMode::Observe),
+                _ => None,
+            })
+            .unwrap_or(default.mode),
         max_barred_share: share(reader, &key("max-barred-share"))
             .unwrap_or(default.max_barred_share),
         max_quarantined_share: share(reader, &key("max-quarantined-share"))

@@ -1,4 +1,4 @@
-use raddle_core::Acl;
+use raddle_types::Acl;
 
 use super::*;
 use crate::{Configuration, Problem};

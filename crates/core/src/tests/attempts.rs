@@ -12,18 +12,18 @@ fn the_ams_word_decides_the_outcome_not_its_exit_code() {
         .core
         .on_unregister(app.attempt(1), FinalStatus::Failed, "bad input", String::new(), world.now)
         .unwrap();
-    world.crash_master(app, 15, "");
+    world.crash_am(app, 15, "");
     let ended = world.app(app);
     assert_eq!((ended.state(), ended.final_status()), (AppState::Finished, FinalStatus::Failed));
-    assert_eq!((ended.attempts.len(), world.diagnostics(app).as_str()), (1, "bad input"));
+    assert_eq!((ended.run.attempts.len(), world.diagnostics(app).as_str()), (1, "bad input"));
 }
 
 #[test]
 fn a_failed_application_names_each_attempts_host_status_and_stderr() {
     let mut world = World::new(2);
     let app = world.submit("ada");
-    world.crash_master(app, 13, "first words");
-    world.crash_master(app, 127, "java: not found\x1b[2J");
+    world.crash_am(app, 13, "first words");
+    world.crash_am(app, 127, "java: not found\x1b[2J");
     assert_eq!(world.app(app).state(), AppState::Failed);
     world.assert_says(app, &[
         "failed 2 times",
@@ -33,15 +33,15 @@ fn a_failed_application_names_each_attempts_host_status_and_stderr() {
 }
 
 #[test]
-fn an_ended_attempt_gives_up_its_containers_asks_and_voice() {
+fn an_ended_attempt_gives_up_its_containers_requests_and_voice() {
     let mut world = World::new(2);
     let app = world.submit("ada");
     world.register(app);
-    let granted = world.ask(app, [row(ANYWHERE, 20)]);
+    let granted = world.ask(app, [request(ANYWHERE, 20)]);
     world.start_all(&granted);
-    world.crash_master(app, 1, "");
-    assert_eq!(world.app(app).containers().len(), 1, "only the new AM");
-    let stale = world.core.on_allocate(app.attempt(1), Demand::default(), world.now);
+    world.crash_am(app, 1, "");
+    assert_eq!(world.app(app).containers.len(), 1, "only the new AM");
+    let stale = world.core.on_allocate(app.attempt(1), AllocateRequest::default(), world.now);
     assert_eq!(stale.unwrap_err().kind, RefusalKind::UnknownAttempt);
     world.advance(SECOND);
     world.advance(SECOND);
@@ -55,10 +55,10 @@ fn kept_containers_and_their_unseen_exits_pass_to_the_next_attempt() {
     let mut world = World::new(2);
     let app = world.submit_with("ada", |app| app.keep_containers = true);
     world.register(app);
-    let granted = world.ask(app, [row(ANYWHERE, 3)]);
+    let granted = world.ask(app, [request(ANYWHERE, 3)]);
     world.start_all(&granted[..2]);
     world.exit(granted[1].id, &granted[1].node.host, 0, "");
-    world.crash_master(app, 1, "");
+    world.crash_am(app, 1, "");
 
     let inherited = world.register(app).inherited;
     assert_eq!(
@@ -78,25 +78,30 @@ fn a_repeated_allocate_gets_the_same_reply_and_any_other_id_is_refused() {
     let mut world = World::new(1);
     let app = world.unmanaged();
     let mut call = |response_id| {
-        let demand = Demand { response_id, rows: vec![row(ANYWHERE, 2)], ..Demand::default() };
+        let demand = AllocateRequest {
+            response_id,
+            requests: vec![request(ANYWHERE, 2)],
+            ..AllocateRequest::default()
+        };
         world.core.on_allocate(app.attempt(1), demand, world.now)
     };
     let first = call(0).unwrap();
     assert_eq!((first.granted.len(), call(0).unwrap()), (2, first));
     assert_eq!(call(5).unwrap_err().kind, RefusalKind::OutOfTurn);
-    assert_eq!(world.app(app).containers().len(), 2);
+    assert_eq!(world.app(app).containers.len(), 2);
 }
 
 #[test]
 fn an_am_must_register_exactly_once() {
     let mut world = World::new(1);
-    let app = world.submit_with("ada", |app| app.master = None);
+    let app = world.submit_with("ada", |app| app.am_requests = None);
     assert_eq!(
-        world.try_call(app, Demand::default()).unwrap_err().kind,
+        world.try_call(app, AllocateRequest::default()).unwrap_err().kind,
         RefusalKind::NotRegistered
     );
     world.register(app);
-    let again = world.core.on_register(app.attempt(1), Registration::default(), world.now);
+    let again =
+        world.core.on_register(app.attempt(1), AmRegistration::default(), Vec::new(), world.now);
     assert_eq!(again.err().unwrap().kind, RefusalKind::OutOfTurn);
 }
 
@@ -104,16 +109,19 @@ fn an_am_must_register_exactly_once() {
 fn an_am_cannot_release_what_it_does_not_own() {
     let mut world = World::new(1);
     let (owner, other) = (world.unmanaged(), world.unmanaged());
-    let release = vec![world.ask(owner, [row(ANYWHERE, 1)])[0].id];
-    let refusal = world.try_call(other, Demand { release, ..Demand::default() }).unwrap_err();
-    assert_eq!((refusal.kind, world.app(owner).containers().len()), (RefusalKind::BadRelease, 1));
+    let release = vec![world.ask(owner, [request(ANYWHERE, 1)])[0].id];
+    let refusal = world
+        .try_call(other, AllocateRequest { release, ..AllocateRequest::default() })
+        .unwrap_err();
+    assert_eq!((refusal.kind, world.app(owner).containers.len()), (RefusalKind::BadRelease, 1));
 }
 
 #[test]
 fn each_node_token_is_sent_once_until_it_stops_being_good() {
     let mut world = World::new(1);
     let app = world.unmanaged();
-    let needs_token = |world: &mut World| world.ask(app, [row(ANYWHERE, 1)])[0].needs_node_token;
+    let needs_token =
+        |world: &mut World| world.ask(app, [request(ANYWHERE, 1)])[0].needs_node_token;
     assert!(needs_token(&mut world) && !needs_token(&mut world));
     world.core.on_node_key_change();
     assert!(needs_token(&mut world));
@@ -126,9 +134,9 @@ fn a_silent_am_is_stopped_and_retried_but_an_unmanaged_one_is_not() {
     let mut world = World::new(2);
     let (managed, unmanaged) = (world.submit("ada"), world.unmanaged());
     world.register(managed);
-    let (container, _) = world.master(managed).unwrap();
+    let (container, _) = world.am(managed).unwrap();
     world.advance(16 * MINUTE);
-    assert_eq!((world.attempt(managed).number, &world.stopped_masters[..]), (2, &[container][..]));
+    assert_eq!((world.attempt(managed).number, &world.stopped_ams[..]), (2, &[container][..]));
     assert_eq!(world.app(unmanaged).state(), AppState::Failed);
     world.assert_says(unmanaged, &["timed out"]);
 }
@@ -137,7 +145,7 @@ fn a_silent_am_is_stopped_and_retried_but_an_unmanaged_one_is_not() {
 fn an_unused_container_expires_and_a_running_one_does_not() {
     let mut world = World::new(1);
     let app = world.unmanaged();
-    let granted = world.ask(app, [row(ANYWHERE, 2)]);
+    let granted = world.ask(app, [request(ANYWHERE, 2)]);
     world.start_all(&granted[..1]);
     world.advance(11 * MINUTE);
     let completed = &world.poll(app).completed;
@@ -152,12 +160,12 @@ fn old_failures_stop_counting_and_hadoops_free_exits_never_do() {
     let mut world = World::new(3);
     let app = world.submit_with("ada", |app| app.failure_window = Some(MINUTE));
     for status in [1, -100, -101, -102, -106] {
-        world.crash_master(app, status, "");
+        world.crash_am(app, status, "");
     }
     world.advance(2 * MINUTE);
-    world.crash_master(app, 1, "");
+    world.crash_am(app, 1, "");
     assert_eq!(world.app(app).state(), AppState::Accepted);
-    world.crash_master(app, 1, "");
+    world.crash_am(app, 1, "");
     assert_eq!(world.app(app).state(), AppState::Failed);
 }
 
@@ -184,7 +192,7 @@ fn a_repeated_submission_does_nothing_and_old_applications_are_forgotten() {
     assert_eq!((&*owner.user, &name[..]), ("ada", "job"));
     world.finish(first);
     world.finish(second);
-    assert_eq!(world.core.app(first).err().unwrap().kind, RefusalKind::UnknownApp);
+    assert_eq!(world.view().app_state(first).err().unwrap().kind, RefusalKind::UnknownApp);
     assert_eq!(world.app(second).state(), AppState::Finished);
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 
-use super::constraints::{attribute, constrained, demand, request, set_os};
+use super::constraints::{attribute, constrained, demand, scheduling_request, set_os};
 use super::prelude::*;
 
 const TAGS: [&str; 2] = ["a", "b"];
@@ -180,12 +180,12 @@ impl Oracle {
 
     fn check(&mut self, world: &World) {
         let mut new = Vec::new();
-        for id in world.core.live_apps().flat_map(App::containers) {
-            let grant = world.core.container(id).unwrap();
+        for id in world.live_apps().flat_map(|app| app.containers.iter()) {
+            let grant = world.core.model.allocations.grant(id, &world.core.model.cluster, false);
             let node = NODES.iter().position(|node| node.0 == &*grant.node.host).unwrap();
             if self.placed.iter().all(|known| known.id != id) {
-                self.asks[grant.shape.ask.request_id as usize].left -= 1;
-                new.push(Placed { id, node, request: grant.shape.ask.request_id });
+                self.asks[grant.shape.key.request_id as usize].left -= 1;
+                new.push(Placed { id, node, request: grant.shape.key.request_id });
             }
         }
         assert!(self.takes(&new, world.now), "a constraint was broken");
@@ -215,7 +215,7 @@ proptest! {
             match step {
                 Step::Ask { app, count, tag, rule } => {
                     let (app, tag) = (app_id(app), TAGS[tag]);
-                    let ask = request(oracle.asks.len() as i64, count, tag, Some(rule.clone()));
+                    let ask = scheduling_request(oracle.asks.len() as i64, count, tag, Some(rule.clone()));
                     let accepted = world.try_call(app, demand([ask])).map_err(|refusal| assert!(refusal.message.contains("two partitions")));
                     oracle.asks.extend(accepted.ok().map(|_| Asked { app, tag, rule, since: world.now, left: count }));
                 }
@@ -223,7 +223,7 @@ proptest! {
                 Step::Release(pick) => {
                     let id = oracle.placed.remove(pick % oracle.placed.len()).id;
                     world.poll(id.app());
-                    world.call(id.app(), Demand { release: vec![id], ..Demand::default() });
+                    world.call(id.app(), AllocateRequest { release: vec![id], ..AllocateRequest::default() });
                 }
                 Step::Describe(node, os) => {
                     oracle.systems.insert(node, SYSTEMS[os]);

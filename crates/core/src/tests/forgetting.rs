@@ -1,8 +1,8 @@
 //! Nothing grows for ever: departed nodes, their hosts, and users.
 
 use super::prelude::*;
-use crate::forget::IDLE_USERS_KEPT;
-use crate::handlers::master::NODES_PER_REPLY;
+use crate::handlers::allocate::NODES_PER_RESPONSE;
+use crate::model::IDLE_USERS_KEPT;
 
 fn removing(change: impl FnOnce(&mut NodeRemoval)) -> Settings {
     let mut settings = roomy();
@@ -11,13 +11,13 @@ fn removing(change: impl FnOnce(&mut NodeRemoval)) -> Settings {
 }
 
 fn listed(world: &World) -> Vec<String> {
-    world.core.nodes().map(|node| node.id.host.to_string()).collect()
+    world.view().nodes().map(|node| node.id.host.to_string()).collect()
 }
 
-/// Without the audit, which looks at every node.
+/// Without checking the invariants, which looks at every node.
 fn register(world: &mut World, host: &str) {
-    let enrolment = FakeNode::default().enrolment(host, &format!("/{host}"), 4, &[].into());
-    world.core.on_node_register(enrolment, world.now).unwrap();
+    let registration = FakeNode::default().registration(host, &format!("/{host}"), 4, &[].into());
+    world.core.on_node_register(registration, world.now).unwrap();
 }
 
 #[test]
@@ -29,18 +29,14 @@ fn names_stay_bounded_however_many_nodes_come_and_go() {
     for wave in 0..100 {
         for host in (0..100).map(|number| format!("spot-{wave}-{number}")) {
             let os = [("nm.yarn.io/os".into(), "linux".into())].into();
-            let described = [(host.clone(), os)];
-            world
-                .core
-                .on_attributes("nm.yarn.io", attributes::Edit::Replace, &described, false)
-                .unwrap();
+            world.core.on_reported_attributes(&id(&host), os).unwrap();
             world.core.on_reported_labels(&id(&host), &[]).unwrap();
             register(&mut world, &host);
             world.core.on_node_unregister(&id(&host), world.now);
         }
         world.advance(SECOND);
-        assert_eq!(world.poll(app).changed_nodes.len(), 100);
-        most = most.max(world.core.names() + world.core.cluster.labels.len());
+        assert_eq!(world.poll(app).updated_nodes.len(), 100);
+        most = most.max(world.core.model.names() + world.core.model.cluster.node_labels().len());
     }
     assert!(most < 2000, "{most}");
     assert_eq!(listed(&world).iter().filter(|host| host.starts_with("spot-99-")).count(), 100);
@@ -82,15 +78,15 @@ fn untracked_nodes_are_removed_as_hadoops_keys_say() {
 fn a_node_that_takes_a_forgotten_ones_key_inherits_nothing() {
     let mut settings = removing(|removal| removal.max_departed = 0);
     settings.log_aggregation_timeout = Some(MINUTE);
-    settings.master_expiry = 60 * MINUTE;
+    settings.am_expiry = 60 * MINUTE;
     let mut world = World::with(settings, 2);
     let app = world.unmanaged();
     let failed = world.ask(app, on_host("n2", false));
     world.exit(failed[0].id, "n2", 1, "boom");
     world.core.on_node_unregister(&id("n2"), world.now);
     world.advance(10 * MINUTE);
-    let stays = world.core.stays(world.app(app), 10).listed;
-    assert_eq!(stays[0].site.node, id("n2"), "an application still lists a container there");
+    let listed = world.view().container_history(app, 10).unwrap().listed;
+    assert_eq!(listed[0].logs.node, id("n2"), "an application still lists a container there");
 
     // Later failures push that container out of its list.
     for _ in 0..64 {
@@ -98,12 +94,12 @@ fn a_node_that_takes_a_forgotten_ones_key_inherits_nothing() {
         world.exit(granted[0].id, "n1", 1, "boom");
     }
     world.advance(10 * MINUTE);
-    assert!(world.core.host_health("n2", world.now).is_err());
+    assert!(world.host("n2").is_err());
     world.join("fresh", "/r", 4).unwrap();
-    assert_eq!(world.core.cluster.find(&id("fresh")), Some(crate::keys::NodeKey(1)));
-    assert_eq!(world.core.host_health("fresh", world.now).unwrap().witnesses, []);
-    assert_eq!(world.core.log_sites(world.app(app)).len(), 1);
-    let granted = world.ask(app, [row(ANYWHERE, 1)]);
+    assert_eq!(world.core.model.cluster.find(&id("fresh")), Some(NodeKey(1)));
+    assert_eq!(world.health("fresh").witnesses, []);
+    assert_eq!(world.view().log_locations(app).unwrap().len(), 1);
+    let granted = world.ask(app, [request(ANYWHERE, 1)]);
     assert_eq!((hosts(&granted), granted[0].needs_node_token), (vec!["fresh"], true));
 }
 
@@ -120,8 +116,8 @@ fn logs_are_still_found_on_a_host_that_came_back_on_another_port() {
     world.node("n2").port = Some(9000);
     world.join("n2", "/r", 4).unwrap();
     world.advance(10 * MINUTE);
-    let moved = LogSite { node: id("n2"), http_port: Some(8042) };
-    assert!(world.core.log_sites(world.app(app)).contains(&moved));
+    let moved = LogLocation { node: id("n2"), http_port: Some(8042) };
+    assert!(world.view().log_locations(app).unwrap().contains(&moved));
 }
 
 #[test]
@@ -141,11 +137,11 @@ fn a_host_that_only_an_old_application_names_is_in_no_list_and_may_register() {
     let app = world.submit("ada");
     world.play(app, |_| false);
     world.core.on_node_unregister(&id("n1"), world.now);
-    world.core.host_rules.include = ["n1.example".into()].into();
+    world.core.model.cluster.host_rules.include = ["n1.example".into()].into();
     world.restart();
-    assert!(world.core.node_row_from(0, world.now).is_none());
-    assert!(world.core.find_node_row(&id("n1"), world.now).is_none());
-    assert!(world.core.host_rows("n1", world.now).is_empty());
+    assert!(world.view().node_from(NodeKey(0)).is_none());
+    assert!(world.view().node(&id("n1")).is_none());
+    assert!(world.host("n1").unwrap().nodes.is_empty());
     assert!(matches!(world.beat("n1"), HeartbeatReply::RegisterAgain(_)));
 }
 
@@ -159,7 +155,7 @@ fn idle_users_are_forgotten_in_memory_and_in_the_store() {
     (0..3).for_each(|_| run(&mut world, "regular"));
     (0..IDLE_USERS_KEPT + 100).for_each(|number| run(&mut world, &format!("guest{number}")));
     world.advance(10 * MINUTE);
-    assert_eq!(world.core.users.len(), IDLE_USERS_KEPT + 1);
+    assert_eq!(world.core.model.users().len(), IDLE_USERS_KEPT + 1);
     let stored = world.disk.keys().filter(|key| key.starts_with("user/"));
     assert_eq!(stored.count(), IDLE_USERS_KEPT + 1);
     assert!(world.disk.contains_key("user/regular"));
@@ -170,12 +166,12 @@ fn idle_users_are_forgotten_in_memory_and_in_the_store() {
 fn an_am_hears_of_every_node_in_bounded_replies_that_are_not_kept() {
     let mut world = World::new(0);
     let app = world.unmanaged();
-    (0..NODES_PER_REPLY + 7).for_each(|number| register(&mut world, &format!("n{number}")));
+    (0..NODES_PER_RESPONSE + 7).for_each(|number| register(&mut world, &format!("n{number}")));
     let first = world.poll(app);
-    assert_eq!(first.changed_nodes.len(), NODES_PER_REPLY);
-    assert_eq!(world.app(app).work.session.last_reply.as_ref().unwrap().changed_nodes, []);
-    let again = world.core.on_allocate(world.attempt(app), Demand::default(), world.now);
+    assert_eq!(first.updated_nodes.len(), NODES_PER_RESPONSE);
+    assert_eq!(world.app(app).channel.session.last_response.as_ref().unwrap().updated_nodes, []);
+    let again = world.core.on_allocate(world.attempt(app), AllocateRequest::default(), world.now);
     assert_eq!(again.unwrap(), first);
-    assert_eq!(world.poll(app).changed_nodes.len(), 7);
-    assert_eq!(world.poll(app).changed_nodes, []);
+    assert_eq!(world.poll(app).updated_nodes.len(), 7);
+    assert_eq!(world.poll(app).updated_nodes, []);
 }

@@ -3,8 +3,8 @@
 use super::prelude::*;
 use super::queues::held;
 
-fn in_partition(label: &str, count: u32) -> AskRow {
-    AskRow { label: Some(label.into()), ..row(ANYWHERE, count) }
+fn in_partition(label: &str, count: u32) -> ResourceRequest {
+    ResourceRequest { label: Some(label.into()), ..request(ANYWHERE, count) }
 }
 
 #[test]
@@ -13,12 +13,12 @@ fn unlabelled_containers_borrow_a_shared_partition_last_and_ams_never_do() {
     world.label("x", &["n2"]);
     world.label("shared", &["n3"]);
     let [borrower, owner] = [(); 2].map(|()| world.unmanaged());
-    let granted = world.ask(borrower, [row(ANYWHERE, 6)]);
+    let granted = world.ask(borrower, [request(ANYWHERE, 6)]);
     assert_eq!(hosts(&granted), ["n1", "n1", "n1", "n1", "n3", "n3"]);
     let managed = world.submit("bo");
-    assert_eq!(world.master(managed), None);
+    assert_eq!(world.am(managed), None);
 
-    world.ask(borrower, [row(ANYWHERE, 9)]);
+    world.ask(borrower, [request(ANYWHERE, 9)]);
     world.ask(owner, [in_partition("shared", 1)]);
     world.release(borrower, &granted[5..]);
     assert_eq!(held(&world, [borrower, owner]), [7, 1]);
@@ -40,32 +40,41 @@ fn queues_have_their_own_access_capacity_and_default_in_each_partition() {
     world.label("x", &[]);
     let [a, b, c] =
         ["a", "b", "c"].map(|queue| world.unmanaged_with("ada", |app| app.queue = queue.into()));
-    world.ask(a, [row(ANYWHERE, 99)]);
+    world.ask(a, [request(ANYWHERE, 99)]);
     world.ask(b, [in_partition("x", 99)]);
-    world.assert_says(a, &["No node of partition x is running"]);
+    assert_eq!(world.wait(a).nodes, Some(NodeCensus::NoneRunning(Partition::Labelled("x".into()))));
     world.label("x", &["n1", "n2"]);
     assert_eq!(held(&world, [a, b]), [2, 6]);
     let refusal = world
-        .try_call(c, Demand { rows: vec![in_partition("x", 1)], ..Demand::default() })
+        .try_call(
+            c,
+            AllocateRequest { requests: vec![in_partition("x", 1)], ..AllocateRequest::default() },
+        )
         .unwrap_err();
     assert!(refusal.message.contains("root.c.accessible-node-labels"), "{refusal:?}");
 }
 
 #[test]
-fn a_relaxed_ask_does_not_wait_for_a_preferred_host_outside_its_partition() {
+fn a_relaxed_request_does_not_wait_for_a_preferred_host_outside_its_partition() {
     let mut world = World::new(3);
     world.label("x", &["n2", "n3"]);
     let app = world.unmanaged();
-    assert_eq!(hosts(&world.ask(app, [row("n3", 1), row("/r", 1), in_partition("x", 1)])), ["n3"]);
-    assert_eq!(hosts(&world.ask(app, [row("n1", 1), row("/r", 1), in_partition("x", 1)])), ["n2"]);
+    assert_eq!(
+        hosts(&world.ask(app, [request("n3", 1), request("/r", 1), in_partition("x", 1)])),
+        ["n3"]
+    );
+    assert_eq!(
+        hosts(&world.ask(app, [request("n1", 1), request("/r", 1), in_partition("x", 1)])),
+        ["n2"]
+    );
 }
 
 #[test]
-fn by_option_a_strict_ask_takes_its_hosts_partition_if_its_queue_may() {
+fn by_option_a_strict_request_takes_its_hosts_partition_if_its_queue_may() {
     let barred = QueueSettings { labels: Some([].into()), ..queue("barred", 50.0) };
     let mut world = World::with(
         Settings {
-            strict_asks_follow_hosts: true,
+            strict_requests_follow_hosts: true,
             ..with_queues([queue("default", 50.0), barred])
         },
         2,
@@ -77,13 +86,13 @@ fn by_option_a_strict_ask_takes_its_hosts_partition_if_its_queue_may() {
         (hosts(&world.ask(open, on_host("n1", false))), world.ask(barred, on_host("n1", false))),
         (vec!["n1"], vec![])
     );
-    let report = world.core.queue_report(world.app(open).queue);
+    let report = world.view().queue(world.app(open).queue);
     assert_eq!(report.partitions.iter().map(|share| share.containers).collect::<Vec<_>>(), [0, 1]);
 }
 
 #[test]
-fn by_option_an_ask_that_cannot_be_met_is_refused_with_the_same_reason() {
-    let mut world = World::with(Settings { refuse_impossible_asks: true, ..roomy() }, 2);
+fn by_option_a_request_that_cannot_be_met_is_refused_with_the_same_reason() {
+    let mut world = World::with(Settings { refuse_impossible_requests: true, ..roomy() }, 2);
     world.label("x", &["n1"]);
     world.label("empty", &[]);
     let app = world.unmanaged();
@@ -92,7 +101,9 @@ fn by_option_an_ask_that_cannot_be_met_is_refused_with_the_same_reason() {
         (on_host("typo", false), "typo, which has never registered"),
         (vec![in_partition("empty", 1)], "No node of partition empty"),
     ] {
-        let refusal = world.try_call(app, Demand { rows, ..Demand::default() }).unwrap_err();
+        let refusal = world
+            .try_call(app, AllocateRequest { requests: rows, ..AllocateRequest::default() })
+            .unwrap_err();
         assert!(refusal.message.contains(reason), "{refusal:?}");
     }
     assert_eq!(hosts(&world.ask(app, on_host("n1", true))), ["n2"]);
@@ -114,22 +125,23 @@ fn a_label_that_a_node_reports_takes_effect_once_the_cluster_has_it() {
     assert_eq!(hosts(&world.ask(app, [in_partition("x", 1)])), ["n1"]);
     assert!(world.core.on_label_nodes(&[(id("n2"), Some("x".into()))], false).is_err());
     world.core.on_reported_labels(&id("n1"), &[]).unwrap();
-    assert_eq!(world.core.labelled_nodes(), []);
+    assert_eq!(world.view().labelled_nodes(), []);
 }
 
 #[test]
-fn rows_left_over_in_another_rack_delay_no_later_ask() {
+fn requests_left_over_in_another_rack_delay_no_later_request() {
     let mut world = World::new(2);
     world.join("far", "/other", 4).unwrap();
     world.fill(&["far"]);
     let app = world.unmanaged();
     assert_eq!(
-        hosts(
-            &world.ask(app, [vec![row("far", 1), row("/other", 1)], on_host("n1", true)].concat())
-        ),
+        hosts(&world.ask(
+            app,
+            [vec![request("far", 1), request("/other", 1)], on_host("n1", true)].concat()
+        )),
         ["n1"]
     );
-    assert_eq!(world.ask(app, [row(ANYWHERE, 1)]).len(), 1);
+    assert_eq!(world.ask(app, [request(ANYWHERE, 1)]).len(), 1);
 }
 
 #[test]
@@ -144,6 +156,6 @@ fn headroom_covers_the_partitions_that_were_asked_for() {
     assert_eq!(world.poll(app).headroom.memory_mb, 6 * GB);
     world.release(filler, &full);
     assert_eq!(world.poll(app).headroom.memory_mb, 6 * GB);
-    world.ask(app, [row(ANYWHERE, 1)]);
+    world.ask(app, [request(ANYWHERE, 1)]);
     assert_eq!(world.poll(app).headroom.memory_mb, 9 * GB);
 }

@@ -4,7 +4,7 @@ use super::prelude::*;
 use super::queues::{greedy, held, shares};
 
 #[test]
-fn a_parents_ceiling_binds_its_children_together_and_is_named() {
+fn a_parents_maximum_binds_its_children_together_and_is_named() {
     let mut world = World::with(
         with_queues([
             capped(queue("p", 25.0), 50.0),
@@ -16,9 +16,12 @@ fn a_parents_ceiling_binds_its_children_together_and_is_named() {
     );
     let [x, y] = ["x", "y"].map(|queue| greedy(&mut world, "ada", queue));
     assert_eq!(held(&world, [x, y]), [10, 0]);
-    world.assert_says(
-        y,
-        &["Queue root.p may hold 10 GB of the cluster and holds 10 GB", "root.p.maximum-capacity"],
+    let Cause::MaxCapacity { queue, maximum, used, fit, .. } = world.wait(y).cause else {
+        panic!()
+    };
+    assert_eq!(
+        (&*queue, in_gb(&maximum), in_gb(&used), fit),
+        ("root.p", 10, 10, Fit::OnceContainersEnd)
     );
     world.finish(x);
     assert_eq!(held(&world, [y]), [10]);
@@ -29,7 +32,7 @@ fn a_container_larger_than_its_queue_is_told_that_it_never_fits_and_blocks_no_on
     let mut world = World::with(with_queues([capped(queue("default", 100.0), 25.0)]), 2);
     let large = world.unmanaged();
     world.ask(large, [sized(3, 1)]);
-    world.assert_says(large, &["can never fit"]);
+    assert!(matches!(world.wait(large).cause, Cause::MaxCapacity { fit: Fit::Never, .. }));
     let small = greedy(&mut world, "bo", "default");
     assert_eq!(held(&world, [small]), [2]);
 }
@@ -40,12 +43,12 @@ fn one_user_is_held_to_the_factor_times_the_guarantee_and_one_container() {
     let mut world = World::with(with_queues([limited, queue("b", 75.0)]), 5);
     let [ada, bo] = ["ada", "bo"].map(|user| greedy(&mut world, user, "a"));
     assert_eq!(held(&world, [ada, bo]), [11, 9]);
-    world.assert_says(
-        ada,
-        &[
-            "User ada holds 11 GB in queue root.a, where one user's limit is 10 GB",
-            "root.a.user-limit-factor",
-        ],
+    let Cause::UserLimit { queue, user, used, limit, rivals } = world.wait(ada).cause else {
+        panic!()
+    };
+    assert_eq!(
+        (&*queue, &*user, in_gb(&used), in_gb(&limit), rivals),
+        ("root.a", "ada", 11, 10, None)
     );
 }
 
@@ -71,8 +74,8 @@ fn a_user_gets_the_rest_once_the_others_want_no_more() {
     world.ask(picky, on_host("absent", false));
     let app = greedy(&mut world, "ada", "default");
     assert_eq!(held(&world, [app]), [4]);
-    world.assert_says(app, &["while 2 users there want more", "minimum-user-limit-percent"]);
-    world.ask(picky, [row(ANYWHERE, 0)]);
+    assert!(matches!(world.wait(app).cause, Cause::UserLimit { rivals: Some(2), .. }));
+    world.ask(picky, [request(ANYWHERE, 0)]);
     assert_eq!(held(&world, [app]), [12]);
 }
 
@@ -81,9 +84,9 @@ fn headroom_is_the_least_of_what_the_user_the_queue_and_the_cluster_have_left() 
     let headroom = |own: QueueSettings, taken_by_others| {
         let mut world = World::with(with_queues([own, queue("other", 50.0)]), 5);
         let other = world.unmanaged_with("bo", |app| app.queue = "other".into());
-        world.ask(other, [row(ANYWHERE, taken_by_others)]);
+        world.ask(other, [request(ANYWHERE, taken_by_others)]);
         let app = world.unmanaged();
-        world.ask(app, [row(ANYWHERE, 2)]);
+        world.ask(app, [request(ANYWHERE, 2)]);
         world.poll(app).headroom.memory_mb / GB
     };
     assert_eq!(headroom(queue("default", 50.0), 0), 8);
@@ -99,26 +102,32 @@ fn headroom_is_the_least_of_what_the_user_the_queue_and_the_cluster_have_left() 
 fn the_second_am_is_told_the_share_who_holds_it_and_the_key_and_a_lone_large_one_starts() {
     let mut world = World::with(Settings::default(), 5);
     let submit = |world: &mut World, gb| {
-        world.submit_with("ada", |app| app.master = Some(vec![sized(gb, 1)]))
+        world.submit_with("ada", |app| app.am_requests = Some(vec![sized(gb, 1)]))
     };
     let [first, second] = [2, 4].map(|gb| submit(&mut world, gb));
-    assert!(world.master(first).is_some() && world.master(second).is_none());
-    world.assert_says(
-        second,
-        &["may hold 2 GB", &format!("2 GB is held by {first}"), "maximum-am-resource-percent"],
+    assert!(world.am(first).is_some() && world.am(second).is_none());
+    let ActivationLimit::AmShare { ams, holders, share, .. } = world.activation_limit(second)
+    else {
+        panic!()
+    };
+    assert_eq!(
+        ([ams.needed, ams.limit, ams.held].each_ref().map(in_gb), holders.first, share),
+        ([4, 2, 2], vec![first], 0.1)
     );
     world.play(first, |_| false);
-    assert!(world.master(second).is_some());
+    assert!(world.am(second).is_some());
 }
 
 #[test]
 fn one_users_ams_do_not_hold_up_anothers() {
     let small =
-        QueueSettings { master_share: 0.4, user_limit_factor: Some(1.0), ..queue("default", 25.0) };
+        QueueSettings { am_share: 0.4, user_limit_factor: Some(1.0), ..queue("default", 25.0) };
     let mut world = World::with(with_queues([small, queue("idle", 75.0)]), 5);
     let apps = ["ada", "ada", "ada", "bo"].map(|user| world.submit(user));
-    assert_eq!(apps.map(|app| world.master(app).is_some()), [true, true, false, true]);
-    world.assert_says(apps[2], &["One user's AMs may hold 2 GB", "user-limit-factor"]);
+    assert_eq!(apps.map(|app| world.am(app).is_some()), [true, true, false, true]);
+    assert!(
+        matches!(world.activation_limit(apps[2]), ActivationLimit::UserAmShare { ams, .. } if in_gb(&ams.limit) == 2)
+    );
 }
 
 #[test]
@@ -131,8 +140,11 @@ fn parallel_limits_hold_for_a_parent_and_for_a_user_and_for_unmanaged_ams_too() 
     let mut world = World::with(settings, 2);
     let [first, second, _] = ["ada", "ada", "bo"].map(|user| world.submit(user));
     let unmanaged = world.unmanaged_with("cy", |_| {});
-    assert_eq!(world.ask(unmanaged, [row(ANYWHERE, 1)]), []);
-    world.assert_says(unmanaged, &["Queue root.p already runs 2 applications"]);
+    assert_eq!(world.ask(unmanaged, [request(ANYWHERE, 1)]), []);
+    assert_eq!(
+        world.activation_limit(unmanaged),
+        ActivationLimit::ParallelApps { queue: "root.p".into(), running: 2 }
+    );
     world.play(first, |_| false);
     world.play(second, |_| false);
     assert_eq!(world.poll(unmanaged).granted.len(), 1);

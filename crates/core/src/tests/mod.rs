@@ -1,27 +1,34 @@
 //! The core through its public events, by topic.
 
-mod asks;
 mod attempts;
 mod avoidance;
 mod constraint_oracle;
 mod constraints;
 mod forgetting;
+mod history;
 mod labels;
 mod limits;
 mod nodes;
+mod oracle;
 mod properties;
 mod queues;
 mod repeats;
+mod replies;
+mod requests;
 mod reservations;
 mod restarts;
 mod silence;
 mod standings;
-mod stays;
+mod world;
 
 mod prelude {
+    pub use raddle_health::{Override, Standing};
     pub use raddle_types::*;
+    pub use raddle_view::waits::*;
+    pub use raddle_view::*;
 
-    pub use crate::health::{Override, Standing};
-    pub use crate::testing::*;
+    pub use super::world::*;
+    pub use crate::collections::seeded;
+    pub use crate::model::apps::App;
     pub use crate::*;
 }

@@ -43,9 +43,9 @@ fn orders_in_a_lost_reply_are_sent_again() {
     world.core.on_signal(container, Signal::ThreadDump, &user("ada", &[])).unwrap();
     world.finish(app);
     let lost = world.send_beat("n1");
-    let HeartbeatReply::Orders { orders, .. } = &lost else { panic!("{lost:?}") };
+    let HeartbeatReply::Actions { actions, .. } = &lost else { panic!("{lost:?}") };
     assert_eq!(
-        (&orders.kill[..], &orders.clean_up[..], orders.signal.len()),
+        (&actions.kill[..], &actions.clean_up[..], actions.signal.len()),
         (&[container][..], &[app][..], 1)
     );
     assert_eq!(world.beat("n1"), lost);
@@ -69,12 +69,12 @@ fn a_silent_node_is_lost_and_what_it_brings_back_is_killed() {
     world.advance(11 * MINUTE);
     let reply = world.poll(app);
     assert_eq!((reply.completed[0].status, reply.cluster_nodes), (ExitStatus::ABORTED, 1));
-    assert_eq!(reply.changed_nodes[0].state, NodeState::Lost);
+    assert_eq!(reply.updated_nodes[0].state, NodeState::Lost);
 
     world.join("n1", "/r", 4).unwrap();
     world.beat("n1");
     assert!(world.node("n1").containers[&container].is_some());
-    assert_eq!(world.poll(app).changed_nodes[0].state, NodeState::Running);
+    assert_eq!(world.poll(app).updated_nodes[0].state, NodeState::Running);
 }
 
 #[test]
@@ -91,14 +91,18 @@ fn a_restarted_node_keeps_the_containers_it_still_has() {
 fn an_application_waits_for_the_only_node_to_be_healthy_and_says_so() {
     let mut world = World::new(0);
     let app = world.submit("ada");
-    world.assert_says(app, &["No node has registered"]);
-    let vitals = Vitals { unhealthy: true, report: "disk 94% full".into(), ..Vitals::default() };
-    world.nodes.insert("n1".into(), FakeNode { vitals, ..FakeNode::default() });
+    assert_eq!(world.wait(app).nodes, Some(NodeCensus::NoneRegistered));
+    let health =
+        NodeHealth { unhealthy: true, report: "disk 94% full".into(), ..NodeHealth::default() };
+    world.nodes.insert("n1".into(), FakeNode { health, ..FakeNode::default() });
     world.join("n1", "/r", 4).unwrap();
-    world.assert_says(app, &["1 is unhealthy (n1: disk 94% full)"]);
-    world.node("n1").vitals = Vitals::default();
+    assert_eq!(
+        world.notes(app, Obstacle::Unhealthy),
+        [NodeNote::Unhealthy("n1".into(), "disk 94% full".into())]
+    );
+    world.node("n1").health = NodeHealth::default();
     world.beat("n1");
-    assert_eq!(world.master_hosts(app), ["n1"]);
+    assert_eq!(world.am_hosts(app), ["n1"]);
 }
 
 #[test]
@@ -159,12 +163,13 @@ fn log_aggregation_is_done_when_every_node_is_and_times_out_otherwise() {
     let beat = Heartbeat {
         id: id("n1"),
         response_id,
-        vitals: Vitals::default(),
+        health: NodeHealth::default(),
         containers: vec![],
         logs,
     };
     world.core.on_heartbeat(beat, world.now);
-    let status = |app, after| world.core.log_status(world.app(app), world.now + after);
+    let status =
+        |app, after| world.core.view(world.now + after).app(app, Detail::Brief).unwrap().log_status;
     assert_eq!(
         [status(reported, SECOND), status(unreported, SECOND)],
         [LogStatus::Succeeded, LogStatus::NotStarted]
@@ -181,14 +186,14 @@ fn a_node_listed_by_address_is_never_shut_down_for_want_of_a_name_server() {
     let mut world = World::durable(roomy(), 1);
     include(&mut world, "10.0.0.1");
     assert_eq!(world.state_of("n1"), NodeState::Running);
-    assert_eq!(world.core.nodes_without_address(), [id("n1")]);
+    assert_eq!(world.view().nodes_without_address(), [id("n1")]);
     assert!(matches!(world.join("n1", "/r", 4), Err(NodeRefusal::TryAgain(_))));
 
     world.core.on_node_address(&id("n1"), "10.0.0.1".into());
     world.restart();
-    assert_eq!(world.core.last_address(&id("n1")).as_deref(), Some("10.0.0.1"));
+    assert_eq!(world.view().last_address(&id("n1")).as_deref(), Some("10.0.0.1"));
     include(&mut world, "10.0.0.2");
-    assert_eq!(world.core.last_address(&id("n1")), None, "the host may have moved there");
+    assert_eq!(world.view().last_address(&id("n1")), None, "the host may have moved there");
     world.node("n1").address = Some("n1".into());
     assert_shut_down(world.join("n1", "/r", 4), "include-path");
 }
@@ -198,7 +203,7 @@ fn a_hosts_address_outlasts_its_node_and_keeps_it_excluded_while_no_name_server_
     let mut world = World::new(1);
     world.core.on_node_address(&id("n1"), "10.0.0.1".into());
     world.core.on_node_unregister(&id("n1"), world.now);
-    assert_eq!(world.core.last_address(&NodeId::new("n1", 9000)).as_deref(), Some("10.0.0.1"));
+    assert_eq!(world.view().last_address(&NodeId::new("n1", 9000)).as_deref(), Some("10.0.0.1"));
 
     let rules = HostRules { exclude: [("10.0.0.1".into(), None)].into(), ..HostRules::default() };
     world.core.on_host_rules(rules, Decommission::Now, world.now);

@@ -1,11 +1,9 @@
-//! Random histories. `World` audits the books after every step; this adds a full-scan oracle.
-
-use std::collections::BTreeSet;
+//! Random histories. `World` checks the invariants after every step, and this adds the oracle.
 
 use proptest::prelude::*;
 
+use super::oracle::{assert_no_grant_passes_a_limit, assert_nothing_waits_needlessly};
 use super::prelude::*;
-use crate::schedule::search::{Search, Wait};
 
 const QUEUES: [&str; 3] = ["default", "fair", "capped"];
 const HOSTS: [&str; 5] = ["n1", "n2", "n3", "n4", "n5"];
@@ -81,20 +79,18 @@ fn pick<T: Clone>(items: &[T], index: usize) -> Option<T> {
 }
 
 fn in_state(world: &World, wanted: &[AttemptState], index: usize) -> Option<AppId> {
-    let matching =
-        world.core.live_apps().filter(|app| wanted.contains(&app.attempt_state().unwrap()));
+    let matching = world.live_apps().filter(|app| wanted.contains(&app.attempt_state().unwrap()));
     pick(&matching.map(App::id).collect::<Vec<_>>(), index)
 }
 
 fn apply(world: &mut World, step: Step) -> Option<()> {
     let running = |world: &World, index| in_state(world, &[AttemptState::Running], index);
-    let live = |world: &World, index| {
-        pick(&world.core.live_apps().map(App::id).collect::<Vec<_>>(), index)
-    };
+    let live =
+        |world: &World, index| pick(&world.live_apps().map(App::id).collect::<Vec<_>>(), index);
     match step {
         Step::Submit { user, queue, managed, keep } => {
             _ = world.submit_with(["ada", "bo", "cy"][user], |app| {
-                app.master.take_if(|_| !managed);
+                app.am_requests.take_if(|_| !managed);
                 (app.keep_containers, app.queue) = (keep, QUEUES[queue].into());
             });
         }
@@ -106,16 +102,18 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
             )?)
         }
         Step::Ask { app, priority, gb, count, host, labelled } => {
-            let mut rows =
-                host.map_or(vec![row(ANYWHERE, 1)], |(host, relax)| on_host(HOSTS[host], relax));
+            let mut rows = host
+                .map_or(vec![request(ANYWHERE, 1)], |(host, relax)| on_host(HOSTS[host], relax));
             for row in &mut rows {
                 (row.key.priority, row.size.memory_mb, row.count) = (priority, gb * GB, count);
             }
             rows.last_mut()?.label = labelled.then(|| "x".into());
             let app = running(world, app)?;
-            let is_first = world.app(app).work.asks.is_empty();
-            let reply = world.try_call(app, Demand { rows, ..Demand::default() }).ok()?;
-            for grant in reply.granted.iter().filter(|grant| grant.shape.ask.priority == priority) {
+            let is_first = world.app(app).requests.is_empty();
+            let reply = world
+                .try_call(app, AllocateRequest { requests: rows, ..AllocateRequest::default() })
+                .ok()?;
+            for grant in reply.granted.iter().filter(|grant| grant.shape.key.priority == priority) {
                 assert_eq!(grant.shape.size.memory_mb, gb * GB);
                 assert_eq!(&*grant.label == "x", labelled, "a label was broken");
                 let is_strict_and_fresh = matches!(host, Some((_, false))) && is_first;
@@ -127,7 +125,10 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
             world.start_all(&reply.granted);
         }
         Step::Blacklist(app, host) => {
-            let demand = Demand { blacklist: vec![HOSTS[host].into()], ..Demand::default() };
+            let demand = AllocateRequest {
+                blacklist: vec![HOSTS[host].into()],
+                ..AllocateRequest::default()
+            };
             let reply = world.call(running(world, app)?, demand);
             assert!(!hosts(&reply.granted).contains(&HOSTS[host]));
         }
@@ -141,8 +142,8 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
         }
         Step::Release(app) => {
             let app = running(world, app)?;
-            let release = world.app(app).containers().take(2).collect();
-            world.call(app, Demand { release, ..Demand::default() });
+            let release = world.app(app).containers.iter().take(2).collect();
+            world.call(app, AllocateRequest { release, ..AllocateRequest::default() });
         }
         Step::Kill(app) => world.core.on_kill(live(world, app)?, String::new(), world.now).unwrap(),
         Step::Finish(app) => world.finish(running(world, app)?),
@@ -151,14 +152,14 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
         }
         Step::Restart(host) => _ = world.join(HOSTS[host], "/r", 4),
         Step::Health(host, bad) => {
-            world.node(HOSTS[host]).vitals.unhealthy = bad;
+            world.node(HOSTS[host]).health.unhealthy = bad;
             world.beat(HOSTS[host]);
         }
         Step::Silence(host) => world.node(HOSTS[host]).silent = true,
         Step::Leave(host) => {
             world.core.on_node_unregister(&id(HOSTS[host]), world.now);
-            world.core.last_pass = Default::default();
-            world.core.forget_departed(world.now);
+            world.core.model.make_pass_due();
+            world.core.scheduler.forget_departed(&mut world.core.model, world.now);
         }
         Step::Drain(host) => {
             let rules =
@@ -179,71 +180,9 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
     Some(())
 }
 
-/// Looks at every node for every pending ask: any that has room must have a stated excuse.
-/// A reservation excuses everyone until the next tick.
-fn assert_nothing_waits_needlessly(world: &World, has_ticked: bool) {
-    let core = &world.core;
-    for app in core.live_apps().filter(|app| app.work.admitted) {
-        for (key, ask) in app.work.asks.iter().filter(|(_, ask)| ask.wanted() > 0) {
-            let has_room_in = |partition| {
-                let search = Search::new(core, app, ask, world.now).within(partition);
-                core.cluster.keys().any(|key| {
-                    let node = &core.cluster[key];
-                    let is_open = search.is_usable(node)
-                        && search.level_for(node).is_some()
-                        && if has_ticked {
-                            !search.is_reserved(key)
-                        } else {
-                            !core.reservations.contains_key(&key)
-                        };
-                    is_open && core.settings.sizes.fits(ask.size, node.free())
-                })
-            };
-            let may_take = core.limit_in_the_way(app, ask, ask.spot.unwrap()).is_none()
-                && has_room_in(ask.partition);
-            let may_borrow =
-                app.may_borrow(ask) && has_room_in(core.cluster.partition_named("shared").unwrap());
-            let said = world.diagnostics(app.id());
-            let is_held = |wait: Wait| wait.until() > Some(world.now);
-            let is_timed = match ask.wait.expect("every pending ask has a reason") {
-                Wait::Outranked => app.work.asks.iter().any(|(ahead, other)| {
-                    ahead.priority < key.priority && other.wait.is_some_and(is_held)
-                }),
-                wait => is_held(wait),
-            };
-            assert!(!(may_take || may_borrow) || is_timed, "{ask:?} could be placed: {said}");
-            assert!(said.contains("Waiting"), "{said}");
-        }
-    }
-    for app in core.live_apps().filter(|app| !app.work.admitted) {
-        let is_blocked = |other: &App| {
-            other.queue == app.queue && !other.work.admitted && core.gate(other).is_some()
-        };
-        assert!(core.live_apps().any(is_blocked), "{} could be admitted", app.id());
-    }
-}
-
-/// A queue can be past its ceiling after a move or the loss of a node, but never by a grant.
-fn assert_no_grant_passes_a_ceiling(world: &World, before: &BTreeSet<ContainerId>) {
-    let core = &world.core;
-    for (id, container) in core.containers.iter().filter(|(id, _)| !before.contains(id)) {
-        let partition = core.cluster[container.node].partition;
-        let is_borrowed = core.cluster.partitions[partition].shared;
-        for queue in core.queues.lineage(world.app(id.app()).queue).filter(|_| !is_borrowed) {
-            let book = queue.book(partition);
-            let binds = book.ceiling_part < 1.0;
-            assert!(
-                !binds || book.used.memory_mb <= book.ceiling.memory_mb,
-                "{id} took {} too far",
-                queue.settings.path
-            );
-        }
-    }
-}
-
 fn run(steps: &[Step]) -> World {
     let queues = [
-        QueueSettings { master_share: 0.3, user_share: 0.25, ..queue("default", 50.0) },
+        QueueSettings { am_share: 0.3, user_share: 0.25, ..queue("default", 50.0) },
         capped(queue("team", 50.0), 75.0),
         QueueSettings {
             ordering: Ordering::Fair,
@@ -258,11 +197,11 @@ fn run(steps: &[Step]) -> World {
     world.label("x", &["n5"]);
     world.label("shared", &["n4"]);
     for step in steps {
-        let before = world.core.containers.keys().copied().collect();
+        let before = world.core.model.allocations.iter().map(|(id, _)| id).collect();
         apply(&mut world, step.clone());
         world.settle();
-        assert_nothing_waits_needlessly(&world, matches!(step, Step::Wait(_)));
-        assert_no_grant_passes_a_ceiling(&world, &before);
+        assert_nothing_waits_needlessly(&world);
+        assert_no_grant_passes_a_limit(&world, &before);
     }
     world
 }
@@ -275,12 +214,12 @@ proptest! {
         steps in prop::collection::vec(step(), 20..150),
     ) {
         let mut world = run(&steps);
-        for app in world.core.live_apps().map(App::id).collect::<Vec<_>>() {
+        for app in world.live_apps().map(App::id).collect::<Vec<_>>() {
             world.core.on_kill(app, String::new(), world.now).unwrap();
         }
         world.advance(20 * MINUTE);
-        prop_assert_eq!(world.core.live_apps().count(), 0);
-        prop_assert!(world.core.nodes().all(|node| node.used == Resource::ZERO));
+        prop_assert_eq!(world.live_apps().count(), 0);
+        prop_assert!(world.view().nodes().all(|node| node.used == Resource::ZERO));
     }
 
     #[test]

@@ -5,12 +5,12 @@ use super::prelude::*;
 /// An unmanaged application that wants more 1 GB containers than there is room for.
 pub fn greedy(world: &mut World, user: &str, queue: &str) -> AppId {
     let app = world.unmanaged_with(user, |app| app.queue = queue.into());
-    world.ask(app, [row(ANYWHERE, 1000)]);
+    world.ask(app, [request(ANYWHERE, 1000)]);
     app
 }
 
 pub fn held<const N: usize>(world: &World, apps: [AppId; N]) -> [u64; N] {
-    apps.map(|app| world.app(app).held().memory_mb / GB)
+    apps.map(|app| world.app(app).usage.held.memory_mb / GB)
 }
 
 /// What each gets when all are waiting before any of the five nodes, 20 GB, has joined.
@@ -59,7 +59,7 @@ fn a_queue_with_no_guarantee_gets_only_what_nobody_else_wants() {
 fn freed_room_goes_back_to_the_queue_that_lent_it() {
     let mut world = World::with(with_queues([queue("a", 50.0), queue("b", 50.0)]), 2);
     let borrower = world.unmanaged_with("ada", |app| app.queue = "a".into());
-    let borrowed = world.ask(borrower, [row(ANYWHERE, 1000)]);
+    let borrowed = world.ask(borrower, [request(ANYWHERE, 1000)]);
     let owner = greedy(&mut world, "bo", "b");
     for one in borrowed.chunks(1) {
         world.release(borrower, one);
@@ -165,7 +165,7 @@ fn acls_decide_who_submits_views_and_changes() {
     });
     let rights = |name| {
         [Access::View, Access::Modify]
-            .map(|access| world.core.app_for(&user(name, &["devs"]), access, app).is_ok())
+            .map(|access| world.view().require(&user(name, &["devs"]), access, app).is_ok())
     };
     assert_eq!(["ada", "lead", "boss"].map(rights), [[true, true]; 3]);
     assert_eq!(["bo", "eve"].map(rights), [[true, false], [false, false]]);
@@ -199,12 +199,12 @@ fn a_refresh_applies_whole_or_not_at_all() {
     let mut world = World::with(with_queues([capped(queue("a", 50.0), 50.0), queue("b", 50.0)]), 2);
     let app = greedy(&mut world, "ada", "a");
     let mut refresh = |queues: Vec<QueueSettings>| {
-        let result = world.core.on_queues(with_queues(queues).queues, (SECOND, SECOND));
+        let result = world.core.on_queues(with_queues(queues).queues, SECOND, SECOND);
         world.settle();
         (
             result.map_err(|refusal| refusal.message),
             held(&world, [app]),
-            world.core.queue_keys().len(),
+            world.view().queue_keys(QueueKey::ROOT, usize::MAX).len(),
         )
     };
     let (refused, held, queues) = refresh(vec![queue("b", 100.0)]);
@@ -225,9 +225,16 @@ fn a_queue_sets_its_applications_default_priority_lifetime_and_largest_container
     };
     let mut world = World::with(Settings { max_priority: 9, ..with_queues([strict]) }, 1);
     let app = world.unmanaged_with("ada", |app| app.lifetime = Some(9 * MINUTE));
-    assert_eq!((world.app(app).priority, world.app(app).deadline), (3, Some(world.now + MINUTE)));
-    let refusal =
-        world.try_call(app, Demand { rows: vec![sized(3, 1)], ..Demand::default() }).unwrap_err();
+    assert_eq!(
+        (world.app(app).priority, world.app(app).run.deadline),
+        (3, Some(world.now + MINUTE))
+    );
+    let refusal = world
+        .try_call(
+            app,
+            AllocateRequest { requests: vec![sized(3, 1)], ..AllocateRequest::default() },
+        )
+        .unwrap_err();
     assert!(refusal.message.contains("queue root.default allows 2048 MB"), "{refusal:?}");
 }
 
@@ -242,6 +249,30 @@ fn gpus_are_counted_like_any_other_resource() {
     world.join("n2", "/r", 4).unwrap();
     let app = world.unmanaged();
     let size = Resource { extra: [1, 0, 0, 0], ..Resource::new(GB, 1) };
-    assert_eq!(hosts(&world.ask(app, [AskRow { size, ..row(ANYWHERE, 3) }])), ["n2", "n2"]);
-    world.assert_says(app, &["1 GB, 1 vcore and 1 yarn.io/gpu", "1 is full and 2 are too small"]);
+    assert_eq!(
+        hosts(&world.ask(app, [ResourceRequest { size, ..request(ANYWHERE, 3) }])),
+        ["n2", "n2"]
+    );
+    assert_eq!(world.wait(app).size.size, size);
+    assert_eq!(world.passed_over(app), [(Obstacle::Full, 1), (Obstacle::TooSmall, 2)]);
+}
+
+#[test]
+fn pending_totals_survive_absurd_requests_and_return_to_zero() {
+    let mut world = World::new(1);
+    let apps = [world.unmanaged(), world.unmanaged(), world.unmanaged()];
+    world.fill(&["n1"]);
+    let pending = |world: &World| {
+        let root = &world.view().queue_partitions(QueueKey::ROOT)[0];
+        (root.pending_containers, root.pending.vcores)
+    };
+    let most = i32::MAX as u32;
+    for app in apps {
+        world.ask(app, [request(ANYWHERE, most)]);
+    }
+    assert_eq!(pending(&world), (3 * u64::from(most), u32::MAX));
+    for app in apps {
+        world.ask(app, [request(ANYWHERE, 0)]);
+    }
+    assert_eq!(pending(&world), (0, 0));
 }

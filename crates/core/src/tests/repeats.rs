@@ -19,21 +19,29 @@ fn without_avoidance() -> Settings {
 }
 
 /// As Spark does when a node refuses a start.
-fn replace(world: &mut World, app: AppId, refused: &[Grant], rows: Vec<AskRow>) -> Vec<Grant> {
+fn replace(
+    world: &mut World,
+    app: AppId,
+    refused: &[Grant],
+    rows: Vec<ResourceRequest>,
+) -> Vec<Grant> {
     let release = refused.iter().map(|grant| grant.id).collect();
-    world.call(app, Demand { release, rows, ..Demand::default() }).granted.clone()
+    world
+        .call(app, AllocateRequest { release, requests: rows, ..AllocateRequest::default() })
+        .granted
+        .clone()
 }
 
 fn witnesses(world: &World, host: &str) -> usize {
-    world.core.host_health(host, world.now).unwrap().witnesses.len()
+    world.health(host).witnesses.len()
 }
 
 #[test]
 fn the_replacement_for_a_grant_that_never_started_goes_to_another_node() {
     for (settings, rows) in [
-        (roomy(), vec![row(ANYWHERE, 1)]),
+        (roomy(), vec![request(ANYWHERE, 1)]),
         (roomy(), on_host("n2", true)),
-        (without_avoidance(), vec![row(ANYWHERE, 1)]),
+        (without_avoidance(), vec![request(ANYWHERE, 1)]),
     ] {
         let mut world = lopsided(settings);
         let app = world.unmanaged();
@@ -52,13 +60,13 @@ fn on_a_full_cluster_an_application_soon_waits_rather_than_be_refused_again() {
     let mut world = World::new(2);
     let (filler, full) = world.fill(&["n1"]);
     let app = world.unmanaged();
-    let mut granted = world.ask(app, [row(ANYWHERE, 1)]);
+    let mut granted = world.ask(app, [request(ANYWHERE, 1)]);
     for _ in 0..3 {
         assert_eq!(hosts(&granted), ["n2"]);
-        granted = replace(&mut world, app, &granted, vec![row(ANYWHERE, 1)]);
+        granted = replace(&mut world, app, &granted, vec![request(ANYWHERE, 1)]);
     }
     assert_eq!(granted, []);
-    world.assert_says(app, &["avoided because this application failed there (n2)"]);
+    assert_eq!(world.notes(app, Obstacle::FailedHere), [on("n2")]);
     world.release(filler, &full);
     assert_eq!(hosts(&world.poll(app).granted), ["n1"]);
 }
@@ -85,11 +93,11 @@ fn after_a_few_applications_a_host_where_nothing_starts_is_avoided_and_says_so()
         let replacement = refused_on_n2(&mut world, user);
         run_well(&mut world, &replacement);
     }
-    let health = world.core.host_health("n2", world.now).unwrap();
+    let health = world.health("n2");
     assert_eq!(health.standing, Standing::Quarantined);
     assert!(health.common_error.unwrap().0.starts_with("containers never start there"));
     let app = world.unmanaged();
-    assert!(!hosts(&world.ask(app, [row(ANYWHERE, 4)])).contains(&"n2"));
+    assert!(!hosts(&world.ask(app, [request(ANYWHERE, 4)])).contains(&"n2"));
 }
 
 #[test]
@@ -128,9 +136,10 @@ fn asking_for_another_kind_of_container_replaces_no_surplus_grant() {
     let mut world = World::new(2);
     world.fill(&["n1"]);
     let app = world.unmanaged();
-    let mut granted = world.ask(app, [row(ANYWHERE, 1)]);
+    let mut granted = world.ask(app, [request(ANYWHERE, 1)]);
     for priority in 20..25 {
-        let other = AskRow { key: AskKey { priority, request_id: 0 }, ..row(ANYWHERE, 1) };
+        let other =
+            ResourceRequest { key: RequestKey { priority, request_id: 0 }, ..request(ANYWHERE, 1) };
         granted = replace(&mut world, app, &granted, vec![other]);
         assert_eq!(hosts(&granted), ["n2"]);
     }
@@ -148,7 +157,7 @@ fn the_replacements_for_one_nodes_containers_are_spread() {
         } else {
             first.iter().for_each(|grant| world.exit(grant.id, "n1", -104, ""));
         }
-        let granted = world.ask(app, [row(ANYWHERE, 4)]);
+        let granted = world.ask(app, [request(ANYWHERE, 4)]);
         let mut places = hosts(&granted);
         places.sort_unstable();
         assert_eq!(places, ["n2", "n3", "n4", "n5"]);
@@ -160,13 +169,13 @@ fn a_retry_waits_for_the_one_good_node_while_that_is_briefly_silent() {
     let avoidance = Avoidance { enabled: true, threshold: 1.0 };
     let mut world = World::with(Settings { avoidance, ..roomy() }, 2);
     let app = world.submit("ada");
-    assert_eq!(world.master_hosts(app), ["n1"]);
+    assert_eq!(world.am_hosts(app), ["n1"]);
     world.node("n2").silent = true;
     (0..4).for_each(|_| world.advance(SECOND));
-    world.crash_master(app, 1, "");
+    world.crash_am(app, 1, "");
     world.node("n2").silent = false;
     world.advance(SECOND);
-    assert_eq!(world.master_hosts(app), ["n1", "n2"]);
+    assert_eq!(world.am_hosts(app), ["n1", "n2"]);
 }
 
 #[test]
@@ -178,7 +187,7 @@ fn an_am_does_not_go_to_a_quarantined_host_because_that_is_first_back_after_a_re
     let app = world.submit("ada");
     world.come_back("n2");
     world.come_back("n1");
-    assert_eq!(world.master_hosts(app), ["n1"]);
+    assert_eq!(world.am_hosts(app), ["n1"]);
 }
 
 #[test]
@@ -218,7 +227,7 @@ fn a_container_that_keeps_ending_comes_round_to_the_one_good_node() {
         let first = world.ask(app, on_host("n3", false));
         world.start_all(&first);
         let reaches_it = (0..4).any(|_| {
-            let granted = world.ask(app, [row(ANYWHERE, 1)]);
+            let granted = world.ask(app, [request(ANYWHERE, 1)]);
             world.exit(granted[0].id, &granted[0].node.host, status, "");
             hosts(&granted) == ["n3"]
         });
@@ -230,16 +239,16 @@ fn a_container_that_keeps_ending_comes_round_to_the_one_good_node() {
 fn an_am_whose_retries_are_free_leaves_the_bad_node_even_with_avoidance_off() {
     let mut world = lopsided(without_avoidance());
     let app = world.submit("ada");
-    world.crash_master(app, ExitStatus::DISKS_FAILED.0, "");
-    assert_eq!(world.master_hosts(app), ["n2", "n3"]);
+    world.crash_am(app, ExitStatus::DISKS_FAILED.0, "");
+    assert_eq!(world.am_hosts(app), ["n2", "n3"]);
 }
 
 #[test]
 fn an_am_that_hangs_is_no_success_however_it_ends() {
     for (registers, is_killed) in [(false, false), (true, false), (false, true), (true, true)] {
-        let mut world = World::with(Settings { master_expiry: 5 * MINUTE, ..roomy() }, 2);
+        let mut world = World::with(Settings { am_expiry: 5 * MINUTE, ..roomy() }, 2);
         let app = world.submit("ada");
-        let (container, host) = world.master(app).unwrap();
+        let (container, host) = world.am(app).unwrap();
         world.core.on_launch_result(container, Ok(()), world.now);
         world.start(container, &host);
         if registers {
@@ -254,7 +263,7 @@ fn an_am_that_hangs_is_no_success_however_it_ends() {
             world.core.on_kill(app, String::new(), world.now).unwrap();
         }
         world.advance(2 * MINUTE);
-        let health = world.core.host_health(&host, world.now).unwrap();
+        let health = world.health(&host);
         assert_eq!((health.last_success, health.failures_in_a_row), (None, u32::from(!is_killed)));
     }
 }
@@ -263,12 +272,12 @@ fn an_am_that_hangs_is_no_success_however_it_ends() {
 fn a_container_on_a_dead_node_is_no_success() {
     let mut world = World::new(1);
     let app = world.unmanaged();
-    let granted = world.ask(app, [row(ANYWHERE, 1)]);
+    let granted = world.ask(app, [request(ANYWHERE, 1)]);
     world.start_all(&granted);
     world.node("n1").silent = true;
     world.advance(5 * MINUTE);
     world.release(app, &granted);
-    assert_eq!(world.core.host_health("n1", world.now).unwrap().last_success, None);
+    assert_eq!(world.health("n1").last_success, None);
 }
 
 #[test]
@@ -279,16 +288,19 @@ fn a_users_signal_counts_against_no_host() {
         let mut world = World::new(1);
         let app = world.submit("ada");
         world.register(app);
-        let task = world.ask(app, [row(ANYWHERE, 1)])[0].id;
+        let task = world.ask(app, [request(ANYWHERE, 1)])[0].id;
         world.start(task, "n1");
-        for container in [task, world.master(app).unwrap().0] {
+        for container in [task, world.am(app).unwrap().0] {
             world.core.on_signal(container, signal, &user("ada", &[])).unwrap();
             world.exit(container, "n1", status, "");
         }
         assert_eq!(witnesses(&world, "n1"), 0);
         world.assert_says(app, &["after a user sent it a signal"]);
-        assert_eq!(world.app(app).attempts[0].story().exit_status, Some(ExitStatus(status)));
-        assert_eq!(world.app(app).attempts_used(world.now), 1, "as in Hadoop");
+        assert_eq!(world.app(app).run.attempts[0].exit_status(), Some(ExitStatus(status)));
+        assert!(
+            world.app(app).run.attempts[0].failure.as_ref().unwrap().uses_attempt,
+            "as in Hadoop"
+        );
     }
 }
 
@@ -296,8 +308,8 @@ fn a_users_signal_counts_against_no_host() {
 fn a_thread_dump_excuses_no_later_failure() {
     let mut world = World::new(2);
     let app = world.submit("ada");
-    let (container, host) = world.master(app).unwrap();
+    let (container, host) = world.am(app).unwrap();
     world.core.on_signal(container, Signal::ThreadDump, &user("ada", &[])).unwrap();
-    world.crash_master(app, 1, "");
+    world.crash_am(app, 1, "");
     assert_eq!(witnesses(&world, &host), 1);
 }

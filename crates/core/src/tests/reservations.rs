@@ -7,14 +7,14 @@ use super::prelude::*;
 fn contest(settings: Settings, nodes: usize) -> (World, AppId, AppId, Vec<Grant>) {
     let mut world = World::with(settings, nodes);
     let [large, small] = [(); 2].map(|()| world.unmanaged());
-    let running = world.ask(small, [row(ANYWHERE, 1000)]);
+    let running = world.ask(small, [request(ANYWHERE, 1000)]);
     world.start_all(&running);
     assert_eq!(world.ask(large, [sized(4, 1)]), []);
     (world, large, small, running)
 }
 
 #[test]
-fn a_large_ask_gets_its_node_while_the_others_keep_turning_over() {
+fn a_large_request_gets_its_node_while_the_others_keep_turning_over() {
     let (mut world, large, small, running) = contest(roomy(), 3);
     let replaced: usize =
         running.chunks(1).map(|one| world.release(small, one).granted.len()).sum();
@@ -22,29 +22,32 @@ fn a_large_ask_gets_its_node_while_the_others_keep_turning_over() {
 }
 
 #[test]
-fn a_large_ask_gets_its_turn_under_a_queues_ceiling_too() {
+fn a_large_request_gets_its_turn_under_a_queues_maximum_too() {
     let (mut world, large, small, running) =
         contest(with_queues([capped(queue("default", 100.0), 25.0)]), 6);
     world.release(small, &running[..1]);
-    world.assert_says(small, &["the rest is kept for a larger container"]);
+    assert!(matches!(
+        world.wait(small).cause,
+        Cause::MaxCapacity { fit: Fit::AfterLargerContainer, .. }
+    ));
     running[1..4].chunks(1).for_each(|one| _ = world.release(small, one));
     assert_eq!(world.poll(large).granted.len(), 1);
 }
 
 #[test]
-fn blacklisting_the_reserved_node_frees_it_and_the_ask_stays_pending() {
+fn blacklisting_the_reserved_node_frees_it_and_the_request_stays_pending() {
     let (mut world, large, small, running) = contest(roomy(), 2);
     assert_eq!(
         (hosts(&running[..1]), &world.release(small, &running[..1]).granted[..]),
         (vec!["n1"], &[][..])
     );
-    world.assert_says(large, &["It has reserved n1"]);
-    world.assert_says(
-        small,
-        &[&format!("1 is reserved for a larger container that is ahead in line ({large})")],
-    );
+    assert_eq!(world.wait(large).reserved.as_deref(), Some("n1"));
+    assert_eq!(world.notes(small, Obstacle::Reserved), [NodeNote::ReservedBy(large)]);
 
-    world.call(large, Demand { blacklist: vec!["n1".into()], ..Demand::default() });
+    world.call(
+        large,
+        AllocateRequest { blacklist: vec!["n1".into()], ..AllocateRequest::default() },
+    );
     assert_eq!(hosts(&world.poll(small).granted), ["n1"]);
     let on_n2: Vec<_> = running.into_iter().filter(|grant| &*grant.node.host == "n2").collect();
     world.release(small, &on_n2);
@@ -55,10 +58,10 @@ fn blacklisting_the_reserved_node_frees_it_and_the_ask_stays_pending() {
 fn a_reservation_does_not_bind_those_ahead_of_its_holder() {
     let mut world = World::new(1);
     let [early, large] = [(); 2].map(|()| world.unmanaged());
-    world.ask(early, [row(ANYWHERE, 1)]);
+    world.ask(early, [request(ANYWHERE, 1)]);
     world.ask(large, [sized(4, 1)]);
-    world.assert_says(large, &["It has reserved n1"]);
-    assert_eq!(world.ask(early, [row(ANYWHERE, 2)]).len(), 2);
+    assert_eq!(world.wait(large).reserved.as_deref(), Some("n1"));
+    assert_eq!(world.ask(early, [request(ANYWHERE, 2)]).len(), 2);
 }
 
 #[test]
@@ -68,7 +71,7 @@ fn a_node_is_not_reserved_for_room_that_an_am_holds() {
     let running = world.submit("bo");
     world.register(running);
     world.ask(large, [sized(4, 1)]);
-    assert_eq!(world.ask(running, [row(ANYWHERE, 2)]).len(), 2);
+    assert_eq!(world.ask(running, [request(ANYWHERE, 2)]).len(), 2);
 }
 
 #[test]
@@ -79,5 +82,5 @@ fn a_reservation_that_may_be_waiting_on_its_own_victim_pauses() {
     assert_eq!(world.poll(small).granted.len(), 1);
     world.advance(10 * SECOND);
     assert_eq!(world.release(small, &running[1..2]).granted, []);
-    world.assert_says(large, &["It has reserved n1"]);
+    assert_eq!(world.wait(large).reserved.as_deref(), Some("n1"));
 }

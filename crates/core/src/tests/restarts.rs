@@ -1,11 +1,16 @@
 //! What a restart keeps. The simulator tries the same at every moment.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::prelude::*;
 
 fn durable(nodes: usize) -> World {
     World::durable(roomy(), nodes)
+}
+
+fn stored(world: &World) -> StoredState {
+    StoredState::decode(Vec::from_iter(world.disk.clone())).unwrap()
 }
 
 /// A running application with `tasks` containers of 1 GB, all started.
@@ -16,35 +21,43 @@ fn running(
 ) -> (AppId, Vec<Grant>) {
     let app = world.submit_with("ada", change);
     world.register(app);
-    let grants = world.ask(app, [row(ANYWHERE, tasks)]);
+    let grants = world.ask(app, [request(ANYWHERE, tasks)]);
     world.start_all(&grants);
     (app, grants)
 }
 
-fn register_again(world: &mut World, app: AppId) -> Welcome {
-    let refusal = world.try_call(app, Demand::default()).unwrap_err();
+fn register_again(world: &mut World, app: AppId) -> AmRegistered {
+    let refusal = world.try_call(app, AllocateRequest::default()).unwrap_err();
     assert_eq!(refusal.kind, RefusalKind::NotRegistered);
-    world.core.on_register(world.attempt(app), Registration::default(), world.now).unwrap()
+    world
+        .core
+        .on_register(world.attempt(app), AmRegistration::default(), Vec::new(), world.now)
+        .unwrap()
 }
 
 #[test]
 fn containers_keep_running_and_grants_resume_when_the_last_node_is_back() {
     let mut world = durable(2);
     let (app, tasks) = running(&mut world, 6, |_| {});
-    let held = world.app(app).held();
+    let held = world.app(app).usage.held;
     world.restart();
     assert!(register_again(&mut world, app).inherited.is_empty());
-    assert_eq!(world.ask(app, [row(ANYWHERE, 5)]), []);
+    assert_eq!(world.ask(app, [request(ANYWHERE, 5)]), []);
     world.come_back("n1");
     assert_eq!(world.poll(app).granted, []);
-    world.assert_says(app, &["has restarted", "1 node (n2:8041)", "10 s more at most"]);
+    let nodes = Sample { first: vec![id("n2")], total: 1 };
+    assert_eq!(world.row(app).waits, [Wait::Recovery { nodes, left: 10 * SECOND }]);
 
     world.come_back("n2");
-    assert!(tasks.iter().all(|task| world.core.container(task.id).is_ok()));
+    assert!(tasks.iter().all(|task| world.view().container(task.id).is_ok()));
     let granted = world.poll(app).granted.clone();
-    assert_eq!(world.app(app).held(), held + Resource::new(GB, 1), "there is room for one more");
+    assert_eq!(
+        world.app(app).usage.held,
+        held + Resource::new(GB, 1),
+        "there is room for one more"
+    );
     assert!(granted[0].id.to_string().starts_with("container_e01_"));
-    assert_eq!((world.app(app).attempts.len(), world.app(app).state()), (1, AppState::Running));
+    assert_eq!((world.app(app).run.attempts.len(), world.app(app).state()), (1, AppState::Running));
 }
 
 #[test]
@@ -55,26 +68,26 @@ fn an_am_that_is_back_before_any_node_is_told_the_old_node_count() {
     world.restart();
     register_again(&mut world, app);
     let reply = world.poll(app);
-    assert_eq!((reply.cluster_nodes, reply.changed_nodes.len()), (3, 0));
+    assert_eq!((reply.cluster_nodes, reply.updated_nodes.len()), (3, 0));
 }
 
 #[test]
 fn a_late_node_holds_up_grants_only_so_long_and_is_not_booked_meanwhile() {
     let mut world = durable(2);
-    let (app, tasks) = running(&mut world, 3, |submission| submission.master = None);
+    let (app, tasks) = running(&mut world, 3, |submission| submission.am_requests = None);
     world.restart();
     world.come_back("n1");
     register_again(&mut world, app);
-    world.ask(app, [row(ANYWHERE, 8)]);
+    world.ask(app, [request(ANYWHERE, 8)]);
     world.advance(10 * SECOND);
     assert!(world.log.iter().any(|line| line == "scheduling resumes without 1 node (n2:8041)"));
     let on_n1 = hosts(&tasks).iter().filter(|&&host| host == "n1").count();
     assert_eq!(hosts(&world.poll(app).granted), vec!["n1"; 4 - on_n1]);
-    world.assert_says(app, &["1 is not back since the ResourceManager restarted (n2)"]);
+    assert_eq!(world.notes(app, Obstacle::NotBack), [on("n2")]);
 
     world.come_back("n2");
     assert_eq!(world.poll(app).granted.len(), 1 + on_n1);
-    assert!(tasks.iter().all(|task| world.core.container(task.id).is_ok()));
+    assert!(tasks.iter().all(|task| world.view().container(task.id).is_ok()));
 }
 
 #[test]
@@ -96,13 +109,14 @@ fn a_retry_after_a_restart_still_avoids_the_host_and_counts_the_attempt() {
     let mut world = durable(3);
     let (filler, _) = world.fill(&["n2", "n3"]);
     let app = world.submit("ada");
-    world.crash_master(app, 1, "no such folder");
+    world.crash_am(app, 1, "no such folder");
     world.restart();
     world.all_come_back();
-    world.assert_says(app, &["failed there (n1)", "no such folder"]);
+    assert_eq!(world.notes(app, Obstacle::FailedHere), [on("n1")]);
+    world.assert_says(app, &["no such folder"]);
     world.finish(filler);
-    assert_ne!(world.master_hosts(app)[1], "n1");
-    world.crash_master(app, 1, "boom");
+    assert_ne!(world.am_hosts(app)[1], "n1");
+    world.crash_am(app, 1, "boom");
     assert_eq!(world.app(app).state(), AppState::Failed);
 }
 
@@ -114,15 +128,15 @@ fn a_host_that_starts_nothing_stays_barred_and_is_tried_again_by_itself() {
         let app = world.submit(user);
         world.advance(3 * MINUTE);
         world.finish(filler);
-        world.crash_master(app, -1000, "no local folders");
+        world.crash_am(app, -1000, "no local folders");
         world.play(app, |_| false);
     }
     world.advance(2 * SECOND);
-    let before = world.core.host_health("n1", world.now).unwrap();
-    assert!(before.standing.bars_masters());
+    let before = world.health("n1");
+    assert!(before.standing.bars_ams());
     world.restart();
     world.all_come_back();
-    assert_eq!(world.core.host_health("n1", world.now).unwrap().score, before.score);
+    assert_eq!(world.health("n1").score, before.score);
     assert_eq!(world.standing("n1"), before.standing);
     assert!(!world.log.iter().any(|line| line.starts_with("host")), "{:#?}", world.log);
 
@@ -144,12 +158,12 @@ fn an_am_starts_only_once_its_attempt_is_stored_and_a_lost_launch_is_repeated() 
     let mut effects = std::iter::from_fn(|| world.core.poll_effect());
     assert!(!effects.any(|effect| matches!(effect, Effect::Launch(_))));
     world.settle();
-    let (container, _) = world.master(app).unwrap();
+    let (container, _) = world.am(app).unwrap();
     assert_eq!(world.launched, [container]);
 
     world.restart();
     world.come_back("n1");
-    assert_eq!((&world.launched[..], world.app(app).attempts.len()), (&[container; 2][..], 1));
+    assert_eq!((&world.launched[..], world.app(app).run.attempts.len()), (&[container; 2][..], 1));
 }
 
 #[test]
@@ -160,7 +174,7 @@ fn an_am_that_went_with_its_node_is_retried_at_once_for_free() {
     world.node("n1").containers.clear();
     world.come_back("n1");
     world.assert_says(app, &["gone when its node reported back", "did not use up an attempt"]);
-    assert_eq!(world.master_hosts(app), ["n1", "n1"]);
+    assert_eq!(world.am_hosts(app), ["n1", "n1"]);
 }
 
 #[test]
@@ -195,13 +209,13 @@ fn what_admins_and_users_set_is_kept() {
     let deadline = world.core.on_set_deadline(app, world.now + 9 * MINUTE, world.now).unwrap();
     world.restart();
 
-    assert_eq!(world.core.labelled_nodes(), [(id("n2"), "x".into()), (id("unseen"), "x".into())]);
-    let adjustment = world.core.host_health("n1", world.now).unwrap().adjustment;
-    assert_eq!(adjustment, Some(health::Adjustment::Admin(Override::Trust)));
+    assert_eq!(world.view().labelled_nodes(), [(id("n2"), "x".into()), (id("unseen"), "x".into())]);
+    let adjustment = world.health("n1").adjustment;
+    assert_eq!(adjustment, Some(raddle_health::Adjustment::Admin(Override::Trust)));
     assert_eq!(world.state_of("n3"), NodeState::Decommissioning);
     let app = world.app(app);
     assert_eq!(
-        (&*app.submission.queue, app.priority, app.deadline),
+        (&*app.submission.queue, app.priority, app.run.deadline),
         ("root.other", 4, Some(deadline))
     );
 }
@@ -214,7 +228,10 @@ fn resource_seconds_cover_the_restart() {
     world.advance(MINUTE);
     world.restart();
     world.come_back("n1");
-    assert_eq!(world.app(app).resource_seconds(world.now), (3 * 1024 * 420, 3 * 420));
+    assert_eq!(
+        (world.row(app).memory_seconds, world.row(app).vcore_seconds),
+        (3 * 1024 * 420, 3 * 420)
+    );
 }
 
 #[test]
@@ -238,7 +255,7 @@ fn ended_applications_are_pruned_by_both_limits_and_keep_no_launch_context() {
         world.finish(app);
         app
     });
-    let known = |world: &World| Vec::from_iter(world.core.apps().into_iter().map(App::id));
+    let known = |world: &World| Vec::from_iter(BTreeSet::from_iter(world.view().app_ids()));
     assert_eq!(known(&world), apps[2..]);
     assert!(!world.disk.keys().any(|key| key.starts_with("launch/")));
     world.restart();
@@ -256,14 +273,16 @@ fn a_store_that_takes_no_writes_refuses_new_work_and_lets_the_old_go_on() {
     assert!(
         world.core.on_submit(later, world.now).unwrap_err().message.contains("the disk is full")
     );
-    assert_eq!(world.ask(old, [row(ANYWHERE, 2)]).len(), 2);
-    world.crash_master(old, 1, "boom");
-    world.assert_says(old, &["once that can be stored: the disk is full"]);
+    assert_eq!(world.ask(old, [request(ANYWHERE, 2)]).len(), 2);
+    world.crash_am(old, 1, "boom");
+    assert!(
+        matches!(&world.row(old).waits[..], [Wait::Store { trouble: Some(cause), .. }] if cause == "the disk is full")
+    );
     assert_eq!(world.launched.len(), 1);
 
     world.disk_is_full = false;
     world.advance(SECOND);
-    assert_eq!(world.launched[1..], [world.master(old).unwrap().0]);
+    assert_eq!(world.launched[1..], [world.am(old).unwrap().0]);
 }
 
 #[test]
@@ -272,7 +291,7 @@ fn a_long_outage_of_the_store_fails_no_application_that_waits_to_start() {
     let (filler, full) = world.fill(&["n1"]);
     let managed = world.submit_with("bo", |app| app.max_attempts = Some(1));
     world.disk_hangs = true;
-    let unmanaged = world.submit_with("bo", |app| app.master = None);
+    let unmanaged = world.submit_with("bo", |app| app.am_requests = None);
     world.release(filler, &full);
     (0..40).for_each(|_| world.advance(MINUTE));
     assert_eq!(world.launched, []);
@@ -280,7 +299,7 @@ fn a_long_outage_of_the_store_fails_no_application_that_waits_to_start() {
     world.disk_hangs = false;
     world.now = world.now + SECOND;
     world.core.on_tick(world.now);
-    let (_, _) = world.core.take_changes(world.now).unwrap();
+    world.core.take_writes(world.now).unwrap();
     world.core.on_stored();
     let launch = std::iter::from_fn(|| world.core.poll_effect()).find_map(|effect| match effect {
         Effect::Launch(launch) => Some(launch.grant),
@@ -289,7 +308,10 @@ fn a_long_outage_of_the_store_fails_no_application_that_waits_to_start() {
     assert_eq!(launch.unwrap().created, world.now, "its token is fresh");
     for app in [managed, unmanaged] {
         world.register(app);
-        assert_eq!((world.app(app).state(), world.app(app).attempts.len()), (AppState::Running, 1));
+        assert_eq!(
+            (world.app(app).state(), world.app(app).run.attempts.len()),
+            (AppState::Running, 1)
+        );
     }
 }
 
@@ -302,13 +324,16 @@ fn a_record_never_outgrows_the_store() {
 
     let app = world.submit_with("ada", |submission| submission.max_attempts = Some(30));
     for _ in 0..30 {
-        world.crash_master(app, 1, &"a long stack trace\n".repeat(1000));
+        world.crash_am(app, 1, &"a long stack trace\n".repeat(1000));
     }
     assert!(world.disk.values().all(|value| value.len() <= MAX_VALUE));
     world.restart();
-    let attempts = &world.app(app).attempts;
+    let attempts = &world.app(app).run.attempts;
     assert_eq!(attempts.len(), 30);
-    assert!(attempts[29].story().detail.len() > 10_000, "the latest is told in full");
+    assert!(
+        attempts[29].failure.as_ref().unwrap().detail.len() > 10_000,
+        "the latest is told in full"
+    );
 }
 
 #[test]
@@ -319,16 +344,37 @@ fn a_damaged_record_is_named() {
         let mut disk = world.disk.clone();
         disk.remove(key);
         disk.extend(value.map(|value| (key.to_owned(), value.to_vec())));
-        let records = Vec::from_iter(disk);
-        Core::recover(roomy(), HostRules::default(), &records, MAX_VALUE, world.now)
-            .err()
-            .unwrap()
-            .to_string()
+        StoredState::decode(Vec::from_iter(disk)).err().unwrap().to_string()
     };
     assert_eq!(error("host/n1", Some(b"junk")), "the record \"host/n1\" does not decode");
     assert_eq!(error("what", Some(b"")), "the record \"what\" is of no known kind");
     assert_eq!(error("epoch", None), "the record \"epoch\" is missing");
     assert!(error(&format!("launch/{app}"), None).ends_with("is missing"));
+
+    let mut record = stored(&world).apps.remove(&app).unwrap();
+    record.attempts[0].state = records::AttemptStateRecord::Finishing;
+    assert!(error(&format!("app/{app}"), Some(&encode(&record))).ends_with("contradicts itself"));
+}
+
+#[test]
+fn a_submissions_original_bytes_are_stored_for_as_long_as_it_is_live() {
+    let mut world = durable(1);
+    let (app, _) = running(&mut world, 0, |app| app.original = Some(b"as sent"[..].into()));
+    world.restart();
+    world.all_come_back();
+    world.core.on_stopping();
+    world.settle();
+    assert_eq!(stored(&world).apps[&app].original.as_deref(), Some(&b"as sent"[..]));
+    world.core.on_kill(app, String::new(), world.now).unwrap();
+    world.settle();
+    assert!(stored(&world).apps[&app].original.is_none());
+}
+
+#[test]
+fn original_bytes_that_the_store_has_no_room_for_do_not_cost_the_submission() {
+    let mut world = durable(1);
+    let (app, _) = running(&mut world, 0, |app| app.original = Some(vec![7; MAX_VALUE].into()));
+    assert!(stored(&world).apps[&app].original.is_none());
 }
 
 #[test]
@@ -348,23 +394,23 @@ fn the_names_that_format_1_uses_still_decode() {
             assert!(ciborium::Value::from(name).deserialized::<T>().is_ok(), "{name}");
         }
     }
-    decode::<AttemptState>("Waiting Launching Launched Running Finishing Finished Failed Killed");
-    decode::<AppState>("Finished Failed Killed");
-    decode::<FinalStatus>("Undefined Succeeded Failed Killed Ended");
-    decode::<LogStatus>("NotStarted Running RunningWithFailure Succeeded Failed");
-    decode::<LaunchFault>("Refused Unanswered NotTried");
-    decode::<crate::app::attempt::Cause>("NeverRegistered WentSilent FailedByUser");
-    decode::<Standing>("Healthy Suspect Probation NoMasters Quarantined");
-    decode::<Override>("Trust Quarantine");
+    decode::<records::AttemptStateRecord>(
+        "Waiting Launching Launched Running Finishing Finished Failed Killed",
+    );
+    decode::<records::AppStateRecord>("Finished Failed Killed");
+    decode::<records::FinalStatusRecord>("Undefined Succeeded Failed Killed Ended");
+    decode::<records::LogStatusRecord>("NotStarted Running RunningWithFailure Succeeded Failed");
+    decode::<records::LaunchFaultRecord>("Refused Unanswered NotTried");
+    decode::<records::CauseRecord>("NeverRegistered WentSilent FailedByUser");
 }
 
 #[test]
 fn evidence_may_name_a_host_whose_own_record_was_lost_in_a_crash() {
     let mut world = durable(2);
     let app = world.submit_with("ada", |app| app.max_attempts = Some(3));
-    (0..2).for_each(|_| world.crash_master(app, 1, ""));
+    (0..2).for_each(|_| world.crash_am(app, 1, ""));
     world.advance(MINUTE);
     assert!(world.disk.remove("host/n2").is_some());
     world.restart();
-    assert_eq!(world.core.fault_note(app), None);
+    assert_eq!(world.core.model.health.fault_follows_app(app), None);
 }

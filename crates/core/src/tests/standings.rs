@@ -15,7 +15,7 @@ fn after_failures(settings: Settings, users: &[&str]) -> World {
         let (filler, _) = world.fill(&GOOD);
         let apps = [(); 2].map(|()| world.submit(user));
         world.finish(filler);
-        apps.into_iter().for_each(|app| world.crash_master(app, 1, "boom"));
+        apps.into_iter().for_each(|app| world.crash_am(app, 1, "boom"));
         for app in apps {
             world.play(app, is_sick);
             assert_eq!(world.app(app).final_status(), FinalStatus::Succeeded);
@@ -28,7 +28,7 @@ fn after_failures(settings: Settings, users: &[&str]) -> World {
 #[test]
 fn once_two_users_have_failed_on_the_empty_hosts_the_next_waits_for_a_good_one() {
     let mut world = after_failures(roomy(), &["ada", "bo"]);
-    assert!(world.standing("n9").bars_masters() && world.standing("n10").bars_masters());
+    assert!(world.standing("n9").bars_ams() && world.standing("n10").bars_ams());
     assert!(
         world.log.iter().any(|line| line.starts_with("host n9 is now no-masters, was suspect")),
         "{:#?}",
@@ -38,9 +38,10 @@ fn once_two_users_have_failed_on_the_empty_hosts_the_next_waits_for_a_good_one()
 
     let (filler, full) = world.fill(&GOOD);
     let app = world.submit("cy");
-    world.assert_says(app, &["8 are full", "2 are avoided because of a bad standing (n9 and n10"]);
+    assert_eq!(world.passed_over(app), [(Obstacle::Full, 8), (Obstacle::Standing, 2)]);
+    assert_eq!(world.notes(app, Obstacle::Standing), [on("n9"), on("n10")]);
     world.release(filler, &full[..1]);
-    assert_eq!(world.master_hosts(app), ["n1"]);
+    assert_eq!(world.am_hosts(app), ["n1"]);
 }
 
 #[test]
@@ -49,21 +50,21 @@ fn a_long_line_keeps_waiting_for_good_hosts_as_long_as_it_moves() {
     let mut world = after_failures(settings, &["ada", "bo"]);
     let (filler, full) = world.fill(&GOOD);
     let apps =
-        [(); 4].map(|()| world.submit_with("cy", |app| app.master = Some(vec![sized(4, 1)])));
+        [(); 4].map(|()| world.submit_with("cy", |app| app.am_requests = Some(vec![sized(4, 1)])));
     for (app, freed) in apps.into_iter().zip(full.chunks(1)) {
         world.advance(40 * SECOND);
         world.release(filler, freed);
-        assert_eq!(world.master_hosts(app), hosts(freed));
+        assert_eq!(world.am_hosts(app), hosts(freed));
     }
 }
 
 #[test]
 fn one_user_steers_their_own_work_and_no_one_elses() {
     let mut world = after_failures(roomy(), &["ada", "ada"]);
-    assert!(!world.standing("n9").bars_masters());
+    assert!(!world.standing("n9").bars_ams());
     world.fill(&GOOD);
     let (own, other) = (world.submit("ada"), world.submit("bo"));
-    assert!(world.master(own).is_none() && world.master(other).is_some());
+    assert!(world.am(own).is_none() && world.am(other).is_some());
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn a_job_that_fails_everywhere_is_told_so_and_demotes_no_host() {
     (0..10).for_each(|_| _ = run(&mut world, "ada", false));
     for _ in 0..50 {
         let buggy = run(&mut world, "bo", true);
-        assert_eq!(world.app(buggy).attempts.len(), 2);
+        assert_eq!(world.app(buggy).run.attempts.len(), 2);
         world.assert_says(buggy, &["The fault follows the application"]);
     }
     assert!(world.log.iter().all(|line| !line.starts_with("host ")), "{:#?}", world.log);
@@ -89,7 +90,7 @@ fn a_repaired_host_comes_back_through_probation_without_an_operator() {
     world.advance(6 * MINUTE);
     assert_eq!(world.standing("n9"), Standing::Probation);
     let apps = [(); 6].map(|()| world.submit("cy"));
-    let on_trial = apps.iter().filter(|&&app| is_sick(world.master_hosts(app)[0])).count();
+    let on_trial = apps.iter().filter(|&&app| is_sick(world.am_hosts(app)[0])).count();
     assert_eq!(on_trial, 2, "one at a time each");
 
     let only_n10 = |host: &str| host == "n10";
@@ -100,7 +101,7 @@ fn a_repaired_host_comes_back_through_probation_without_an_operator() {
     }
     assert_eq!(world.standing("n9"), Standing::Healthy);
     assert!(world.standing("n10") > Standing::Probation);
-    assert!(world.core.apps().iter().all(|app| app.final_status() == FinalStatus::Succeeded));
+    assert!(world.core.model.apps.iter().all(|app| app.final_status() == FinalStatus::Succeeded));
 }
 
 #[test]
@@ -108,11 +109,11 @@ fn an_am_with_no_attempt_to_spare_is_not_used_as_a_test() {
     let mut world = after_failures(roomy(), &["ada", "bo"]);
     world.advance(6 * MINUTE);
     let app = world.submit_with("cy", |app| app.max_attempts = Some(1));
-    assert!(!is_sick(world.master_hosts(app)[0]));
+    assert!(!is_sick(world.am_hosts(app)[0]));
 }
 
 #[test]
-fn quarantine_stops_nothing_serves_strict_asks_and_yields_when_nothing_else_is_left() {
+fn quarantine_stops_nothing_serves_strict_requests_and_yields_when_nothing_else_is_left() {
     let mut world = World::new(2);
     let app = world.unmanaged();
     let running = world.ask(app, on_host("n1", false));
@@ -120,21 +121,22 @@ fn quarantine_stops_nothing_serves_strict_asks_and_yields_when_nothing_else_is_l
     world.core.on_override("n1", Some(Override::Quarantine)).unwrap();
     assert_eq!(hosts(&world.ask(app, on_host("n1", true))), ["n2"]);
     assert_eq!(hosts(&world.ask(app, on_host("n1", false))), ["n1"]);
-    assert_eq!((world.poll(app).cluster_nodes, world.app(app).containers().len()), (2, 3));
+    assert_eq!((world.poll(app).cluster_nodes, world.app(app).containers.len()), (2, 3));
 
     world.core.on_override("n2", Some(Override::Quarantine)).unwrap();
     let managed = world.submit("bo");
-    assert!(world.master(managed).is_some());
+    assert!(world.am(managed).is_some());
 }
 
 #[test]
 fn observing_gives_standings_but_steers_nothing() {
-    let mut world =
-        after_failures(Settings { health_mode: HealthMode::Observe, ..roomy() }, &["ada", "bo"]);
-    assert!(world.standing("n9").bars_masters());
+    let mut settings = roomy();
+    settings.health.mode = raddle_health::HealthMode::Observe;
+    let mut world = after_failures(settings, &["ada", "bo"]);
+    assert!(world.standing("n9").bars_ams());
     world.fill(&GOOD);
     let app = world.submit("cy");
-    assert!(is_sick(world.master_hosts(app)[0]));
+    assert!(is_sick(world.am_hosts(app)[0]));
 }
 
 #[test]
@@ -145,7 +147,7 @@ fn trusting_or_clearing_a_host_frees_whoever_was_waiting() {
         let app = world.submit("cy");
         world.core.on_override("n9", standing).unwrap();
         world.settle();
-        assert_eq!(world.master_hosts(app), ["n9"]);
+        assert_eq!(world.am_hosts(app), ["n9"]);
     }
 }
 
@@ -154,21 +156,21 @@ fn a_host_that_fails_an_am_rests_instead_of_drawing_the_whole_backlog() {
     let mut world = World::new(2);
     world.fill(&["n2"]);
     let first = world.submit("ada");
-    world.crash_master(first, 127, "");
+    world.crash_am(first, 127, "");
     let next = world.submit("bo");
     let last = world.submit("cy");
-    world.assert_says(next, &["1 is resting for a few seconds because AMs just failed there (n1)"]);
+    assert_eq!(world.notes(next, Obstacle::Resting), [on("n1")]);
     world.advance(5 * SECOND);
-    assert_eq!(world.master_hosts(next), ["n1"]);
-    assert!(world.master_hosts(last).is_empty());
+    assert_eq!(world.am_hosts(next), ["n1"]);
+    assert!(world.am_hosts(last).is_empty());
 }
 
 #[test]
 fn a_retry_is_not_spent_on_a_suspect_host_that_has_not_worked_since() {
     let mut world = after_failures(roomy(), &["ada"]);
     let app = world.submit("bo");
-    let (_, first) = world.master(app).unwrap();
+    let (_, first) = world.am(app).unwrap();
     world.fill(&GOOD);
-    world.crash_master(app, 1, "");
-    assert_eq!((world.standing("n9"), world.master_hosts(app)), (Standing::Suspect, vec![&*first]));
+    world.crash_am(app, 1, "");
+    assert_eq!((world.standing("n9"), world.am_hosts(app)), (Standing::Suspect, vec![&*first]));
 }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use raddle_config::{Origin, Problem, Reader, RmSettings, Source};
-use raddle_core::{Ceiling, Guarantee, Ordering, QueueSettings};
+use raddle_types::{Guarantee, MaxCapacity, Ordering, QueueSettings};
 use raddle_types::{Resource, text};
 use serde_json::json;
 
@@ -65,16 +65,16 @@ fn cells(queue: &QueueSettings) -> [String; 4] {
         Guarantee::Weight(weight) => format!("weight {weight}"),
         Guarantee::Absolute(least) => amount(least),
     };
-    let ceiling = match queue.share("").ceiling {
-        Ceiling::Part(part) => percent(part),
-        Ceiling::Absolute(most) => amount(most),
+    let maximum = match queue.share("").maximum {
+        MaxCapacity::Part(part) => percent(part),
+        MaxCapacity::Absolute(most) => amount(most),
     };
     let mut notes = Vec::from_iter(queue.stopped.then(|| "STOPPED".to_owned()));
     notes.extend((queue.ordering == Ordering::Fair).then(|| "fair".into()));
     let labels = queue.shares.keys().filter(|label| !label.is_empty());
     notes.extend(labels.map(|label| format!("{} of {label}", guarantee(label))));
     notes.extend(queue.default_label.iter().map(|label| format!("default label {label}")));
-    [queue.path.clone(), guarantee(""), ceiling, notes.join(", ")]
+    [queue.path.clone(), guarantee(""), maximum, notes.join(", ")]
 }
 
 fn to_json(Problem { severity, key, other_keys, origin, message }: &Problem) -> serde_json::Value {

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use raddle_client::Cluster;
 use raddle_client::logs::{LogError, LogServer};
 use raddle_config::Address;
-use raddle_server::whereabouts::{Container, Site, Whereabouts};
+use raddle_server::log_locations::{Container, LogLocations, Site};
 use raddle_types::{AppId, ContainerId, ExitStatus, logs, text};
 use raddle_wire::proto::operator::ListContainersRequest;
 
@@ -116,7 +116,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     reader.conclude(app, &found)
 }
 
-async fn locate(cluster: &mut Cluster, app: AppId) -> anyhow::Result<Whereabouts> {
+async fn locate(cluster: &mut Cluster, app: AppId) -> anyhow::Result<LogLocations> {
     let request = ListContainersRequest { application: Some(app.to_string()) };
     Ok(serde_json::from_str(cluster.call_operator(&request).await?.json())?)
 }
@@ -141,7 +141,7 @@ struct Reader {
 impl Reader {
     /// Adds the containers that only their nodes remember. A stock node lists no ended ones, but
     /// answers for one that is named.
-    async fn ask_nodes(&self, app: AppId, only: Option<ContainerId>, found: &mut Whereabouts) {
+    async fn ask_nodes(&self, app: AppId, only: Option<ContainerId>, found: &mut LogLocations) {
         let known = BTreeSet::from_iter(found.containers.iter().map(|each| each.id.clone()));
         for site in &found.nodes {
             let Some(port) = site.http_port else { continue };
@@ -217,7 +217,7 @@ impl Reader {
         Ok(files.len())
     }
 
-    fn conclude(self, app: AppId, found: &Whereabouts) -> anyhow::Result<()> {
+    fn conclude(self, app: AppId, found: &LogLocations) -> anyhow::Result<()> {
         if !self.never_started.is_empty() {
             print::note(format_args!(
                 "note: {} never started, and so wrote nothing; `raddle why {app}` gives the cause",

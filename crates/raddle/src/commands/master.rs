@@ -2,7 +2,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use raddle_client::Master;
+use raddle_client::AmClient;
 use raddle_config::Address;
 use raddle_wire::proto::FinalApplicationStatus;
 
@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { scheduler, tracking_url, command }: Args) -> anyhow::Result<ExitCode> {
-    let mut master = Master::register_from_container(&scheduler, tracking_url).await?;
+    let mut am = AmClient::register_from_container(&scheduler, tracking_url).await?;
     let status = tokio::process::Command::new(&command[0]).args(&command[1..]).status().await;
     let status = status.map_err(|error| anyhow!("cannot run {}: {error}", command[0].display()))?;
     if !status.success() {
@@ -32,6 +32,6 @@ pub async fn run(Args { scheduler, tracking_url, command }: Args) -> anyhow::Res
             .and_then(|code| u8::try_from(code).ok())
             .map_or(ExitCode::FAILURE, ExitCode::from));
     }
-    master.unregister(FinalApplicationStatus::AppSucceeded, "").await?;
+    am.unregister(FinalApplicationStatus::AppSucceeded, "").await?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use raddle_core::health::HealthSettings;
+use raddle_health::HealthSettings;
 use raddle_sim::{History, HostReport, Report, replay};
 use raddle_types::text::count;
 
@@ -56,9 +56,9 @@ fn progress(doing: &'static str, total: u64) -> Result<ProgressBar> {
 }
 
 fn describe(report: &Report, all: bool) -> String {
-    let (barred, suspects): (Vec<_>, Vec<_>) = (report.hosts.iter())
-        .partition(|host| host.peak.bars_masters() || !host.barred_for.is_empty());
-    let for_all = barred.iter().filter(|host| host.peak.bars_masters()).count();
+    let (barred, suspects): (Vec<_>, Vec<_>) =
+        (report.hosts.iter()).partition(|host| host.peak.bars_ams() || !host.barred_for.is_empty());
+    let for_all = barred.iter().filter(|host| host.peak.bars_ams()).count();
     let mut text = format!(
         "{} of {} by {} on {}, with {}.\n",
         count(report.exits, "exit"),

@@ -10,7 +10,7 @@ use raddle_client::run::{self, Event, Job, Outcome, Output, Stream};
 use raddle_client::run::{AttributeTest, Wishes};
 use raddle_client::{Cluster, RESTART_WAIT};
 use raddle_config::Reader;
-use raddle_core::attributes::SET_BY_ADMINS;
+use raddle_types::SET_BY_ADMINS;
 use raddle_types::{ExitStatus, Resource, text};
 use rustix::fs::{FileType, fstat};
 use tokio::sync::Notify;

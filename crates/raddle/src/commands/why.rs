@@ -48,11 +48,11 @@ fn application(app: &Application) -> Vec<String> {
     let Application { id, name, user, state, final_status, .. } = app;
     let result =
         if state == "FINISHED" { format!(", and reported {final_status}") } else { String::new() };
-    let mut told =
+    let mut lines =
         vec![printable(&format!("{id} ({name}, by {user}) is {state}{result}.")).into_owned()];
-    told.extend(app.waiting.iter().chain([&app.conclusion]).map(|text| indented(text, 0)));
-    told.extend(app.attempts.iter().map(attempt));
-    told
+    lines.extend(app.waiting.iter().chain([&app.conclusion]).map(|text| indented(text, 0)));
+    lines.extend(app.attempts.iter().map(attempt));
+    lines
 }
 
 fn attempt(Attempt { number, host, placement, outcome, detail, .. }: &Attempt) -> String {
@@ -65,10 +65,10 @@ fn attempt(Attempt { number, host, placement, outcome, detail, .. }: &Attempt) -
 
 fn host(host: &Host) -> Vec<String> {
     let Host { host: name, standing, score, meaning, .. } = host;
-    let mut told =
+    let mut lines =
         vec![format!("{name} is {standing}, with {score:.1} points against it. {meaning}")];
     let troubled = host.nodes.iter().filter(|node| node.condition() != "RUNNING");
-    told.extend(troubled.map(|node| {
+    lines.extend(troubled.map(|node| {
         let line = format!(
             "Its node on port {} is {}. {}",
             node.port,
@@ -79,24 +79,24 @@ fn host(host: &Host) -> Vec<String> {
     }));
     let attributes = host.nodes.iter().take(1).flat_map(|node| &node.attributes);
     let attributes = Vec::from_iter(attributes.map(|(name, value)| format!("{name}={value}")));
-    told.extend(
+    lines.extend(
         (!attributes.is_empty())
             .then(|| format!("Attributes: {}", printable(&attributes.join(", ")))),
     );
-    told.extend(host.users.iter().map(|own| {
+    lines.extend(host.users.iter().map(|own| {
         printable(&format!("For {} alone it is {}. {}", own.user, own.standing, own.next))
             .into_owned()
     }));
     let headings = ["APPLICATION", "USER", "FAILED HERE", "ELSEWHERE", "POINTS"];
-    told.push(match host.evidence.is_empty() {
+    lines.push(match host.evidence.is_empty() {
         true => "No application's failures are held against it.".into(),
         false => print::table(headings, host.evidence.iter().map(evidence)),
     });
-    told.extend(
+    lines.extend(
         host.common_error.iter().map(|error| format!("Common error: {}", printable(error))),
     );
-    told.push(format!("Next: {}", host.next));
-    told
+    lines.push(format!("Next: {}", host.next));
+    lines
 }
 
 fn evidence(row: &Evidence) -> [String; 5] {

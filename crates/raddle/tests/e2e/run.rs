@@ -176,7 +176,7 @@ fn tasks_keep_to_the_hosts_racks_and_attributes_that_are_named() {
             "--attribute=nm.yarn.io/disk!=ssd",
             "0 of 1 placed; every node has the attribute nm.yarn.io/disk=ssd",
         ),
-        ("--rack=/elsewhere", "not where it strictly asked to run"),
+        ("--rack=/elsewhere", "limited to rack /elsewhere, which has no nodes"),
     ] {
         up.start(&["run", flag, "true"]).wait_to_say(cause);
     }

@@ -11,10 +11,10 @@ use raddle_wire::proto::failover::ActiveRmInfo;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::{Holder, Seat, View};
-use crate::StartError;
-use crate::ports::WorkPorts;
+use super::{Election, Elector, Holder};
+use crate::term::StartError;
 use crate::term::Term;
+use crate::term::ports::WorkPorts;
 
 /// After being told to step down, how long it leaves the lock to the others.
 const HANDOVER: Duration = Duration::from_secs(3);
@@ -39,15 +39,15 @@ impl From<StoreError> for End {
 }
 
 /// Returns only with what no retry can mend, or `None` for a bug.
-pub async fn run(seat: Arc<Seat>, zookeeper: ZooKeeperSettings) -> Option<StartError> {
-    let cluster_id = seat.settings.failover.as_ref().map(|failover| failover.cluster_id.clone());
-    let name = ActiveRmInfo { cluster_id: cluster_id.unwrap_or_default(), rm_id: seat.id() };
+pub async fn run(elector: Arc<Elector>, zookeeper: ZooKeeperSettings) -> Option<StartError> {
+    let cluster_id = elector.settings.failover.as_ref().map(|failover| failover.cluster_id.clone());
+    let name = ActiveRmInfo { cluster_id: cluster_id.unwrap_or_default(), rm_id: elector.id() };
     loop {
         let end = match Candidate::connect(&zookeeper, name.encode_to_vec()).await {
             Err(error) => error.into(),
             Ok(candidate) => {
-                let end = match seat.await_lock(&candidate).await {
-                    Ok(tenure) => seat.hold_lock(&candidate, tenure).await,
+                let end = match elector.await_lock(&candidate).await {
+                    Ok(tenure) => elector.hold_lock(&candidate, tenure).await,
                     Err(error) => error.into(),
                 };
                 candidate.leave().await;
@@ -57,25 +57,31 @@ pub async fn run(seat: Arc<Seat>, zookeeper: ZooKeeperSettings) -> Option<StartE
         match end {
             End::Fatal(error) => return error,
             End::HandedOver => {
-                tracing::info!("{} has stepped down", seat.id());
-                seat.view.send_replace(View::default());
+                tracing::info!("{} has stepped down", elector.id());
+                elector.election.send_replace(Election::default());
             }
             End::Deposed(why) => {
-                tracing::warn!("{} is no longer active: {why}", seat.id());
-                seat.view.send_replace(View::default());
+                tracing::warn!("{} is no longer active: {why}", elector.id());
+                elector.election.send_replace(Election::default());
             }
             End::Trouble(trouble) => {
-                if seat.view.borrow().trouble.as_ref() != Some(&trouble) {
-                    tracing::warn!("{} stays a standby: {}", seat.id(), text::printable(&trouble));
+                if elector.election.borrow().trouble.as_ref() != Some(&trouble) {
+                    tracing::warn!(
+                        "{} stays a standby: {}",
+                        elector.id(),
+                        text::printable(&trouble)
+                    );
                 }
-                seat.view.send_replace(View { holder: Holder::Unknown, trouble: Some(trouble) });
+                elector
+                    .election
+                    .send_replace(Election { holder: Holder::Unknown, trouble: Some(trouble) });
                 sleep(zookeeper.retry_interval).await;
             }
         }
     }
 }
 
-impl Seat {
+impl Elector {
     async fn await_lock(&self, candidate: &Candidate) -> Result<Tenure, StoreError> {
         let mut wishes = self.wants_lock.subscribe();
         loop {
@@ -88,7 +94,8 @@ impl Seat {
                 let id = ActiveRmInfo::decode(&name[..]).map_or("a stranger".into(), |rm| rm.rm_id);
                 Holder::Other(text::printable(text::head(&id, 200)).to_string())
             });
-            let before = self.view.send_replace(View { holder: holder.clone(), trouble: None });
+            let before =
+                self.election.send_replace(Election { holder: holder.clone(), trouble: None });
             if let Holder::Other(other) = &holder {
                 if before.holder != holder {
                     self.announce_standby(other, candidate);
@@ -123,7 +130,7 @@ impl Seat {
     }
 
     async fn hold_lock(&self, candidate: &Candidate, tenure: Tenure) -> End {
-        self.view.send_modify(|view| view.holder = Holder::Us);
+        self.election.send_modify(|election| election.holder = Holder::Us);
         let (lease, mut wishes) = (tenure.lease.clone(), self.wants_lock.subscribe());
         let told_to_stop = async {
             drop(wishes.wait_for(|wants_lock| !wants_lock).await);
@@ -142,7 +149,7 @@ impl Seat {
             tracing::info!("{} is now active", self.id());
             ports = open.serve(&term.rm);
             self.active.send_replace(Some(term.rm.clone()));
-            self.view.send_replace(View { holder: Holder::Us, trouble: None });
+            self.election.send_replace(Election { holder: Holder::Us, trouble: None });
             tokio::select! {
                 fenced = term.ended() => match fenced {
                     Some(error) => End::Deposed(error.to_string()),

@@ -3,7 +3,7 @@
 use raddle_config::{Address, RmSettings};
 use tokio::net::{UdpSocket, lookup_host};
 
-use crate::StartError;
+use crate::term::StartError;
 
 /// Unless `yarn.resourcemanager.ha.id` says, it is the one whose address is on this machine. Puts its id and addresses
 /// into `settings`.

@@ -1,6 +1,6 @@
 //! Taking turns with other ResourceManagers, through ZooKeeper.
 //!
-//! [`campaign`] is the one task that changes this process's role. Everyone else reads a [`Seat`], or leaves a wish in it.
+//! [`campaign`] is the one task that changes this process's role. Everyone else reads an [`Elector`], or leaves a wish in it.
 
 pub mod campaign;
 mod member;
@@ -11,23 +11,24 @@ use std::sync::Arc;
 use raddle_config::{RmAddresses, RmSettings, Source};
 use tokio::sync::watch;
 
-use crate::{Rm, files};
+use crate::rm::Rm;
+use crate::system::files;
 pub use member::find_own_member;
 pub use service::AdminPort;
 
 /// This ResourceManager's place in the election.
-pub struct Seat {
+pub struct Elector {
     /// As at the start. Addresses and ZooKeeper's settings stay so; each term reads the rest again.
     settings: RmSettings,
     source: Source,
     active: watch::Sender<Option<Arc<Rm>>>,
     wants_lock: watch::Sender<bool>,
-    view: watch::Sender<View>,
+    election: watch::Sender<Election>,
 }
 
 /// The election as last seen.
 #[derive(Clone, Default)]
-struct View {
+struct Election {
     holder: Holder,
     /// Why this ResourceManager could not become active, even with the lock free.
     trouble: Option<String>,
@@ -54,21 +55,21 @@ pub struct FailoverStatus {
     pub connected: bool,
 }
 
-impl Seat {
+impl Elector {
     pub fn new(
         settings: RmSettings,
         source: Source,
         active: watch::Sender<Option<Arc<Rm>>>,
     ) -> Self {
-        let seat = Self {
+        let elector = Self {
             settings,
             source,
             active,
             wants_lock: Default::default(),
-            view: Default::default(),
+            election: Default::default(),
         };
-        seat.wants_lock.send_replace(seat.is_automatic());
-        seat
+        elector.wants_lock.send_replace(elector.is_automatic());
+        elector
     }
 
     fn is_automatic(&self) -> bool {
@@ -94,7 +95,7 @@ impl Seat {
 
     pub fn status(&self) -> Option<FailoverStatus> {
         let (members, id) = (&self.settings.failover.as_ref()?.members, self.id());
-        let holder = self.view.borrow().holder.clone();
+        let holder = self.election.borrow().holder.clone();
         let holds_lock = |other: &String| *other != id && holder == Holder::Other(other.clone());
         let active = members.iter().find(|(other, _)| holds_lock(other)).map(|(_, rm)| rm.clone());
         Some(FailoverStatus { id, active, connected: holder != Holder::Unknown })
@@ -102,18 +103,18 @@ impl Seat {
 
     /// Returns once this ResourceManager is active, or with the reason why it is not.
     async fn step_up(&self) -> Result<(), String> {
-        let mut views = self.view.subscribe();
+        let mut elections = self.election.subscribe();
         self.wants_lock.send_replace(true);
         while self.rm().is_none() {
-            let _ = views.changed().await;
-            let why_not = match views.borrow_and_update().clone() {
-                View { holder: Holder::Other(other), .. } => {
+            let _ = elections.changed().await;
+            let why_not = match elections.borrow_and_update().clone() {
+                Election { holder: Holder::Other(other), .. } => {
                     format!(
                         "{other} holds the lock in ZooKeeper; make it a standby first, or, if it \
                          has died, wait until its session has expired"
                     )
                 }
-                View { holder: Holder::Unknown, trouble: Some(trouble) } => trouble,
+                Election { holder: Holder::Unknown, trouble: Some(trouble) } => trouble,
                 _ => continue,
             };
             // An order that failed must not be carried out later, by surprise.
@@ -126,6 +127,6 @@ impl Seat {
     /// Returns once the lock is free for another.
     pub async fn step_down(&self) {
         self.wants_lock.send_replace(false);
-        let _ = self.view.subscribe().wait_for(|view| view.holder != Holder::Us).await;
+        let _ = self.election.subscribe().wait_for(|election| election.holder != Holder::Us).await;
     }
 }

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use raddle_core::Identity;
+use raddle_types::Identity;
 use raddle_wire::proto::failover::*;
 use raddle_wire::{Auth, Call, Exception, Protocol, RemoteError, Reply, Service, dispatch};
 
-use super::Seat;
-use crate::access::{Caller, admits};
-use crate::audit::{Event, UNAUTHORIZED};
-use crate::engine::Inbox;
-use crate::group_rules::Purpose;
+use super::Elector;
+use crate::reports::audit::{Event, UNAUTHORIZED};
+use crate::rm::access::{Caller, admits};
+use crate::rm::group_rules::Purpose;
 use crate::services::Admins;
 
 type Answer<T> = Result<T, RemoteError>;
 
-pub struct AdminPort(pub Arc<Seat>);
+pub struct AdminPort(pub Arc<Elector>);
 
 impl Service for AdminPort {
     type Caller = Caller;
@@ -29,7 +28,7 @@ impl Service for AdminPort {
         if !call.is_of(Protocol::Failover) {
             return self.pass_on(caller, call).await;
         }
-        crate::access::check_owner(&call)?;
+        crate::rm::access::check_owner(&call)?;
         let caller = caller.identify(&self.0.settings, call.peer()).await?;
         if !self.is_admin(caller).await? {
             let (names, failure) = ((call.method(), "AdminService"), Some((UNAUTHORIZED, "")));
@@ -59,9 +58,7 @@ impl AdminPort {
     async fn is_admin(&self, who: &Identity) -> Answer<bool> {
         if let Some(rm) = self.0.rm() {
             let who = rm.with_groups(who, Purpose::Administer).await?;
-            if let Ok(is_admin) =
-                rm.engine.run(Inbox::Clients, move |core, _| core.is_admin(&who)).await
-            {
+            if let Ok(is_admin) = rm.engine.read(move |view| view.is_admin(&who)).await {
                 return Ok(is_admin);
             }
         }
@@ -74,7 +71,7 @@ impl AdminPort {
         _: GetServiceStatusRequest,
     ) -> Answer<GetServiceStatusResponse> {
         let state = self.0.rm().map_or(HaServiceState::Standby, |_| HaServiceState::Active);
-        let trouble = self.0.view.borrow().trouble.clone();
+        let trouble = self.0.election.borrow().trouble.clone();
         Ok(GetServiceStatusResponse {
             state: state.into(),
             ready_to_become_active: Some(trouble.is_none()),
@@ -84,7 +81,7 @@ impl AdminPort {
 
     /// A standby is healthy if it could take over.
     async fn health(&self, _: &Identity, _: MonitorHealthRequest) -> Answer<MonitorHealthResponse> {
-        let mut trouble = self.0.view.borrow().trouble.clone();
+        let mut trouble = self.0.election.borrow().trouble.clone();
         if trouble.is_none() && self.0.rm().is_none() {
             trouble = self.0.read_files().await.err();
         }

@@ -1,17 +1,14 @@
 //! Applications and their attempts.
 
 use raddle_config::RmSettings;
-use raddle_core::{Access, App, Attempt, AttemptState, Detail};
 use raddle_types::{ExtraResource, Resource, Time};
+use raddle_view::{AppRow, AttemptRow, AttemptStory};
 use raddle_wire::proto::{
     self, ApplicationAttemptReport, ApplicationReport, ApplicationTimeoutType,
 };
 
-use super::{
-    Reporter, app_state, attempt_state, final_status, large, log_status, moment, small, written,
-};
-use crate::links::{Links, NONE, Tracking};
-use crate::snapshot::{AppRow, AttemptRow};
+use super::{app_state, attempt_state, final_status, large, log_status, moment, small, written};
+use crate::reports::links::{Links, NONE, Tracking};
 
 /// Where its AM takes RPC calls.
 fn contact(attempt: Option<&AttemptRow>) -> (String, i32) {
@@ -31,7 +28,7 @@ impl<'a> AppReporter<'a> {
         Self { extras: &settings.core.extra_resources, links: Links::new(settings), now }
     }
 
-    /// As in Hadoop, anyone may see that it exists and how it stands, but nothing of its AM.
+    /// As in Hadoop, anyone may see that it exists and what state it is in, but nothing of its AM.
     pub fn app(&self, app: &AppRow, may_view: bool) -> ApplicationReport {
         let attempt = app.attempt.as_ref().filter(|_| may_view);
         let (host, port) = contact(attempt);
@@ -54,7 +51,7 @@ impl<'a> AppReporter<'a> {
             yarn_application_state: Some(app_state(app.state).into()),
             tracking_url: Some(tracking.url),
             original_tracking_url: Some(tracking.original),
-            diagnostics: Some(if may_view { app.diagnostics.clone() } else { NONE.into() }),
+            diagnostics: Some(if may_view { app.diagnostics() } else { NONE.into() }),
             submit_time: Some(app.submitted.0),
             start_time: Some(app.submitted.0),
             launch_time: moment(app.launched),
@@ -72,9 +69,27 @@ impl<'a> AppReporter<'a> {
             unmanaged_application: Some(app.unmanaged),
             priority: Some(app.priority.into()),
             app_node_label_expression: Some(label(app.label.as_deref())),
-            am_node_label_expression: app.master_label.as_deref().map(|name| label(Some(name))),
+            am_node_label_expression: app.am_label.as_deref().map(|name| label(Some(name))),
             app_timeouts: vec![Self::lifetime(app, self.now)],
             rm_cluster_id: None,
+        }
+    }
+
+    pub fn attempt(&self, app: &AppRow, story: &AttemptStory) -> ApplicationAttemptReport {
+        let attempt = &story.attempt;
+        let (host, port) = contact(Some(attempt));
+        let tracking = self.links.tracking(app.id, app.unmanaged, Some(attempt));
+        ApplicationAttemptReport {
+            application_attempt_id: Some(attempt.id.into()),
+            host: Some(host),
+            rpc_port: Some(port),
+            tracking_url: Some(tracking.url),
+            original_tracking_url: Some(tracking.original),
+            diagnostics: Some(story.diagnostics.clone()),
+            yarn_application_attempt_state: Some(attempt_state(attempt.state).into()),
+            am_container_id: attempt.am.as_ref().map(|am| am.container.into()),
+            start_time: Some(attempt.started.0),
+            finish_time: moment(attempt.ended),
         }
     }
 
@@ -83,9 +98,11 @@ impl<'a> AppReporter<'a> {
         app: &AppRow,
         attempt: Option<&AttemptRow>,
     ) -> proto::ApplicationResourceUsageReport {
-        let (memory_seconds, vcore_seconds) = attempt.map_or((0, 0), |_| app.resource_seconds);
+        let (memory_seconds, vcore_seconds) =
+            attempt.map_or((0, 0), |_| (app.memory_seconds, app.vcore_seconds));
         let entry = |key: &str, value| proto::StringLongMap { key: key.into(), value };
-        let (of_queue, of_cluster) = attempt.map_or((0.0, 0.0), |_| app.usage_parts);
+        let (of_queue, of_cluster) =
+            attempt.map_or((0.0, 0.0), |_| (app.part_of_queue, app.part_of_partition));
         // Hadoop has no figures for an attempt that is over, and says so with -1.
         let is_live = attempt.is_some_and(|attempt| !attempt.state.is_over());
         let count = |count: usize| if is_live { small(count) } else { Some(-1) };
@@ -126,38 +143,6 @@ impl<'a> AppReporter<'a> {
                 expire_time: Some(expiry.unwrap_or("UNLIMITED".into())),
                 remaining_time: remaining,
             }),
-        }
-    }
-}
-
-impl Reporter<'_> {
-    pub fn app(&self, app: &App) -> ApplicationReport {
-        let row = self.core.app_row(app, Detail::Full, self.now);
-        let may_view = self.core.may(self.viewer, Access::View, app);
-        AppReporter::new(self.settings, self.now).app(&row, may_view)
-    }
-
-    pub fn attempt(&self, app: &App, attempt: &Attempt) -> ApplicationAttemptReport {
-        let row = self.core.attempt_row(attempt);
-        let (host, port) = contact(Some(&row));
-        let tracking = Links::new(self.settings).tracking(app.id(), app.is_unmanaged(), Some(&row));
-        let diagnostics = match attempt.state {
-            AttemptState::Finishing | AttemptState::Finished | AttemptState::Killed => {
-                app.conclusion().into()
-            }
-            _ => attempt.diagnostics(),
-        };
-        ApplicationAttemptReport {
-            application_attempt_id: Some(attempt.id.into()),
-            host: Some(host),
-            rpc_port: Some(port),
-            tracking_url: Some(tracking.url),
-            original_tracking_url: Some(tracking.original),
-            diagnostics: Some(diagnostics),
-            yarn_application_attempt_state: Some(attempt_state(attempt.state).into()),
-            am_container_id: attempt.master.as_ref().map(|master| master.container.into()),
-            start_time: Some(attempt.started.0),
-            finish_time: moment(attempt.ended),
         }
     }
 }

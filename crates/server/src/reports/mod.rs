@@ -1,24 +1,28 @@
-//! From the core's state to the reports that Hadoop's clients read. They expect every field,
+//! From the rows of the `view` crate to what callers read. Hadoop's clients expect every field,
 //! with "N/A" and -1 standing for "none".
 
+pub mod api;
 mod apps;
+pub(crate) mod audit;
+pub mod links;
+pub mod log_locations;
 mod queues;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use raddle_config::RmSettings;
-use raddle_core::{
-    AppState, AttemptState, Completion, Core, FinalStatus, Grant, Identity, LogStatus, NodeReport,
-    NodeState, Utilization,
+use raddle_core::Completion;
+use raddle_types::{
+    AppState, AttemptState, Attributes, ExitStatus, ExtraResource, FinalStatus, LogStatus, NodeId,
+    NodeState, Time,
 };
-use raddle_types::{ExitStatus, ExtraResource, NodeId, Resource, Time};
+use raddle_view::{NodeReport, RunningContainer, Totals, Utilization};
 use raddle_wire::proto::{
     self, ContainerState, ExecutionType, FinalApplicationStatus, LogAggregationStatus,
     YarnApplicationAttemptState, YarnApplicationState,
 };
 
 pub use self::apps::AppReporter;
-use crate::snapshot::Totals;
+pub(crate) use self::queues::queue;
 
 /// How `Times.formatISO8601` writes a moment.
 pub const TIME_FORMAT: &str = "%Y-%m-%dT%H:%M:%S%.3f%z";
@@ -101,21 +105,6 @@ pub fn node_state(state: NodeState) -> proto::NodeState {
     }
 }
 
-/// Builds reports on the core's task.
-#[derive(Clone, Copy)]
-pub struct Reporter<'a> {
-    pub core: &'a Core,
-    pub now: Time,
-    pub viewer: &'a Identity,
-    pub settings: &'a RmSettings,
-}
-
-impl Reporter<'_> {
-    fn size(&self, size: Resource) -> proto::Resource {
-        proto::Resource::write(size, &self.core.settings().extra_resources)
-    }
-}
-
 pub(crate) fn cluster(totals: &Totals) -> proto::YarnClusterMetrics {
     let count = |state| small(totals.nodes(state));
     let active = [NodeState::Running, NodeState::Unhealthy, NodeState::Decommissioning];
@@ -131,17 +120,17 @@ pub(crate) fn cluster(totals: &Totals) -> proto::YarnClusterMetrics {
     }
 }
 
-pub fn container(grant: &Grant, user: &str, extras: &[ExtraResource]) -> proto::ContainerReport {
-    let node = format!("http://{}", http_address(&grant.node, grant.http_port));
+pub fn container(held: &RunningContainer, extras: &[ExtraResource]) -> proto::ContainerReport {
+    let node = format!("http://{}", http_address(&held.node, held.http_port));
     proto::ContainerReport {
-        container_id: Some(grant.id.into()),
-        resource: Some(proto::Resource::write(grant.shape.size, extras)),
-        node_id: Some((&grant.node).into()),
-        priority: Some(grant.shape.ask.priority.into()),
-        creation_time: Some(grant.created.0),
+        container_id: Some(held.id.into()),
+        resource: Some(proto::Resource::write(held.size, extras)),
+        node_id: Some((&held.node).into()),
+        priority: Some(held.priority.into()),
+        creation_time: Some(held.created.0),
         finish_time: Some(0),
         diagnostics_info: None,
-        log_url: Some(format!("{node}/node/containerlogs/{}/{user}", grant.id)),
+        log_url: Some(format!("{node}/node/containerlogs/{}/{}", held.id, held.user)),
         container_exit_status: Some(ExitStatus::SUCCESS.0),
         container_state: Some(ContainerState::CRunning.into()),
         node_http_address: Some(node),
@@ -161,6 +150,10 @@ pub(crate) fn completion(
     }
 }
 
+pub(crate) fn attributes(attributes: &Attributes) -> Vec<proto::NodeAttribute> {
+    attributes.iter().map(|(name, value)| proto::NodeAttribute::new(name, value)).collect()
+}
+
 pub(crate) fn node(node: &NodeReport, extras: &[ExtraResource]) -> proto::NodeReport {
     let utilization = |used: Utilization| proto::ResourceUtilization {
         pmem: Some(used.physical_mb),
@@ -175,15 +168,15 @@ pub(crate) fn node(node: &NodeReport, extras: &[ExtraResource]) -> proto::NodeRe
         capability: Some(proto::Resource::write(node.capacity, extras)),
         num_containers: small(node.containers),
         node_state: Some(node_state(node.state).into()),
-        health_report: Some(node.vitals.report.clone()),
-        last_health_report_time: Some(node.vitals.checked.0),
-        node_attributes: crate::services::attributes::write(&node.attributes),
+        health_report: Some(node.health.report.clone()),
+        last_health_report_time: Some(node.health.checked.0),
+        node_attributes: attributes(&node.attributes),
         node_labels: Some(node.label.to_string())
             .filter(|label| !label.is_empty())
             .into_iter()
             .collect(),
-        containers_utilization: node.vitals.containers_use.map(utilization),
-        node_utilization: node.vitals.node_use.map(utilization),
+        containers_utilization: node.health.containers_use.map(utilization),
+        node_utilization: node.health.node_use.map(utilization),
         decommissioning_timeout: node
             .drain_timeout
             .and_then(|timeout| timeout.as_secs().try_into().ok()),

@@ -1,16 +1,17 @@
 //! The protocol behind `yarn rmadmin`.
 
 use raddle_config::{HostFiles, Reader, RmSettings, Topology};
-use raddle_core::{Core, Decommission, Identity, Label, NodeState, Settings};
+use raddle_core::{Core, Decommission, Settings};
+use raddle_types::{Identity, Label, NodeState};
 use raddle_wire::proto::admin::*;
 use raddle_wire::proto::{NodeIdToLabels, NodesToAttributesMappingRequest};
 use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Service, dispatch, required};
 
 use super::{Admins, Answer};
-use crate::access::{Caller, MAX_NAME, check_owner, not_an_admin};
-use crate::audit::{Event, UNAUTHORIZED};
-use crate::directory;
 use crate::engine::Inbox;
+use crate::reports::audit::{Event, UNAUTHORIZED};
+use crate::rm::access::{Caller, MAX_NAME, check_owner, not_an_admin};
+use crate::system::{directory, dns};
 
 impl Service for Admins {
     type Caller = Caller;
@@ -69,7 +70,7 @@ impl Admins {
 
     /// Reads the files again. Any error in them refuses the whole refresh.
     async fn read_again<T: Send + 'static>(&self, settings: fn(&mut Reader<'_>) -> T) -> Answer<T> {
-        let (settings, warnings) = crate::files::read_again(&self.0.source, settings)
+        let (settings, warnings) = crate::system::files::read_again(&self.0.source, settings)
             .await
             .map_err(|errors| Exception::Yarn.with(format!("nothing was changed: {errors}")))?;
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -91,13 +92,13 @@ impl Admins {
             ));
         }
         let (rm, held) = (self.0.clone(), self.0.group_rules.hold_submissions().await);
-        let refresh = move |core: &mut Core, _| {
-            core.on_queues(queues, (host_wait, rack_wait))?;
-            rm.group_rules.follow(core);
+        let refresh = move |core: &mut Core, now| {
+            core.on_queues(queues, host_wait, rack_wait)?;
+            rm.group_rules.follow(core.view(now));
             drop(held);
             Ok(())
         };
-        self.0.engine.try_ask(Inbox::Clients, refresh).await?;
+        self.0.engine.call(Inbox::Clients, refresh).await?.committed()?;
         tracing::info!("{} refreshed the queues", caller.user);
         Ok(RefreshQueuesResponse {})
     }
@@ -109,11 +110,11 @@ impl Admins {
     ) -> Answer<RefreshAdminAclsResponse> {
         let admins = self.read_again(RmSettings::read).await?.core.admins;
         let rm = self.0.clone();
-        let refresh = move |core: &mut Core, _| {
+        let refresh = move |core: &mut Core, now| {
             core.on_admins(admins);
-            rm.group_rules.follow(core);
+            rm.group_rules.follow(core.view(now));
         };
-        self.0.engine.ask(Inbox::Clients, refresh).await?;
+        self.0.engine.call(Inbox::Clients, refresh).await?;
         tracing::info!("{} refreshed yarn.admin.acl", caller.user);
         Ok(RefreshAdminAclsResponse {})
     }
@@ -137,11 +138,12 @@ impl Admins {
         let engine = &self.0.engine;
         if request.decommission_type() == DecommissionType::Forceful {
             engine
-                .commit(|core, now| {
+                .call(Inbox::Clients, |core, now| {
                     core.on_force_decommission(now);
                     Ok(())
                 })
-                .await?;
+                .await?
+                .committed()?;
             return Ok(RefreshNodesResponse {});
         }
         let (HostFiles { rules, drain_timeout }, topology) =
@@ -153,13 +155,16 @@ impl Admins {
             _ => Decommission::Now,
         };
         self.0.racks.replace(topology);
-        self.0.find_missing_addresses().await?;
+        // The new lists may name by address a node that registered while no name server answered.
+        let found = dns::addresses(engine.read(|view| view.nodes_without_address()).await?).await;
         engine
-            .commit(move |core, now| {
+            .call(Inbox::Clients, move |core, now| {
+                found.into_iter().for_each(|(address, id)| core.on_node_address(&id, address));
                 core.on_host_rules(rules, how, now);
                 Ok(())
             })
-            .await?;
+            .await?
+            .committed()?;
         Ok(RefreshNodesResponse {})
     }
 
@@ -170,8 +175,8 @@ impl Admins {
     ) -> Answer<CheckForDecommissioningNodesResponse> {
         self.0
             .engine
-            .ask(Inbox::Clients, |core, _| {
-                let draining = core.nodes().filter(|node| node.state == NodeState::Decommissioning);
+            .read(|view| {
+                let draining = view.nodes().filter(|node| node.state == NodeState::Decommissioning);
                 CheckForDecommissioningNodesResponse {
                     decommissioning_nodes: draining.map(|node| (&node.id).into()).collect(),
                 }
@@ -209,7 +214,11 @@ impl Admins {
                 .collect(),
             false => request.node_labels.iter().map(label).collect(),
         };
-        self.0.engine.commit(move |core, _| core.on_add_labels(&labels)).await?;
+        self.0
+            .engine
+            .call(Inbox::Clients, move |core, _| core.on_add_labels(&labels))
+            .await?
+            .committed()?;
         Ok(AddToClusterNodeLabelsResponse {})
     }
 
@@ -218,7 +227,11 @@ impl Admins {
         _: &Identity,
         request: RemoveFromClusterNodeLabelsRequest,
     ) -> Answer<RemoveFromClusterNodeLabelsResponse> {
-        self.0.engine.commit(move |core, _| core.on_remove_labels(&request.node_labels)).await?;
+        self.0
+            .engine
+            .call(Inbox::Clients, move |core, _| core.on_remove_labels(&request.node_labels))
+            .await?
+            .committed()?;
         Ok(RemoveFromClusterNodeLabelsResponse {})
     }
 
@@ -238,7 +251,11 @@ impl Admins {
         };
         let nodes: Vec<_> =
             request.node_to_labels.into_iter().map(assignment).collect::<Answer<_>>()?;
-        self.0.engine.commit(move |core, _| core.on_label_nodes(&nodes, known_only)).await?;
+        self.0
+            .engine
+            .call(Inbox::Clients, move |core, _| core.on_label_nodes(&nodes, known_only))
+            .await?
+            .committed()?;
         Ok(ReplaceLabelsOnNodeResponse {})
     }
 }

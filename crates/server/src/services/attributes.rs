@@ -3,26 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use raddle_core::Identity;
-use raddle_core::attributes::{Attributes, Edit, SET_BY_ADMINS};
+use raddle_core::AttributeEdit;
+use raddle_types::{Attributes, Identity};
 use raddle_wire::proto::*;
 
 use super::{Admins, Answer, Clients};
 use crate::engine::Inbox;
-
-fn full_name(key: &NodeAttributeKey) -> Arc<str> {
-    format!("{}/{}", key.attribute_prefix().trim(), key.attribute_name.trim()).into()
-}
-
-pub fn read(attributes: &[NodeAttribute]) -> Attributes {
-    let pair =
-        |one: &NodeAttribute| (full_name(&one.attribute_key), one.attribute_value().trim().into());
-    attributes.iter().map(pair).collect()
-}
-
-pub fn write(attributes: &Attributes) -> Vec<NodeAttribute> {
-    attributes.iter().map(|(name, value)| NodeAttribute::new(name, value)).collect()
-}
+use crate::{reports, requests};
 
 impl Admins {
     pub(super) async fn map_attributes(
@@ -31,25 +18,27 @@ impl Admins {
         request: NodesToAttributesMappingRequest,
     ) -> Answer<NodesToAttributesMappingResponse> {
         let edit = match request.operation() {
-            AttributeMappingOperationType::Replace => Edit::Replace,
-            AttributeMappingOperationType::Add => Edit::Add,
-            AttributeMappingOperationType::Remove => Edit::Remove,
+            AttributeMappingOperationType::Replace => AttributeEdit::Replace,
+            AttributeMappingOperationType::Add => AttributeEdit::Add,
+            AttributeMappingOperationType::Remove => AttributeEdit::Remove,
         };
-        let host =
-            |host: &NodeToAttributes| (host.node().trim().to_owned(), read(&host.node_attributes));
+        let host = |host: &NodeToAttributes| {
+            (host.node().trim().to_owned(), requests::attributes(&host.node_attributes))
+        };
         let hosts: Vec<_> = request.node_to_attributes.iter().map(host).collect();
         let known_only = request.fail_on_unknown_nodes();
         self.0
             .engine
-            .commit(move |core, _| core.on_attributes(SET_BY_ADMINS, edit, &hosts, known_only))
-            .await?;
+            .call(Inbox::Clients, move |core, _| core.on_attributes(edit, &hosts, known_only))
+            .await?
+            .committed()?;
         Ok(NodesToAttributesMappingResponse {})
     }
 }
 
 impl Clients {
     async fn hosts(&self) -> Answer<Vec<(Arc<str>, Arc<Attributes>)>> {
-        self.0.engine.ask(Inbox::Clients, |core, _| core.attributes()).await
+        self.0.engine.read(|view| view.attributes()).await
     }
 
     pub(super) async fn attribute_names(
@@ -73,7 +62,7 @@ impl Clients {
         request: GetAttributesToNodesRequest,
     ) -> Answer<GetAttributesToNodesResponse> {
         let wanted: std::collections::BTreeSet<_> =
-            request.node_attributes.iter().map(full_name).collect();
+            request.node_attributes.iter().map(requests::attribute_name).collect();
         let mut found = BTreeMap::<Arc<str>, Vec<_>>::new();
         for (host, attributes) in self.hosts().await? {
             for (name, value) in
@@ -108,7 +97,7 @@ impl Clients {
             .filter(|(host, _)| wanted.is_empty() || wanted.contains(&**host));
         let entry = |(host, attributes): (Arc<str>, Arc<Attributes>)| NodeToAttributes {
             node: Some(host.to_string()),
-            node_attributes: write(&attributes),
+            node_attributes: reports::attributes(&attributes),
         };
         Ok(GetNodesToAttributesResponse { nodes_to_attributes: hosts.map(entry).collect() })
     }

@@ -2,17 +2,19 @@
 
 use std::net::IpAddr;
 
-use raddle_core::{Access, Core, Identity};
-use raddle_types::{AppId, AttemptId, ContainerId};
+use raddle_core::{RefusalKind, View};
+use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity};
 use raddle_wire::proto::operator::*;
 use raddle_wire::proto::*;
 use raddle_wire::{RemoteError, Request, required};
 
 use super::{Answer, Clients};
-use crate::audit::{Event, UNAUTHORIZED};
-use crate::engine::Inbox;
-use crate::group_rules::Purpose;
-use crate::{Active, Denial, DenialKind, Rm};
+use crate::reports::audit::{Event, UNAUTHORIZED};
+use crate::rm::Rm;
+use crate::rm::group_rules::Purpose;
+use crate::services::active::Active;
+use crate::services::active::Denial;
+use crate::services::active::DenialKind;
 
 /// Who makes a change, and from where.
 #[derive(Clone, Copy)]
@@ -38,14 +40,16 @@ impl Subject {
     }
 
     /// The right that `who` lacks, in Hadoop's words.
-    fn lacking(&self, core: &Core, who: &Identity) -> Option<&'static str> {
-        let queue = self.queue.as_deref().and_then(|name| core.queue_named(name));
-        if self.host.is_some() && !core.is_admin(who) {
-            Some("Not an admin")
-        } else if !core.may(who, Access::Modify, core.app(self.app?).ok()?) {
-            Some("User doesn't have permissions to MODIFY_APP")
-        } else {
-            (!core.may_submit(queue?, who)).then_some("User doesn't have permissions to SUBMIT_APP")
+    fn lacking(&self, view: View<'_>, who: &Identity) -> Option<&'static str> {
+        let queue = self.queue.as_deref().and_then(|name| view.queue_named(name));
+        if self.host.is_some() && !view.is_admin(who) {
+            return Some("Not an admin");
+        }
+        match view.require(who, Access::Modify, self.app?).map_err(|refusal| refusal.kind) {
+            Err(RefusalKind::Forbidden) => Some("User doesn't have permissions to MODIFY_APP"),
+            Err(_) => None,
+            Ok(()) => (!view.may_submit(who, queue?))
+                .then_some("User doesn't have permissions to SUBMIT_APP"),
         }
     }
 }
@@ -101,7 +105,8 @@ const SERVICE: &str = "ClientRMService";
 
 changes! {
     SubmitApplicationRequest => submit, Submit, ("Submit Application Request", SERVICE), |request| {
-        let context = request.application_submission_context.as_ref();
+        let context = request.context().ok();
+        let context = context.as_ref();
         Subject {
             queue: context.map(|context| context.queue().into()),
             label: context.and_then(|context| context.node_label_expression.clone()),
@@ -139,7 +144,7 @@ changes! {
 
 impl Clients {
     async fn audited<C: Change>(&self, actor: Actor<'_>, change: C) -> Answer<C::Response> {
-        Active(self.0.clone()).attempt(actor, change).await.map_err(|(error, _)| error)
+        Active(self.0.clone()).try_change(actor, change).await.map_err(|(error, _)| error)
     }
 }
 
@@ -150,7 +155,7 @@ impl Active {
         actor: Actor<'_>,
         change: C,
     ) -> Result<C::Response, Denial> {
-        self.attempt(actor, change).await.map_err(|(error, unauthorized)| match unauthorized {
+        self.try_change(actor, change).await.map_err(|(error, unauthorized)| match unauthorized {
             true => DenialKind::Forbidden.because(error.message),
             false => error.into(),
         })
@@ -164,7 +169,7 @@ impl Active {
     }
 
     /// An error comes with whether an ACL was the cause.
-    async fn attempt<C: Change>(
+    async fn try_change<C: Change>(
         &self,
         Actor { who, peer }: Actor<'_>,
         change: C,
@@ -179,7 +184,7 @@ impl Active {
         let mut lacking = None;
         if let (Err(_), Some(who)) = (&outcome, judged) {
             let subject = subject.clone();
-            let ask = engine.run(Inbox::Clients, move |core, _| subject.lacking(core, &who));
+            let ask = engine.read(move |view| subject.lacking(view, &who));
             lacking = ask.await.ok().flatten();
         }
         let failure = outcome.as_ref().err().map(|error| match lacking {

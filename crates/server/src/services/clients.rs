@@ -1,20 +1,18 @@
 //! The client protocol's calls that change something. Those that only read are in `queries`.
 
 use jiff::Timestamp;
-use raddle_core::{Access, Core, Identity, Refusal};
-use raddle_types::{AppId, AttemptId, ContainerId, Time};
+use raddle_core::{Core, Refusal};
+use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity, Time};
 use raddle_wire::proto::operator::*;
 use raddle_wire::proto::*;
-use raddle_wire::{
-    Auth, Call, Exception, Message, Protocol, Reply, Request, Service, dispatch, required,
-};
+use raddle_wire::{Auth, Call, Exception, Protocol, Reply, Request, Service, dispatch, required};
 
 use super::{Answer, Clients, changes, lists};
-use crate::access::{Caller, check_owner};
-use crate::engine::Inbox;
-use crate::group_rules::purpose_of_read;
+use crate::engine::{Inbox, Settled, refused};
 use crate::reports::{self, TIME_FORMAT};
 use crate::requests;
+use crate::rm::access::{Caller, check_owner};
+use crate::rm::group_rules::purpose_of_read;
 
 impl Service for Clients {
     type Caller = Caller;
@@ -87,10 +85,10 @@ impl Clients {
     ) -> Answer<T> {
         let caller = caller.clone();
         let job = move |core: &mut Core, now| {
-            core.app_for(&caller, Access::Modify, app)?;
+            core.view(now).require(&caller, Access::Modify, app)?;
             change(core, now)
         };
-        self.0.engine.commit(job).await
+        self.0.engine.call(Inbox::Clients, job).await?.committed()
     }
 
     pub(super) async fn new_application(
@@ -98,16 +96,12 @@ impl Clients {
         _: &Identity,
         _: GetNewApplicationRequest,
     ) -> Answer<GetNewApplicationResponse> {
-        self.0
-            .engine
-            .ask(Inbox::Clients, |core, now| GetNewApplicationResponse {
-                application_id: Some(core.on_new_app_id().into()),
-                maximum_capability: Some(Resource::write(
-                    core.max_container(now),
-                    &core.settings().extra_resources,
-                )),
-            })
-            .await
+        let issue = |core: &mut Core, now| (core.on_new_app_id(), core.view(now).max_container());
+        let (id, largest) = self.0.engine.call(Inbox::Clients, issue).await?.value;
+        Ok(GetNewApplicationResponse {
+            application_id: Some(id.into()),
+            maximum_capability: Some(Resource::write(largest, self.0.extras())),
+        })
     }
 
     pub(super) async fn submit(
@@ -115,13 +109,15 @@ impl Clients {
         caller: &Identity,
         request: SubmitApplicationRequest,
     ) -> Answer<SubmitApplicationResponse> {
-        let context = request.application_submission_context.unwrap_or_default();
-        let _waiting = self.0.backlog.enter(context.encoded_len())?;
-        let submission = requests::submission(context, caller, &self.0.settings)?;
+        let _waiting = self.0.backlog.enter(request.application_submission_context().len())?;
+        let submission = requests::submission(&request, caller, &self.0.settings)?;
+        drop(request);
         self.0.group_rules.note(&submission);
         let id = submission.id;
         let submit = |core: &mut Core, now| core.on_submit(submission, now);
-        match self.0.engine.settle(Inbox::Clients, Some(id), submit).await?.trouble {
+        let Settled { value, trouble } = self.0.engine.call(Inbox::Clients, submit).await?;
+        value.map_err(refused)?;
+        match trouble {
             // It may be on the disk or not, so neither yes nor no would hold after a crash.
             Some(cause) => Err(Exception::Retriable.with(format!(
                 "It is not yet known whether {id} is accepted: {cause}. To find out, submit it \
@@ -219,8 +215,9 @@ impl Clients {
         let caller = caller.clone();
         self.0
             .engine
-            .try_ask(Inbox::Clients, move |core, _| core.on_signal(id, signal, &caller))
-            .await?;
+            .call(Inbox::Clients, move |core, _| core.on_signal(id, signal, &caller))
+            .await?
+            .committed()?;
         Ok(SignalContainerResponse {})
     }
 }

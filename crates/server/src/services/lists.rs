@@ -1,13 +1,14 @@
 //! The client protocol's lists. They are read from the snapshot, and encoded off the async workers.
 
-use raddle_core::Identity;
+use raddle_types::Identity;
+use raddle_view::{Queues, Totals};
 use raddle_wire::proto::*;
 use raddle_wire::{Call, Exception, Reply, Request};
 
 use super::{Answer, Clients};
 use crate::reports::{self, AppReporter};
-use crate::snapshot::Totals;
-use crate::{Active, Denial};
+use crate::services::active::Active;
+use crate::services::active::Denial;
 
 pub(super) fn is_list(method: &str) -> bool {
     [
@@ -46,13 +47,13 @@ impl Clients {
         reply: impl FnOnce(Vec<ApplicationReport>) -> Reply + Send + 'static,
     ) -> Answer<Reply> {
         let filter = Active(self.0.clone()).filter(caller, request).await.map_err(unavailable)?;
-        let (rm, apps) = (self.0.clone(), self.0.apps().await?);
+        let (rm, apps) = (self.0.clone(), self.0.engine.apps().await?);
         let encode = move || {
             let reporter = AppReporter::new(&rm.settings, rm.engine.clock.now());
             let listed = apps.iter().filter(|app| filter.admits(app)).take(filter.limit());
             reply(listed.map(|app| reporter.app(app, filter.clearance.may_view(app))).collect())
         };
-        Ok(self.0.offload(encode).await)
+        Ok(self.0.engine.offload(encode).await)
     }
 
     async fn queue(&self, caller: &Identity, request: GetQueueInfoRequest) -> Answer<Reply> {
@@ -62,15 +63,16 @@ impl Clients {
             (true, true) => usize::MAX,
         };
         let with_apps = request.include_applications();
-        let queue = self.read(caller, move |reporter| {
-            Ok(reporter
-                .core
-                .queue_named(request.queue_name())
-                .map(|key| reporter.queue(key, depth)))
+        let rows = self.0.engine.read(move |view| {
+            let top = view.queue_named(request.queue_name());
+            let keys = top.into_iter().flat_map(|top| view.queue_keys(top, depth));
+            keys.map(|key| view.queue(key)).collect()
         });
+        let all = Queues { rows: rows.await?, ..Queues::default() };
+        let queue = all.rows.first().map(|top| reports::queue(top, &all, self.0.extras()));
         let reply =
             |queue_info| Reply::to::<GetQueueInfoRequest>(&GetQueueInfoResponse { queue_info });
-        match queue.await? {
+        match queue {
             Some(queue) if with_apps => {
                 let live = [YarnApplicationState::Accepted, YarnApplicationState::Running];
                 let filter = GetApplicationsRequest {
@@ -90,7 +92,7 @@ impl Clients {
         &self,
         GetClusterNodesRequest { node_states }: GetClusterNodesRequest,
     ) -> Answer<Reply> {
-        let (rm, nodes) = (self.0.clone(), self.0.nodes().await?);
+        let (rm, nodes) = (self.0.clone(), self.0.engine.nodes().await?);
         let encode = move || {
             let is_wanted = |state| {
                 node_states.is_empty() || node_states.contains(&reports::node_state(state).into())
@@ -100,12 +102,12 @@ impl Clients {
                 wanted.map(|node| reports::node(&node.report, rm.extras())).collect();
             Reply::to::<GetClusterNodesRequest>(&GetClusterNodesResponse { node_reports })
         };
-        Ok(self.0.offload(encode).await)
+        Ok(self.0.engine.offload(encode).await)
     }
 
     async fn cluster_metrics(&self) -> Answer<Reply> {
-        let nodes = self.0.nodes().await?;
-        let totals = self.0.offload(move || Totals::of(&nodes, &Default::default())).await;
+        let nodes = self.0.engine.nodes().await?;
+        let totals = self.0.engine.offload(move || Totals::of(&nodes, &Default::default())).await;
         let cluster_metrics = Some(reports::cluster(&totals));
         Ok(Reply::to::<GetClusterMetricsRequest>(&GetClusterMetricsResponse { cluster_metrics }))
     }

@@ -1,11 +1,13 @@
 //! One service per port.
 
+pub mod active;
 mod admins;
-pub mod attributes;
+mod ams;
+mod attributes;
 mod changes;
 mod clients;
+mod filter;
 mod lists;
-mod masters;
 mod nodes;
 mod operators;
 mod queries;
@@ -15,12 +17,12 @@ use std::sync::Arc;
 use raddle_wire::RemoteError;
 
 pub use self::changes::{Actor, Change};
-use crate::Rm;
+use crate::rm::Rm;
 
 type Answer<T> = Result<T, RemoteError>;
 
 /// Hadoop's client protocol, and raddle's own calls.
 pub struct Clients(pub Arc<Rm>);
-pub struct Masters(pub Arc<Rm>);
+pub struct Ams(pub Arc<Rm>);
 pub struct Nodes(pub Arc<Rm>);
 pub struct Admins(pub Arc<Rm>);

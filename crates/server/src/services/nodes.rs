@@ -1,18 +1,18 @@
 //! The protocol that NodeManagers speak.
 
-use raddle_core::attributes::{Attributes, Edit, SET_BY_NODES};
 use raddle_core::{
-    AskKey, ContainerNews, Core, Enrolment, Heartbeat, HeartbeatReply, NodeRefusal, Origin, Signal,
+    ContainerStatus, Core, Heartbeat, HeartbeatReply, NodeRefusal, NodeRegistration,
+    RecoveredContainer, Signal,
 };
-use raddle_types::Time;
+use raddle_types::{Attributes, RequestKey, Time};
 use raddle_wire::proto::*;
 use raddle_wire::{Auth, Call, Exception, Malformed, Protocol, Reply, Service, dispatch, required};
 
-use super::{Answer, Nodes, attributes};
-use crate::access::check_owner;
-use crate::dns;
+use super::{Answer, Nodes};
 use crate::engine::Inbox;
-use crate::requests::{container_news, log_reports, vitals};
+use crate::requests::{self, container_status, log_reports};
+use crate::rm::access::check_owner;
+use crate::system::dns;
 
 impl Service for Nodes {
     type Caller = ();
@@ -67,20 +67,14 @@ impl Traits {
             labels: labels.map(|labels| {
                 labels.node_labels.into_iter().filter_map(|label| label.name).collect()
             }),
-            attributes: attributes.map(|reported| attributes::read(&reported.node_attributes)),
+            attributes: attributes.map(|reported| requests::attributes(&reported.node_attributes)),
         }
     }
 
     fn apply(self, core: &mut Core, node: &raddle_types::NodeId) -> Acceptance {
         let labels = self.labels.map(|labels| core.on_reported_labels(node, &labels));
-        let attributes = self.attributes.map(|attributes| {
-            core.on_attributes(
-                SET_BY_NODES,
-                Edit::Replace,
-                &[(node.host.to_string(), attributes)],
-                false,
-            )
-        });
+        let attributes =
+            self.attributes.map(|attributes| core.on_reported_attributes(node, attributes));
         Acceptance {
             labels: labels == Some(Ok(())),
             attributes: attributes == Some(Ok(())),
@@ -95,24 +89,24 @@ impl Traits {
 
 impl Nodes {
     /// Adds what the core needs to adopt a container that an earlier term granted.
-    fn with_origin(
+    fn with_recovered(
         &self,
-        mut news: ContainerNews,
+        mut read: ContainerStatus,
         size: &Option<Resource>,
-        ask: AskKey,
+        key: RequestKey,
         created: Option<Time>,
         tags: &[String],
-    ) -> Result<ContainerNews, Malformed> {
-        if news.id.epoch() != self.0.keys.epoch {
+    ) -> Result<ContainerStatus, Malformed> {
+        if read.id.epoch() != self.0.keys.epoch {
             let (size, _) = size.clone().unwrap_or_default().read(self.0.extras())?;
-            news.origin = Some(Box::new(Origin {
+            read.recovered = Some(Box::new(RecoveredContainer {
                 size,
-                ask,
+                key,
                 created,
-                tags: crate::constraints::tags(tags).ok(),
+                tags: crate::requests::constraints::tags(tags).ok(),
             }));
         }
-        Ok(news)
+        Ok(read)
     }
 
     async fn register(
@@ -123,7 +117,11 @@ impl Nodes {
         let rm = &self.0;
         let id: raddle_types::NodeId = required(request.node_id.clone())?;
         let known = id.clone();
-        let last = rm.engine.run(Inbox::Nodes, move |core, _| core.last_address(&known)).await?;
+        let last = rm
+            .engine
+            .call(Inbox::Nodes, move |core, now| core.view(now).last_address(&known))
+            .await?
+            .value;
         let address = dns::address(&id.host, last).await;
         let rack = rm.racks.locate(&id.host, address.as_deref()).await;
         let http_port = request.http_port().try_into().unwrap_or(0);
@@ -134,33 +132,35 @@ impl Nodes {
                 "node {id} offers {name:?}, which is not in yarn.resource-types and goes unused"
             );
         }
-        let news = |status: &NmContainerStatus| {
-            let news = container_news(
+        let read = |status: &NmContainerStatus| {
+            let read = container_status(
                 status.container_id,
                 status.container_state(),
                 status.container_exit_status(),
                 status.diagnostics(),
             )?;
-            let ask = AskKey {
+            let key = RequestKey {
                 priority: status.priority.unwrap_or_default().priority(),
                 request_id: status.allocation_request_id(),
             };
-            self.with_origin(
-                news,
+            self.with_recovered(
+                read,
                 &status.resource,
-                ask,
+                key,
                 status.creation_time.map(Time),
                 &status.allocation_tags,
             )
         };
-        let enrolment = Enrolment {
+        let registration = NodeRegistration {
             id: id.clone(),
             address,
             http_port,
             rack,
             capacity,
-            vitals: vitals(&request.node_status.unwrap_or_default()),
-            containers: request.container_statuses.iter().map(news).collect::<Result<_, _>>()?,
+            version: raddle_types::text::head(&request.nm_version.unwrap_or_default(), 100).into(),
+            machine: request.physical_resource.and_then(|size| Some(size.read(&[]).ok()?.0)),
+            health: requests::health(&request.node_status.unwrap_or_default()),
+            containers: request.container_statuses.iter().map(read).collect::<Result<_, _>>()?,
             apps: request
                 .running_applications
                 .into_iter()
@@ -168,16 +168,10 @@ impl Nodes {
                 .collect::<Result<_, _>>()?,
             logs: log_reports(&request.log_aggregation_reports_for_apps)?,
         };
-        let version =
-            raddle_types::text::head(&request.nm_version.unwrap_or_default(), 100).to_owned();
-        let machine = request.physical_resource.and_then(|size| Some(size.read(&[]).ok()?.0));
         let register = move |core: &mut Core, now| {
-            let id = enrolment.id.clone();
-            let outcome = (traits.apply(core, &id), core.on_node_register(enrolment, now));
-            core.on_node_described(&id, &version, machine);
-            outcome
+            (traits.apply(core, &registration.id), core.on_node_register(registration, now))
         };
-        let (acceptance, result) = rm.engine.ask(Inbox::Nodes, register).await?;
+        let (acceptance, result) = rm.engine.call(Inbox::Nodes, register).await?.value;
         if let Some(objection) = &acceptance.objection {
             tracing::warn!("node {id}: {}", raddle_types::text::printable(objection));
         }
@@ -202,15 +196,15 @@ impl Nodes {
     }
 
     async fn heartbeat(&self, call: Call) -> Answer<Reply> {
-        let seat = self.0.engine.seat(Inbox::Nodes).await?;
+        let slot = self.0.engine.slot(Inbox::Nodes).await?;
         let (answer, known_keys) = {
             let (beat, traits, known_keys) = self.read_heartbeat(call.request()?)?;
             let report =
                 |core: &mut Core, now| (traits.apply(core, &beat.id), core.on_heartbeat(beat, now));
-            (seat.run(report), known_keys)
+            (slot.call(report), known_keys)
         };
-        let (acceptance, reply) = answer.await?;
-        Ok(Reply::to::<NodeHeartbeatRequest>(&self.write_orders(reply, acceptance, known_keys)))
+        let (acceptance, reply) = answer.await?.value;
+        Ok(Reply::to::<NodeHeartbeatRequest>(&self.write_actions(reply, acceptance, known_keys)))
     }
 
     fn read_heartbeat(
@@ -218,28 +212,28 @@ impl Nodes {
         request: NodeHeartbeatRequest,
     ) -> Answer<(Heartbeat, Traits, KnownKeys)> {
         let status = request.node_status.unwrap_or_default();
-        let news = |status: &ContainerStatus| {
-            let news = container_news(
+        let read = |status: &raddle_wire::proto::ContainerStatus| {
+            let read = container_status(
                 status.container_id,
                 status.state(),
                 status.exit_status(),
                 status.diagnostics(),
             )?;
-            self.with_origin(
-                news,
+            self.with_recovered(
+                read,
                 &status.capability,
-                AskKey { priority: 0, request_id: -1 },
+                RequestKey { priority: 0, request_id: -1 },
                 None,
                 &[],
             )
         };
         let mut containers = Vec::with_capacity(status.containers_statuses.len());
         for status in &status.containers_statuses {
-            containers.push(news(status)?);
+            containers.push(read(status)?);
         }
         let beat = Heartbeat {
             response_id: status.response_id(),
-            vitals: vitals(&status),
+            health: requests::health(&status),
             containers,
             logs: log_reports(&request.log_aggregation_reports_for_apps)?,
             id: required(status.node_id)?,
@@ -251,37 +245,37 @@ impl Nodes {
         Ok((beat, Traits::new(request.node_labels, request.node_attributes), known_keys))
     }
 
-    fn write_orders(
+    fn write_actions(
         &self,
         reply: HeartbeatReply,
         acceptance: Acceptance,
         known: KnownKeys,
     ) -> NodeHeartbeatResponse {
         let rm = &self.0;
-        let order = |action: NodeAction, why| NodeHeartbeatResponse {
+        let reply_with = |action: NodeAction, why| NodeHeartbeatResponse {
             node_action: Some(action.into()),
             diagnostics_message: why,
             next_heart_beat_interval: rm.settings.heartbeat_interval.as_millis().try_into().ok(),
             ..NodeHeartbeatResponse::default()
         };
         match reply {
-            HeartbeatReply::RegisterAgain(why) => order(NodeAction::Resync, Some(why)),
-            HeartbeatReply::ShutDown(why) => order(NodeAction::Shutdown, Some(why)),
-            HeartbeatReply::Orders { response_id, orders } => NodeHeartbeatResponse {
+            HeartbeatReply::RegisterAgain(why) => reply_with(NodeAction::Resync, Some(why)),
+            HeartbeatReply::ShutDown(why) => reply_with(NodeAction::Shutdown, Some(why)),
+            HeartbeatReply::Actions { response_id, actions } => NodeHeartbeatResponse {
                 response_id: Some(response_id),
                 container_token_master_key: rm.keys.container.update_for(known.container.as_ref()),
                 nm_token_master_key: rm.keys.node.update_for(known.node.as_ref()),
-                containers_to_cleanup: orders.kill.into_iter().map(Into::into).collect(),
-                containers_to_be_removed_from_nm: orders
+                containers_to_cleanup: actions.kill.into_iter().map(Into::into).collect(),
+                containers_to_be_removed_from_nm: actions
                     .forget
                     .into_iter()
                     .map(Into::into)
                     .collect(),
-                applications_to_cleanup: orders.clean_up.into_iter().map(Into::into).collect(),
-                containers_to_signal: orders.signal.into_iter().map(signal).collect(),
+                applications_to_cleanup: actions.clean_up.into_iter().map(Into::into).collect(),
+                containers_to_signal: actions.signal.into_iter().map(signal).collect(),
                 are_node_labels_accepted_by_rm: acceptance.labels.then_some(true),
                 are_node_attributes_accepted_by_rm: acceptance.attributes.then_some(true),
-                ..order(NodeAction::Normal, acceptance.objection)
+                ..reply_with(NodeAction::Normal, acceptance.objection)
             },
         }
     }
@@ -292,7 +286,10 @@ impl Nodes {
         request: UnRegisterNodeManagerRequest,
     ) -> Answer<UnRegisterNodeManagerResponse> {
         let id = required(request.node_id)?;
-        self.0.engine.ask(Inbox::Nodes, move |core, now| core.on_node_unregister(&id, now)).await?;
+        self.0
+            .engine
+            .call(Inbox::Nodes, move |core, now| core.on_node_unregister(&id, now))
+            .await?;
         Ok(UnRegisterNodeManagerResponse {})
     }
 }

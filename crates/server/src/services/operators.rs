@@ -1,18 +1,30 @@
 //! raddle's own calls.
 
-use raddle_core::health::Override;
-use raddle_core::{Core, Identity};
-use raddle_types::AppId;
+use raddle_core::{Refusal, View};
+use raddle_health::Override;
+use raddle_types::{Access, AppId, Identity};
+use raddle_view::Detail;
 use raddle_wire::Exception;
 use raddle_wire::proto::operator::*;
 use serde::Serialize;
 
 use super::{Answer, Clients};
-use crate::access::not_an_admin;
-use crate::api::{self, Why};
 use crate::engine::Inbox;
-use crate::reports::Reporter;
-use crate::whereabouts::Whereabouts;
+use crate::reports::api::{self, Why};
+use crate::reports::log_locations::LogLocations;
+use crate::rm::access::not_an_admin;
+
+/// How many running containers `raddle logs` is told of. It bounds the core's time on one call.
+const MAX_RUNNING: usize = 5000;
+
+pub(super) fn why_app(
+    view: View<'_>,
+    id: AppId,
+    viewer: &Identity,
+) -> Result<api::Application, Refusal> {
+    view.require(viewer, Access::View, id)?;
+    Ok(api::application(&view.app(id, Detail::Full)?, view.attempts(id)?))
+}
 
 fn json(value: impl Serialize) -> Answer<JsonResponse> {
     let json =
@@ -26,8 +38,8 @@ impl Clients {
         _: &Identity,
         _: ListNodesRequest,
     ) -> Answer<JsonResponse> {
-        let rows = self.0.nodes().await?;
-        self.0.offload(move || json(api::nodes(&rows))).await
+        let rows = self.0.engine.nodes().await?;
+        self.0.engine.offload(move || json(api::nodes(&rows))).await
     }
 
     pub(super) async fn list_queues(
@@ -35,7 +47,7 @@ impl Clients {
         _: &Identity,
         _: ListQueuesRequest,
     ) -> Answer<JsonResponse> {
-        json(api::queues(&*self.0.queues().await?, self.0.extras()))
+        json(api::queues(&*self.0.engine.queues().await?, self.0.extras()))
     }
 
     pub(super) async fn explain(
@@ -43,11 +55,9 @@ impl Clients {
         caller: &Identity,
         request: ExplainRequest,
     ) -> Answer<JsonResponse> {
-        let why = self.read(caller, move |Reporter { core, now, viewer, .. }| {
-            match request.subject().parse() {
-                Ok(app) => api::application(core, app, viewer, now).map(Why::Application),
-                Err(_) => api::host(core, request.subject(), viewer, now).map(Why::Host),
-            }
+        let why = self.read(caller, move |view, viewer| match request.subject().parse() {
+            Ok(app) => why_app(view, app, viewer).map(Why::Application),
+            Err(_) => Ok(Why::Host(api::host(&view.host(request.subject(), viewer)?, view.now))),
         });
         json(why.await?)
     }
@@ -57,10 +67,14 @@ impl Clients {
         caller: &Identity,
         request: ListContainersRequest,
     ) -> Answer<JsonResponse> {
-        let (id, viewer) = (request.application().parse::<AppId>(), caller.clone());
+        let id = request.application().parse::<AppId>();
         let id = id.map_err(|error| Exception::Yarn.with(error.to_string()))?;
-        let find = move |core: &mut Core, now| Whereabouts::of(core, id, &viewer, now);
-        json(self.0.engine.try_ask(Inbox::Clients, find).await?)
+        let locations = self.read(caller, move |view, viewer| {
+            view.require(viewer, Access::View, id)?;
+            let history = view.container_history(id, MAX_RUNNING)?;
+            Ok(LogLocations::new(&view.app(id, Detail::Brief)?, history, view.log_locations(id)?))
+        });
+        json(locations.await?)
     }
 
     /// Answers as `explain` does.
@@ -81,11 +95,12 @@ impl Clients {
         let host = self
             .0
             .engine
-            .commit(move |core, now| {
+            .call(Inbox::Clients, move |core, now| {
                 core.on_override(&host, standing)?;
-                api::host(core, &host, &admin, now)
+                Ok(api::host(&core.view(now).host(&host, &admin)?, now))
             })
-            .await?;
+            .await?
+            .committed()?;
         tracing::info!(
             "{} overrode host {}: {}",
             caller.user,

@@ -2,28 +2,48 @@
 
 use std::collections::BTreeMap;
 
-use raddle_core::{Access, AttemptState, Identity, Label, Refusal};
-use raddle_types::{AttemptId, ContainerId};
+use raddle_core::{Refusal, View};
+use raddle_types::{Access, AttemptId, AttemptState, ContainerId, Identity, Label, QueueKey};
+use raddle_view::{AppRow, AttemptStory, Detail, RunningContainer};
 use raddle_wire::proto::*;
 use raddle_wire::required;
 
 use super::{Answer, Clients};
-use crate::engine::Inbox;
-use crate::reports::{self, Reporter};
+use crate::engine::refused;
+use crate::reports::{self, AppReporter};
+
+pub(super) fn attempt(
+    view: View<'_>,
+    id: AttemptId,
+    viewer: &Identity,
+) -> Result<(AppRow, AttemptStory), Refusal> {
+    view.require(viewer, Access::View, id.app)?;
+    Ok((view.app(id.app, Detail::Brief)?, view.attempt(id)?))
+}
+
+/// Like Hadoop, it answers for any of an application's attempts with what the application holds now.
+pub(super) fn containers(
+    view: View<'_>,
+    id: AttemptId,
+    viewer: &Identity,
+) -> Result<Vec<RunningContainer>, Refusal> {
+    view.require(viewer, Access::View, id.app)?;
+    view.attempt(id)?;
+    view.containers(id.app)
+}
 
 impl Clients {
     pub(super) async fn read<T: Send + 'static>(
         &self,
         caller: &Identity,
-        report: impl FnOnce(Reporter<'_>) -> Result<T, Refusal> + Send + 'static,
+        read: impl FnOnce(View<'_>, &Identity) -> Result<T, Refusal> + Send + 'static,
     ) -> Answer<T> {
-        let (rm, viewer) = (self.0.clone(), caller.clone());
-        self.0
-            .engine
-            .try_ask(Inbox::Clients, move |core, now| {
-                report(Reporter { core, now, viewer: &viewer, settings: &rm.settings })
-            })
-            .await
+        let viewer = caller.clone();
+        self.0.engine.read(move |view| read(view, &viewer)).await?.map_err(refused)
+    }
+
+    fn reporter(&self) -> AppReporter<'_> {
+        AppReporter::new(&self.0.settings, self.0.engine.clock.now())
     }
 
     pub(super) async fn application(
@@ -32,19 +52,18 @@ impl Clients {
         request: GetApplicationReportRequest,
     ) -> Answer<GetApplicationReportResponse> {
         let id = required(request.application_id)?;
-        let (mut report, awaited) = self
-            .read(caller, move |reporter| {
-                let app = reporter.core.app(id)?;
-                let awaited = app
-                    .attempts
-                    .last()
-                    .filter(|a| app.is_unmanaged() && a.state == AttemptState::Launched);
-                Ok((reporter.app(app), awaited.map(|attempt| attempt.id)))
-            })
-            .await?;
+        let read = self.read(caller, move |view, viewer| {
+            Ok((view.app(id, Detail::Full)?, view.require(viewer, Access::View, id).is_ok()))
+        });
+        let (app, may_view) = read.await?;
+        let mut report = self.reporter().app(&app, may_view);
         // This is how an unmanaged AM gets its token.
-        let owned = awaited.filter(|_| report.user() == &*caller.user);
-        report.am_rm_token = owned.map(|attempt| self.0.keys.master_token(attempt));
+        if let Some(attempt) = app.attempt.filter(|attempt| attempt.state == AttemptState::Launched)
+            && app.unmanaged
+            && app.user == caller.user
+        {
+            report.am_rm_token = Some(self.0.keys.am_token(attempt.id));
+        }
         Ok(GetApplicationReportResponse { application_report: Some(report) })
     }
 
@@ -53,15 +72,10 @@ impl Clients {
         caller: &Identity,
         request: GetApplicationAttemptReportRequest,
     ) -> Answer<GetApplicationAttemptReportResponse> {
-        let id: AttemptId = required(request.application_attempt_id)?;
-        self.read(caller, move |reporter| {
-            reporter.core.app_for(reporter.viewer, Access::View, id.app)?;
-            let (app, attempt) = reporter.core.attempt(id)?;
-            Ok(GetApplicationAttemptReportResponse {
-                application_attempt_report: Some(reporter.attempt(app, attempt)),
-            })
-        })
-        .await
+        let id = required(request.application_attempt_id)?;
+        let (app, story) = self.read(caller, move |view, viewer| attempt(view, id, viewer)).await?;
+        let application_attempt_report = Some(self.reporter().attempt(&app, &story));
+        Ok(GetApplicationAttemptReportResponse { application_attempt_report })
     }
 
     pub(super) async fn attempts(
@@ -70,13 +84,14 @@ impl Clients {
         request: GetApplicationAttemptsRequest,
     ) -> Answer<GetApplicationAttemptsResponse> {
         let id = required(request.application_id)?;
-        self.read(caller, move |reporter| {
-            let app = reporter.core.app_for(reporter.viewer, Access::View, id)?;
-            let application_attempts =
-                app.attempts.iter().map(|attempt| reporter.attempt(app, attempt)).collect();
-            Ok(GetApplicationAttemptsResponse { application_attempts })
-        })
-        .await
+        let read = self.read(caller, move |view, viewer| {
+            view.require(viewer, Access::View, id)?;
+            Ok((view.app(id, Detail::Brief)?, view.attempts(id)?))
+        });
+        let ((app, stories), reporter) = (read.await?, self.reporter());
+        let application_attempts =
+            stories.iter().map(|story| reporter.attempt(&app, story)).collect();
+        Ok(GetApplicationAttemptsResponse { application_attempts })
     }
 
     pub(super) async fn container(
@@ -85,13 +100,12 @@ impl Clients {
         request: GetContainerReportRequest,
     ) -> Answer<GetContainerReportResponse> {
         let id: ContainerId = required(request.container_id)?;
-        self.read(caller, move |Reporter { core, viewer, .. }| {
-            let user = &core.app_for(viewer, Access::View, id.app())?.submission.owner.user;
-            let report =
-                reports::container(&core.container(id)?, user, &core.settings().extra_resources);
-            Ok(GetContainerReportResponse { container_report: Some(report) })
-        })
-        .await
+        let read = self.read(caller, move |view, viewer| {
+            view.require(viewer, Access::View, id.app())?;
+            view.container(id)
+        });
+        let container_report = Some(reports::container(&read.await?, self.0.extras()));
+        Ok(GetContainerReportResponse { container_report })
     }
 
     pub(super) async fn containers(
@@ -99,19 +113,11 @@ impl Clients {
         caller: &Identity,
         request: GetContainersRequest,
     ) -> Answer<GetContainersResponse> {
-        let id: AttemptId = required(request.application_attempt_id)?;
-        // Like Hadoop, it answers for any of an application's attempts with what it holds now.
-        self.read(caller, move |Reporter { core, viewer, .. }| {
-            core.app_for(viewer, Access::View, id.app)?;
-            let ((app, _), extras) = (core.attempt(id)?, &core.settings().extra_resources);
-            let held = app.containers().filter_map(|id| core.container(id).ok());
-            Ok(GetContainersResponse {
-                containers: held
-                    .map(|grant| reports::container(&grant, &app.submission.owner.user, extras))
-                    .collect(),
-            })
-        })
-        .await
+        let id = required(request.application_attempt_id)?;
+        let held = self.read(caller, move |view, viewer| containers(view, id, viewer)).await?;
+        let containers =
+            held.iter().map(|held| reports::container(held, self.0.extras())).collect();
+        Ok(GetContainersResponse { containers })
     }
 
     pub(super) async fn queue_acls(
@@ -119,14 +125,14 @@ impl Clients {
         caller: &Identity,
         _: GetQueueUserAclsInfoRequest,
     ) -> Answer<GetQueueUserAclsInfoResponse> {
-        self.read(caller, |Reporter { core, viewer, .. }| {
+        self.read(caller, |view, viewer| {
             let rights = |key| {
                 let all = [
-                    (QueueAcl::QaclSubmitApplications, core.may_submit(key, viewer)),
-                    (QueueAcl::QaclAdministerQueue, core.may_administer(key, viewer)),
+                    (QueueAcl::QaclSubmitApplications, view.may_submit(viewer, key)),
+                    (QueueAcl::QaclAdministerQueue, view.may_administer(viewer, key)),
                 ];
                 QueueUserAclInfo {
-                    queue_name: Some(core.queue_settings(key).path.clone()),
+                    queue_name: Some(view.queue_path(key).into()),
                     user_acls: all
                         .into_iter()
                         .filter(|&(_, held)| held)
@@ -135,7 +141,11 @@ impl Clients {
                 }
             };
             Ok(GetQueueUserAclsInfoResponse {
-                queue_user_acls: core.queue_keys().into_iter().map(rights).collect(),
+                queue_user_acls: view
+                    .queue_keys(QueueKey::ROOT, usize::MAX)
+                    .into_iter()
+                    .map(rights)
+                    .collect(),
             })
         })
         .await
@@ -156,8 +166,7 @@ impl Clients {
         caller: &Identity,
         _: GetClusterNodeLabelsRequest,
     ) -> Answer<GetClusterNodeLabelsResponse> {
-        let labels: Vec<_> =
-            self.read(caller, |reporter| Ok(reporter.core.labels().collect())).await?;
+        let labels: Vec<_> = self.read(caller, |view, _| Ok(view.labels())).await?;
         Ok(GetClusterNodeLabelsResponse {
             deprecated_node_labels: labels.iter().map(|label| label.name.clone()).collect(),
             node_labels: (labels.into_iter())
@@ -174,7 +183,7 @@ impl Clients {
         caller: &Identity,
         _: GetNodesToLabelsRequest,
     ) -> Answer<GetNodesToLabelsResponse> {
-        let nodes = self.read(caller, |reporter| Ok(reporter.core.labelled_nodes())).await?;
+        let nodes = self.read(caller, |view, _| Ok(view.labelled_nodes())).await?;
         let pairs = nodes.iter().map(|(id, label)| NodeIdToLabels {
             node_id: Some(id.into()),
             node_labels: vec![label.to_string()],
@@ -188,7 +197,7 @@ impl Clients {
         request: GetLabelsToNodesRequest,
     ) -> Answer<GetLabelsToNodesResponse> {
         let mut by_label = BTreeMap::<String, Vec<NodeId>>::new();
-        for (id, label) in self.read(caller, |reporter| Ok(reporter.core.labelled_nodes())).await? {
+        for (id, label) in self.read(caller, |view, _| Ok(view.labelled_nodes())).await? {
             by_label.entry(label.to_string()).or_default().push((&id).into());
         }
         by_label.retain(|label, _| {

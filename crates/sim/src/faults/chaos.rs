@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use raddle_core::health::Override;
 use raddle_core::{Decommission, HostRules};
+use raddle_health::Override;
 use raddle_types::ExitStatus;
 use rand::Rng;
 use rand::rngs::SmallRng;
@@ -11,7 +11,7 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 
 use super::clients::Job;
 use super::rm::{Call, Input, Setting};
-use super::{Caller, Checked, Event, Ticket, World};
+use super::{CallId, Caller, Checked, Event, World};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Fault {
@@ -92,8 +92,8 @@ impl World {
                 "node unhealthy"
             }
             Fault::MasterCrash => {
-                if let Some(&attempt) = self.masters.keys().choose(&mut self.rng) {
-                    self.end_master(attempt, ExitStatus(137));
+                if let Some(&attempt) = self.ams.keys().choose(&mut self.rng) {
+                    self.end_am(attempt, ExitStatus(137));
                     self.note("AM crashed", attempt);
                 }
                 return Ok(());
@@ -126,8 +126,8 @@ impl World {
     fn set(&mut self, setting: Setting) -> Checked {
         let Some(rm) = self.rm.identifier() else { return Ok(()) };
         self.note("admin call", format!("{setting:?}"));
-        let ticket = Ticket { caller: Caller::Admin, serial: 0 };
-        self.feed_rm(rm, Input::Call(ticket, Box::new(Call::Set(setting))))
+        let call_id = CallId { caller: Caller::Admin, serial: 0 };
+        self.feed_rm(rm, Input::Call(call_id, Box::new(Call::Set(setting))))
     }
 
     /// Overrides and labels stay: neither may keep an application from ending.

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use raddle_core::health::{Adjustment, Standing};
-use raddle_core::{App, AppState, Core, Detail, Grant, NodeState, Orders};
-use raddle_types::{AppId, AttemptId, ContainerId, Resource, Time};
+use raddle_core::{Core, Grant, NodeActions, View};
+use raddle_health::{Adjustment, Explanation, Standing};
+use raddle_types::{AppId, AppState, AttemptId, ContainerId, Identity, NodeState, Resource, Time};
+use raddle_view::Detail;
 
 use super::nodes::{CAPACITY, Process};
 use super::rm::{Call, Reply, Setting};
@@ -50,12 +51,12 @@ impl Ledger {
     }
 
     /// One step can end so many that the first is pruned before it is seen to have ended.
-    fn note_ended(&mut self, core: &Core) {
-        let ended = core.apps().into_iter().filter(|app| app.finished().is_some());
-        let ended = Vec::from_iter(ended.map(App::id));
+    fn note_ended(&mut self, view: View<'_>) {
+        let mut ended = view.app_ids();
+        ended.retain(|&id| view.app_state(id).is_ok_and(has_ended));
         let all_are_new = ended.iter().all(|id| !self.ended.contains(id));
-        if all_are_new && ended.len() == core.settings().max_finished_apps {
-            self.ended.extend(self.accepted.iter().filter(|&&id| core.app(id).is_err()));
+        if all_are_new && ended.len() == view.settings().max_finished_apps {
+            self.ended.extend(self.accepted.iter().filter(|&&id| view.app_state(id).is_err()));
         }
         self.ended.extend(ended);
     }
@@ -76,10 +77,11 @@ impl Setting {
 
     fn holds_in(&self, core: &Core, now: Time) -> bool {
         match self {
-            Self::Label(node, on) => core.labelled_nodes().iter().any(|(id, _)| id == node) == *on,
+            Self::Label(node, on) => {
+                core.view(now).labelled_nodes().iter().any(|(id, _)| id == node) == *on
+            }
             Self::Override(node, standing) => {
-                let adjustment =
-                    core.host_health(&node.host, now).ok().and_then(|host| host.adjustment);
+                let adjustment = health(core.view(now), &node.host).adjustment;
                 adjustment.filter(|by| matches!(by, Adjustment::Admin(_)))
                     == standing.map(Adjustment::Admin)
             }
@@ -88,11 +90,19 @@ impl Setting {
     }
 }
 
-fn is_live(app: &App, attempt: AttemptId) -> bool {
-    app.attempts.last().is_some_and(|last| last.id == attempt && !last.state.is_over())
+fn has_ended(state: AppState) -> bool {
+    !matches!(state, AppState::Accepted | AppState::Running)
+}
+
+fn health(view: View<'_>, host: &str) -> Explanation {
+    view.host(host, &Identity::default()).map(|host| host.health).unwrap_or_default()
 }
 
 impl World {
+    fn view(&self) -> Option<View<'_>> {
+        Some(self.rm.core()?.view(self.rm.clock(self.now)))
+    }
+
     /// Returns false for a repeated call that the ResourceManager cannot be expected to know as one.
     pub(super) fn before_call(&mut self, caller: Caller, call: &Call) -> bool {
         let Some(core) = self.rm.core() else { return false };
@@ -102,7 +112,7 @@ impl World {
             (_, Call::Set(setting)) => {
                 self.ledger.settings.entry(setting.subject()).or_default().push(setting.clone());
             }
-            (Caller::Node(node), Call::Enrol(_)) => {
+            (Caller::Node(node), Call::RegisterNode(_)) => {
                 let rm = core.started().0;
                 if self.ledger.enrolled.insert(node, rm) == Some(rm) {
                     self.ledger.disturb(node, self.now);
@@ -131,9 +141,9 @@ impl World {
             (Call::Report(_), Reply::State(AppState::Accepted | AppState::Running)) => {}
             (Call::Report(id), &Reply::State(state)) => return self.record_end(*id, state),
             (&Call::Kill(id) | &Call::Finish(AttemptId { app: id, .. }), Reply::Done) => {
-                if let Some(app) = self.rm.core().and_then(|core| core.app(id).ok()) {
-                    require!(app.finished().is_some(), "{id} was said to be over, and is not");
-                    return self.record_end(id, app.state());
+                if let Some(state) = self.view().and_then(|view| view.app_state(id).ok()) {
+                    require!(has_ended(state), "{id} was said to be over, and is not");
+                    return self.record_end(id, state);
                 }
             }
             _ => {}
@@ -181,11 +191,13 @@ impl World {
     }
 
     /// Whether nothing has happened that could justify ending a container, or losing its exit.
-    fn is_wanted(&self, core: &Core, node: usize, id: ContainerId) -> bool {
-        let Some(master) = self.masters.get(&id.attempt) else { return false };
-        let is_master = self.ledger.launches.get(&id.attempt) == Some(&id);
-        (is_master || master.tasks.contains_key(&id))
-            && core.app(id.app()).is_ok_and(|app| is_live(app, id.attempt))
+    fn is_wanted(&self, node: usize, id: ContainerId) -> bool {
+        let Some(am) = self.ams.get(&id.attempt) else { return false };
+        let is_am = self.ledger.launches.get(&id.attempt) == Some(&id);
+        (is_am || am.tasks.contains_key(&id))
+            && self.view().is_some_and(|view| {
+                view.attempt(id.attempt).is_ok_and(|story| !story.attempt.state.is_over())
+            })
             && self
                 .ledger
                 .grants
@@ -193,21 +205,21 @@ impl World {
                 .is_some_and(|&(_, at)| self.ledger.is_calm_since(node, at))
     }
 
-    pub(super) fn check_orders(&mut self, node: usize, orders: &Orders) -> Checked {
+    pub(super) fn check_actions(&mut self, node: usize, actions: &NodeActions) -> Checked {
         self.note_disturbances();
-        let Some(core) = self.rm.core() else { return Ok(()) };
-        if let Some(id) = orders.kill.iter().find(|&&id| self.is_wanted(core, node, id)) {
+        if let Some(id) = actions.kill.iter().find(|&&id| self.is_wanted(node, id)) {
             return Err(format!("{id} is killed, though its AM wants it"));
         }
-        if let Some(id) = orders.forget.iter().find(|&&id| self.is_wanted(core, node, id)) {
+        if let Some(id) = actions.forget.iter().find(|&&id| self.is_wanted(node, id)) {
             return Err(format!("the exit of {id} is dropped before its AM has heard of it"));
         }
-        for id in &orders.clean_up {
+        for id in &actions.clean_up {
             let launch = format!("launch/{id}");
             let is_stored = self.rm.disk.contains_key(&format!("app/{id}"))
                 && self.rm.disk.contains_key(&launch);
+            let is_unsaved = self.rm.has_unsaved(*id, self.now);
             require!(
-                !(is_stored && core.unsaved(Some(*id)).is_some()),
+                !(is_stored && is_unsaved),
                 "{id} is cleaned up while a restart would revive it"
             );
         }
@@ -215,9 +227,9 @@ impl World {
     }
 
     fn note_disturbances(&mut self) {
-        let Some(core) = self.rm.core() else { return };
+        let Some(view) = self.view() else { return };
         let serving: Vec<_> =
-            core.nodes().filter(|node| node.state == NodeState::Running).collect();
+            view.nodes().filter(|node| node.state == NodeState::Running).collect();
         for (index, node) in self.nodes.iter().enumerate() {
             if !serving.iter().any(|report| report.id == node.id) {
                 self.ledger.disturb(index, self.now);
@@ -228,18 +240,19 @@ impl World {
     pub(super) fn check_step(&mut self) -> Checked {
         self.note_disturbances();
         let Some(core) = self.rm.core() else { return Ok(()) };
-        self.ledger.note_ended(core);
+        let view = core.view(self.rm.clock(self.now));
+        self.ledger.note_ended(view);
         // What the last run left on a node is not this one's booking.
-        let granted =
-            core.live_apps().flat_map(App::containers).filter(|id| id.epoch() == core.epoch());
+        let held =
+            view.app_ids().into_iter().flat_map(|id| view.containers(id).unwrap_or_default());
         let booked: BTreeSet<_> =
-            granted.filter_map(|id| Some(core.container(id).ok()?.node)).collect();
-        for report in core.nodes().filter(|report| booked.contains(&report.id)) {
+            held.filter(|held| held.id.epoch() == core.epoch()).map(|held| held.node).collect();
+        for report in view.nodes().filter(|report| booked.contains(&report.id)) {
             let node = self.node_named(&report.id);
             let is_off_the_books = |Process { grant, exit, .. }: &&Process| {
                 exit.is_none()
-                    && core.container(grant.id).is_err()
-                    && self.is_wanted(core, node, grant.id)
+                    && view.container(grant.id).is_err()
+                    && self.is_wanted(node, grant.id)
             };
             let unbooked = self.nodes[node].processes.values().filter(is_off_the_books);
             let used =
@@ -250,25 +263,27 @@ impl World {
     }
 
     pub(super) fn check_recovered(&mut self, core: &Core) -> Checked {
-        core.audit()?;
+        core.check_invariants();
+        let view = core.view(self.rm.clock(self.now));
         // Recovery may itself end an application, and so prune an older one.
-        self.ledger.note_ended(core);
+        self.ledger.note_ended(view);
         for &id in self.ledger.accepted.iter().filter(|&&id| !self.may_be_pruned(id)) {
-            require!(core.app(id).is_ok(), "{id} was accepted, and is lost");
+            require!(view.app_state(id).is_ok(), "{id} was accepted, and is lost");
         }
-        for app in core.apps() {
-            let (id, state) = (app.id(), app.state());
+        for id in view.app_ids() {
+            let (Ok(state), Ok(submission)) = (view.app_state(id), view.submission(id)) else {
+                return Err(format!("{id} is listed, and is unknown"));
+            };
             let told = self.ledger.ends.get(&id).unwrap_or(&state);
             require!(*told == state, "{id} was {told:?}, and is recovered as {state:?}");
-            let is_intact =
-                app.finished().is_some() || *app.submission.launch == *id.to_string().as_bytes();
+            let is_intact = has_ended(state) || *submission.launch == *id.to_string().as_bytes();
             require!(is_intact, "{id} has lost its launch context");
             for (&attempt, &container) in
                 self.ledger.launches.range(id.attempt(0)..id.attempt(i32::MAX))
             {
-                let master = app.attempt(attempt).and_then(|attempt| attempt.master.as_ref());
+                let am = view.attempt(attempt).ok().and_then(|story| story.attempt.am);
                 require!(
-                    master.is_some_and(|master| master.container == container),
+                    am.is_some_and(|am| am.container == container),
                     "{attempt} was launched, and is lost"
                 );
             }
@@ -283,13 +298,14 @@ impl World {
 
     /// Something that is not yet over.
     pub(super) fn unfinished(&self) -> Option<String> {
-        let Some(core) = self.rm.core() else { return Some("no ResourceManager runs".into()) };
-        let why = |app: &App| core.diagnostics(app, Detail::Full, self.rm.clock(self.now));
-        let app =
-            core.live_apps().next().map(|app| format!("{} never ends: {}", app.id(), why(app)));
+        let Some(view) = self.view() else { return Some("no ResourceManager runs".into()) };
+        let mut apps = view.app_ids().into_iter().flat_map(|id| view.app(id, Detail::Full));
+        let app = apps
+            .find(|app| app.is_live)
+            .map(|app| format!("{} never ends: {}", app.id, app.diagnostics()));
         let client = self.jobs.iter().find(|job| job.end.is_none());
         let node = self.nodes.iter().find(|node| !node.apps.is_empty());
-        let running = core.nodes().filter(|node| node.state == NodeState::Running).count();
+        let running = view.nodes().filter(|node| node.state == NodeState::Running).count();
         app.or(client.map(|job| format!("the client of {:?} still waits", job.id)))
             .or(node.map(|node| format!("{} never cleans up {:?}", node.id, node.apps)))
             .or((running < self.nodes.len()).then(|| "a node never comes back".into()))
@@ -301,13 +317,9 @@ impl World {
         let stored = |kind| self.rm.disk.keys().filter(|key| key.starts_with(kind)).count();
         require!(stored("launch/") == 0, "a launch context outlives its application");
         require!(stored("app/") <= self.rm.settings.max_finished_apps, "the store is not pruned");
-        let (now, core) =
-            (self.rm.clock(self.now), self.rm.core().ok_or("no ResourceManager runs")?);
-        require!(core.nodes().all(|node| node.used == Resource::ZERO), "room is still booked");
-        let is_doubted = |host: &str| {
-            core.host_health(host, now).is_ok_and(|host| host.standing > Standing::Healthy)
-        };
-        if self.nodes.iter().any(|node| is_doubted(&node.id.host)) {
+        let view = self.view().ok_or("no ResourceManager runs")?;
+        require!(view.nodes().all(|node| node.used == Resource::ZERO), "room is still booked");
+        if self.nodes.iter().any(|node| health(view, &node.id.host).standing > Standing::Healthy) {
             self.count("host in bad standing", ());
         }
         Ok(())

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use raddle_core::{Acl, AppState, Identity, Submission};
-use raddle_types::{AppId, Resource, Time};
+use raddle_core::Submission;
+use raddle_types::{Acl, AppId, AppState, Identity, Resource, Time};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::masters::anywhere;
+use super::ams::anywhere;
 use super::rm::{Call, Reply};
 use super::{Caller, Event, World};
 
@@ -84,13 +84,14 @@ impl Job {
             properties: Vec::new(),
             priority: None,
             label: None,
-            master: self.is_managed.then(|| vec![anywhere(Resource::new(1024, 1), 1)]),
+            am_requests: self.is_managed.then(|| vec![anywhere(Resource::new(1024, 1), 1)]),
             max_attempts: Some(self.attempts),
             failure_window: None,
             keep_containers: self.keeps_containers,
             lifetime: None,
             launch: id.to_string().into_bytes().into(),
             log_aggregation: None,
+            original: None,
         }
     }
 }
@@ -121,7 +122,7 @@ impl World {
             (Call::Submit(submission), Reply::Done) => {
                 job.is_accepted = true;
                 if !job.is_managed {
-                    self.add_master(submission.id.attempt(1), None);
+                    self.add_am(submission.id.attempt(1), None);
                 }
             }
             (Call::Kill(_), Reply::Done) => job.kill_at = None,

@@ -4,10 +4,10 @@
 //! The promises in `checks` must hold after every step. Then the faults are healed, and every
 //! application must end and leave nothing behind.
 
+mod ams;
 mod chaos;
 mod checks;
 mod clients;
-mod masters;
 mod nodes;
 mod rm;
 mod transcript;
@@ -20,10 +20,10 @@ use raddle_types::{AppId, AttemptId, Time};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+use self::ams::Am;
 use self::chaos::Weather;
 use self::checks::Ledger;
 use self::clients::Job;
-use self::masters::Master;
 use self::nodes::Node;
 use self::rm::{Call, Reply, Rm};
 
@@ -59,14 +59,14 @@ type Checked<T = ()> = Result<T, String>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Caller {
     Node(usize),
-    Master(AttemptId),
+    Am(AttemptId),
     Client(usize),
     Admin,
 }
 
 /// Pairs a reply with its call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Ticket {
+struct CallId {
     caller: Caller,
     serial: u64,
 }
@@ -74,7 +74,7 @@ struct Ticket {
 enum Event {
     Turn(Caller),
     Chaos,
-    Reply(Ticket, Reply),
+    Reply(CallId, Reply),
     /// With the identifier in its token.
     Launch(i64, Launch),
     Start,
@@ -85,12 +85,12 @@ enum Event {
 struct World {
     rng: SmallRng,
     now: Time,
-    agenda: BTreeMap<(Time, u64), Event>,
+    timeline: BTreeMap<(Time, u64), Event>,
     serial: u64,
     weather: Weather,
     rm: Rm,
     nodes: Vec<Node>,
-    masters: BTreeMap<AttemptId, Master>,
+    ams: BTreeMap<AttemptId, Am>,
     jobs: Vec<Job>,
     ledger: Ledger,
     tally: Tally,
@@ -102,12 +102,12 @@ pub fn simulate(seed: u64) -> Result<Passed, Broken> {
     let (mut rng, started) = (SmallRng::seed_from_u64(seed), Time(1_700_000_000_000));
     let mut world = World {
         now: started,
-        agenda: BTreeMap::new(),
+        timeline: BTreeMap::new(),
         serial: 0,
         weather: Weather::draw(&mut rng),
         rm: Rm::draw(&mut rng),
         nodes: (0..rng.random_range(3..=6)).map(Node::new).collect(),
-        masters: BTreeMap::new(),
+        ams: BTreeMap::new(),
         jobs: Vec::new(),
         ledger: Ledger::default(),
         tally: Tally::new(),
@@ -157,13 +157,13 @@ impl World {
     }
 
     fn step(&mut self) -> Checked {
-        let ((at, _), event) = self.agenda.pop_first().ok_or("nothing is left to happen")?;
+        let ((at, _), event) = self.timeline.pop_first().ok_or("nothing is left to happen")?;
         self.now = at;
         match event {
             Event::Turn(caller) => {
                 let goes_on = match caller {
                     Caller::Node(node) => self.node_turn(node),
-                    Caller::Master(attempt) => self.master_turn(attempt),
+                    Caller::Am(attempt) => self.am_turn(attempt),
                     Caller::Client(job) => self.client_turn(job),
                     Caller::Admin => false,
                 };
@@ -172,10 +172,10 @@ impl World {
                 }
             }
             Event::Chaos => self.strike()?,
-            Event::Reply(ticket, reply) => match ticket.caller {
-                Caller::Node(node) => self.node_hears(node, ticket.serial, reply),
-                Caller::Master(attempt) => self.master_hears(attempt, ticket.serial, reply),
-                Caller::Client(job) => self.client_hears(job, ticket.serial, reply),
+            Event::Reply(call_id, reply) => match call_id.caller {
+                Caller::Node(node) => self.node_hears(node, call_id.serial, reply),
+                Caller::Am(attempt) => self.am_hears(attempt, call_id.serial, reply),
+                Caller::Client(job) => self.client_hears(job, call_id.serial, reply),
                 Caller::Admin => {}
             },
             Event::Launch(rm, launch) => self.launch(rm, &launch)?,
@@ -192,7 +192,7 @@ impl World {
 
     fn after(&mut self, delay: Duration, event: Event) {
         let order = self.next_serial();
-        self.agenda.insert((self.now + delay, order), event);
+        self.timeline.insert((self.now + delay, order), event);
     }
 
     fn up_to(&mut self, longest: Duration) -> Duration {
@@ -221,14 +221,14 @@ impl World {
     fn send(&mut self, caller: Caller, (serial, call): (u64, Call)) {
         let Some(rm) = self.rm.identifier() else { return };
         for delay in self.deliveries() {
-            let input = rm::Input::Call(Ticket { caller, serial }, Box::new(call.clone()));
+            let input = rm::Input::Call(CallId { caller, serial }, Box::new(call.clone()));
             self.after(delay, Event::ForRm(rm, input));
         }
     }
 
-    fn answer(&mut self, ticket: Ticket, reply: &Reply) {
+    fn answer(&mut self, call_id: CallId, reply: &Reply) {
         for delay in self.deliveries() {
-            self.after(delay, Event::Reply(ticket, reply.clone()));
+            self.after(delay, Event::Reply(call_id, reply.clone()));
         }
     }
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use raddle_core::{
-    ContainerNews, Enrolment, Grant, Heartbeat, HeartbeatReply, Launch, LaunchFault, Orders,
-    Origin, Vitals,
+    ContainerStatus, Grant, Heartbeat, HeartbeatReply, Launch, LaunchFault, NodeActions,
+    NodeRegistration, RecoveredContainer,
 };
 use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource, Time};
+use raddle_view::NodeHealth;
 use rand::Rng;
 
 use super::rm::{Call, Input, Reply};
@@ -84,47 +85,50 @@ impl Node {
     }
 
     fn next_call(&self) -> Call {
-        let news = |Process { grant, exit, .. }: &Process| ContainerNews {
+        let status = |Process { grant, exit, .. }: &Process| ContainerStatus {
             id: grant.id,
             exit: exit.map(|status| (status, String::new())),
-            origin: Some(Box::new(Origin {
+            recovered: Some(Box::new(RecoveredContainer {
                 size: grant.shape.size,
-                ask: grant.shape.ask,
+                key: grant.shape.key,
                 created: Some(grant.created),
                 tags: grant.tags.clone(),
             })),
         };
         let (id, all) = (self.id.clone(), self.processes.values());
-        let vitals = Vitals { unhealthy: self.is_unhealthy, ..Vitals::default() };
+        let health = NodeHealth { unhealthy: self.is_unhealthy, ..NodeHealth::default() };
         match self.response_id {
             Some(response_id) => {
-                let containers = all.filter(|process| !process.reported).map(news).collect();
-                Call::Beat(Heartbeat { id, response_id, vitals, containers, logs: Vec::new() })
+                let containers = all.filter(|process| !process.reported).map(status).collect();
+                Call::Beat(Heartbeat { id, response_id, health, containers, logs: Vec::new() })
             }
-            None => Call::Enrol(Enrolment {
+            None => Call::RegisterNode(NodeRegistration {
                 id,
                 address: None,
                 http_port: 8042,
                 rack: "/r".into(),
                 capacity: CAPACITY,
-                vitals,
-                containers: all.map(news).collect(),
+                version: "".into(),
+                machine: None,
+                health,
+                containers: all.map(status).collect(),
                 apps: self.apps.iter().copied().collect(),
                 logs: Vec::new(),
             }),
         }
     }
 
-    fn obey(&mut self, sent: &[ContainerNews], orders: Orders) {
-        for news in sent.iter().filter(|news| news.exit.is_some()) {
-            self.processes.entry(news.id).and_modify(|process| process.reported = true);
+    fn obey(&mut self, sent: &[ContainerStatus], actions: NodeActions) {
+        for status in sent.iter().filter(|status| status.exit.is_some()) {
+            self.processes.entry(status.id).and_modify(|process| process.reported = true);
         }
-        for id in orders.kill {
+        for id in actions.kill {
             self.end(id, ExitStatus::KILLED_BY_RESOURCE_MANAGER);
         }
-        self.apps.retain(|app| !orders.clean_up.contains(app));
+        self.apps.retain(|app| !actions.clean_up.contains(app));
         self.processes.retain(|id, process| {
-            self.apps.contains(&id.app()) && !(process.exit.is_some() && orders.forget.contains(id))
+            self.apps.contains(&id.app())
+                && !(process.exit.is_some() && actions.forget.contains(id))
         });
     }
 }
@@ -153,11 +157,13 @@ impl World {
         let node = &mut self.nodes[index];
         let Some((_, call)) = node.pending.take_if(|(sent, _)| *sent == serial) else { return };
         match (call, reply) {
-            (_, Reply::Enrolled(Some(rm))) => (node.rm, node.response_id) = (Some(rm), Some(0)),
+            (_, Reply::NodeRegistered(Some(rm))) => {
+                (node.rm, node.response_id) = (Some(rm), Some(0))
+            }
             (_, Reply::Beat(HeartbeatReply::RegisterAgain(_))) => node.response_id = None,
-            (Call::Beat(sent), Reply::Beat(HeartbeatReply::Orders { response_id, orders })) => {
+            (Call::Beat(sent), Reply::Beat(HeartbeatReply::Actions { response_id, actions })) => {
                 node.response_id = Some(response_id);
-                return node.obey(&sent.containers, orders);
+                return node.obey(&sent.containers, actions);
             }
             _ => return self.power_off(index),
         }
@@ -176,7 +182,7 @@ impl World {
         let started = arrives && self.nodes[node].start(grant, rm, None);
         if started {
             self.check_first_start(grant, node)?;
-            self.add_master(grant.id.attempt, Some((node, grant.id)));
+            self.add_am(grant.id.attempt, Some((node, grant.id)));
         }
         let result = match (is_lost, started) {
             (true, _) => Err((LaunchFault::Unanswered, "no answer".into())),

@@ -4,26 +4,26 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use raddle_core::health::Override;
 use raddle_core::{
-    Allocation, AppState, Batch, Change, Core, Demand, Effect, Enrolment, FinalStatus, Grant,
-    Heartbeat, HeartbeatReply, HostRules, Label, LaunchFault, Refusal, Registration, Settings,
-    Submission,
+    AllocateRequest, AllocateResponse, Batch, Core, Effect, Grant, Heartbeat, HeartbeatReply,
+    HostRules, LaunchFault, NodeRegistration, Refusal, Settings, StoredState, Submission, Write,
 };
-use raddle_types::{AppId, AttemptId, ContainerId, NodeId, Time};
+use raddle_health::Override;
+use raddle_types::{AppId, AppState, AttemptId, ContainerId, FinalStatus, Label, NodeId, Time};
+use raddle_view::AmRegistration;
 use rand::Rng;
 use rand::rngs::SmallRng;
 
-use super::{Caller, Checked, Event, Ticket, World, transcript};
+use super::{CallId, Caller, Checked, Event, World, transcript};
 
 pub const LABEL: &str = "x";
 
 #[derive(Clone)]
 pub enum Call {
-    Enrol(Enrolment),
+    RegisterNode(NodeRegistration),
     Beat(Heartbeat),
     Register(AttemptId),
-    Allocate(AttemptId, Demand),
+    Allocate(AttemptId, AllocateRequest),
     Finish(AttemptId),
     NewId,
     Submit(Submission),
@@ -43,10 +43,10 @@ pub enum Setting {
 #[derive(Clone)]
 pub enum Reply {
     /// With the ResourceManager's identifier.
-    Enrolled(Option<i64>),
+    NodeRegistered(Option<i64>),
     Beat(HeartbeatReply),
     Registered(Vec<Grant>),
-    Allocated(Arc<Allocation>),
+    Allocated(Arc<AllocateResponse>),
     Id(AppId),
     State(AppState),
     Done,
@@ -55,16 +55,16 @@ pub enum Reply {
 }
 
 pub enum Input {
-    Call(Ticket, Box<Call>),
+    Call(CallId, Box<Call>),
     Launched(ContainerId, Result<(), (LaunchFault, String)>),
-    Written(Batch, Vec<Change>),
+    Written(Vec<Write>),
     Tick,
 }
 
 /// A reply that waits for a write.
 struct Held {
-    batch: Option<Batch>,
-    ticket: Ticket,
+    after: Option<Batch>,
+    call_id: CallId,
     call: Call,
     reply: Reply,
 }
@@ -88,7 +88,7 @@ impl Rm {
     pub fn draw(rng: &mut SmallRng) -> Self {
         let mut settings = Settings {
             node_expiry: Duration::from_secs(30),
-            master_expiry: Duration::from_secs(45),
+            am_expiry: Duration::from_secs(45),
             allocation_expiry: Duration::from_secs(120),
             avoidance_wait: Duration::from_secs(20),
             most_attempts: 4,
@@ -96,13 +96,19 @@ impl Rm {
             max_finished_apps: if rng.random_bool(0.4) { 2 } else { 1000 },
             ..Settings::default()
         };
-        settings.queues.queues.iter_mut().for_each(|queue| queue.master_share = 0.3);
+        settings.queues.queues.iter_mut().for_each(|queue| queue.am_share = 0.3);
         let (host_rules, disk) = Default::default();
         Self { settings, host_rules, disk, disk_is_full: false, skew: 0, run: None }
     }
 
     pub fn core(&self) -> Option<&Core> {
         self.run.as_ref().map(|run| &run.core)
+    }
+
+    /// Whether a report of the application would have to wait for a write.
+    pub fn has_unsaved(&mut self, id: AppId, now: Time) -> bool {
+        let report = |run: &mut Run| run.core.serve(|core| core.view(now).app_state(id)).after;
+        self.run.as_mut().and_then(report).is_some()
     }
 
     pub fn identifier(&self) -> Option<i64> {
@@ -113,7 +119,7 @@ impl Rm {
         Time(now.0 + self.skew)
     }
 
-    fn write(&mut self, changes: &[Change]) {
+    fn write(&mut self, changes: &[Write]) {
         for (key, value) in changes {
             match value {
                 Some(value) => self.disk.insert(key.clone(), value.clone()),
@@ -123,38 +129,28 @@ impl Rm {
     }
 }
 
-fn kind_of((key, value): &Change) -> String {
+fn kind_of((key, value): &Write) -> String {
     let kind = key.split('/').next().unwrap_or_default();
     format!("{} {kind}", if value.is_some() { "writing" } else { "deleting" })
 }
 
-/// The application whose writes the reply waits for, or with `Some(None)` all.
-fn reveals(call: &Call) -> Option<Option<AppId>> {
-    match call {
-        Call::Enrol(_) | Call::Beat(_) => None,
-        Call::Register(id) | Call::Allocate(id, _) | Call::Finish(id) => Some(Some(id.app)),
-        Call::Submit(submission) => Some(Some(submission.id)),
-        Call::NewId | Call::Report(_) | Call::Kill(_) | Call::Set(_) => Some(None),
-    }
-}
-
 fn serve(core: &mut Core, call: Call, now: Time) -> Result<Reply, Refusal> {
     match call {
-        Call::Enrol(node) => {
+        Call::RegisterNode(node) => {
             let accepted = core.on_node_register(node, now).is_ok();
-            return Ok(Reply::Enrolled(accepted.then_some(core.started().0)));
+            return Ok(Reply::NodeRegistered(accepted.then_some(core.started().0)));
         }
         Call::Beat(beat) => return Ok(Reply::Beat(core.on_heartbeat(beat, now))),
         Call::Register(id) => {
             return Ok(Reply::Registered(
-                core.on_register(id, Registration::default(), now)?.inherited,
+                core.on_register(id, AmRegistration::default(), Vec::new(), now)?.inherited,
             ));
         }
-        Call::Allocate(id, demand) => {
-            return core.on_allocate(id, demand, now).map(Reply::Allocated);
+        Call::Allocate(id, call) => {
+            return core.on_allocate(id, call, now).map(Reply::Allocated);
         }
         Call::NewId => return Ok(Reply::Id(core.on_new_app_id())),
-        Call::Report(id) => return Ok(Reply::State(core.app(id)?.state())),
+        Call::Report(id) => return Ok(Reply::State(core.view(now).app_state(id)?)),
         Call::Finish(id) => {
             core.on_unregister(id, FinalStatus::Succeeded, "", String::new(), now)?
         }
@@ -185,10 +181,11 @@ impl World {
             if self.rng.random_bool(0.1) { self.rng.random_range(-20_000..20_000) } else { 0 };
         let (now, records) = (self.rm.clock(self.now), Vec::from_iter(self.rm.disk.clone()));
         let (settings, rules) = (self.rm.settings.clone(), self.rm.host_rules.clone());
-        let mut core = Core::recover(settings, rules, &records, 1 << 20, now)
+        let state = StoredState::decode(records)
             .map_err(|damage| format!("the store does not open: {damage}"))?;
+        let mut core = Core::recover(settings, rules, state, 1 << 20, now);
         self.check_recovered(&core)?;
-        let (_, first) = core.take_changes(now).ok_or("a new run stores no epoch")?;
+        let first = core.take_writes(now).ok_or("a new run stores no epoch")?;
         if self.crashes_writing(&first) || self.rm.disk_is_full {
             self.after(Duration::from_secs(1), Event::Start);
             return Ok(());
@@ -201,9 +198,9 @@ impl World {
     }
 
     /// If so, any part of the batch has reached the disk.
-    fn crashes_writing(&mut self, changes: &[Change]) -> bool {
+    fn crashes_writing(&mut self, changes: &[Write]) -> bool {
         // Rare kinds of write need their share of crashes too.
-        let is_rare = |change: &Change| {
+        let is_rare = |change: &Write| {
             let kind = kind_of(change);
             kind.contains("label") || ["writing keys", "deleting app"].contains(&&kind[..])
         };
@@ -228,9 +225,9 @@ impl World {
             return Ok(());
         };
         match input {
-            Input::Call(ticket, call) => self.take_call(ticket, *call)?,
+            Input::Call(call_id, call) => self.take_call(call_id, *call)?,
             Input::Launched(container, result) => run.core.on_launch_result(container, result, now),
-            Input::Written(batch, changes) => self.finish_write(batch, &changes)?,
+            Input::Written(changes) => self.finish_write(&changes)?,
             Input::Tick => {
                 self.after(Duration::from_secs(1), Event::ForRm(identifier, Input::Tick))
             }
@@ -247,30 +244,24 @@ impl World {
         self.run_core()
     }
 
-    fn take_call(&mut self, ticket: Ticket, call: Call) -> Checked {
+    fn take_call(&mut self, call_id: CallId, call: Call) -> Checked {
         let now = self.rm.clock(self.now);
-        if !self.before_call(ticket.caller, &call) {
-            self.answer(ticket, &Reply::Done);
+        if !self.before_call(call_id.caller, &call) {
+            self.answer(call_id, &Reply::Done);
             return Ok(());
         }
         let Some(Run { core, .. }) = &mut self.rm.run else { return Ok(()) };
-        let reply = serve(core, call.clone(), now).unwrap_or_else(Reply::Refused);
-        let (batch, is_failing) =
-            (reveals(&call).and_then(|app| core.unsaved(app)), core.store_trouble().is_some());
-        if let (Caller::Node(node), Reply::Beat(HeartbeatReply::Orders { orders, .. })) =
-            (ticket.caller, &reply)
+        let served = core.serve(|core| serve(core, call.clone(), now));
+        let (reply, after) = (served.value.unwrap_or_else(Reply::Refused), served.after);
+        if let (Caller::Node(node), Reply::Beat(HeartbeatReply::Actions { actions, .. })) =
+            (call_id.caller, &reply)
         {
-            self.check_orders(node, orders)?;
+            self.check_actions(node, actions)?;
         }
-        let held = Held { batch, ticket, call, reply };
-        match &mut self.rm.run {
-            Some(run) if batch.is_some() && !is_failing => run.held.push(held),
-            _ => self.release(held, batch.is_none())?,
-        }
-        Ok(())
+        self.hold_or_release(Held { after, call_id, call, reply })
     }
 
-    fn finish_write(&mut self, batch: Batch, changes: &[Change]) -> Checked {
+    fn finish_write(&mut self, changes: &[Write]) -> Checked {
         if self.crashes_writing(changes) {
             self.crash_rm();
             return Ok(());
@@ -279,17 +270,26 @@ impl World {
         // A write that fails may have happened all the same.
         let written = if fails { self.rng.random_range(0..=changes.len()) } else { changes.len() };
         self.rm.write(&changes[..written]);
-        let Some(Run { core, held }) = &mut self.rm.run else { return Ok(()) };
+        let Some(Run { core, .. }) = &mut self.rm.run else { return Ok(()) };
         if fails {
             core.on_store_failed("the disk is full".into(), now)
         } else {
             core.on_stored()
         }
-        let due: Vec<_> = held.extract_if(.., |held| fails || held.batch <= Some(batch)).collect();
-        due.into_iter().try_for_each(|held| self.release(held, !fails))
+        let waiting = self.rm.run.iter_mut().flat_map(|run| run.held.drain(..));
+        Vec::from_iter(waiting).into_iter().try_for_each(|held| self.hold_or_release(held))
     }
 
-    fn release(&mut self, Held { ticket, call, mut reply, .. }: Held, is_stored: bool) -> Checked {
+    fn hold_or_release(&mut self, held: Held) -> Checked {
+        let Some(run) = &mut self.rm.run else { return Ok(()) };
+        match run.core.store_progress().release(held.after) {
+            Some(stored) => return self.release(held, stored.is_ok()),
+            None => run.held.push(held),
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, Held { call_id, call, mut reply, .. }: Held, is_stored: bool) -> Checked {
         if is_stored {
             self.record_promise(&call, &reply)?;
         } else if matches!(reply, Reply::Done | Reply::State(_)) {
@@ -297,7 +297,7 @@ impl World {
         }
         self.check_ids(&reply)?;
         self.record(transcript::reply(&reply));
-        self.answer(ticket, &reply);
+        self.answer(call_id, &reply);
         Ok(())
     }
 
@@ -306,8 +306,8 @@ impl World {
         let Some(Run { core, .. }) = &mut self.rm.run else { return Ok(()) };
         core.on_tick(now);
         while core.schedule(now) {}
-        core.audit()?;
-        let (identifier, changes) = (core.started().0, core.take_changes(now));
+        core.check_invariants();
+        let (identifier, changes) = (core.started().0, core.take_writes(now));
         for effect in std::iter::from_fn(|| core.poll_effect()).collect::<Vec<_>>() {
             self.record(transcript::effect(&effect));
             // Stopping an AM directly is best effort. Here its node always has to be told.
@@ -317,11 +317,11 @@ impl World {
                 self.after(delay, Event::Launch(identifier, launch));
             }
         }
-        if let Some((batch, changes)) = changes {
+        if let Some(changes) = changes {
             self.record(transcript::writes(&changes));
             let longest = if self.rng.random_bool(0.05) { 3000 } else { 100 };
             let delay = self.up_to(Duration::from_millis(longest));
-            self.after(delay, Event::ForRm(identifier, Input::Written(batch, changes)));
+            self.after(delay, Event::ForRm(identifier, Input::Written(changes)));
         }
         self.check_step()
     }

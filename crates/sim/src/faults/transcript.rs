@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use raddle_core::{Change, Effect, Grant, HeartbeatReply};
+use raddle_core::{Effect, Grant, HeartbeatReply, Write};
 use rustc_hash::FxBuildHasher;
 
 use super::rm::Reply;
@@ -17,12 +17,12 @@ fn grant(Grant { id, node, shape, created, needs_node_token, .. }: &Grant) -> St
 
 pub fn reply(reply: &Reply) -> String {
     match reply {
-        Reply::Enrolled(rm) => format!("node registered with {rm:?}"),
-        Reply::Beat(HeartbeatReply::Orders { response_id, orders }) => format!(
+        Reply::NodeRegistered(rm) => format!("node registered with {rm:?}"),
+        Reply::Beat(HeartbeatReply::Actions { response_id, actions }) => format!(
             "heartbeat {response_id}: kill {}, forget {}, clean up {}",
-            list(&orders.kill, ToString::to_string),
-            list(&orders.forget, ToString::to_string),
-            list(&orders.clean_up, ToString::to_string),
+            list(&actions.kill, ToString::to_string),
+            list(&actions.forget, ToString::to_string),
+            list(&actions.clean_up, ToString::to_string),
         ),
         Reply::Beat(HeartbeatReply::RegisterAgain(why)) => format!("register again: {why}"),
         Reply::Beat(HeartbeatReply::ShutDown(why)) => format!("shut down: {why}"),
@@ -33,7 +33,7 @@ pub fn reply(reply: &Reply) -> String {
             list(&reply.granted, grant),
             list(&reply.inherited, grant),
             list(&reply.completed, |end| format!("{} {}", end.id, end.status)),
-            list(&reply.changed_nodes, |node| format!("{} {}", node.id, node.state.name())),
+            list(&reply.updated_nodes, |node| format!("{} {}", node.id, node.state.name())),
             reply.headroom,
         ),
         Reply::Id(id) => format!("new id {id}"),
@@ -47,16 +47,17 @@ pub fn reply(reply: &Reply) -> String {
 pub fn effect(effect: &Effect) -> String {
     match effect {
         Effect::Launch(launch) => format!("launch {}", grant(&launch.grant)),
-        Effect::StopMaster { container, .. } => format!("stop {container}"),
+        Effect::StopAm { container, .. } => format!("stop {container}"),
         Effect::AttemptStarted(id) => format!("{id} started"),
         Effect::AttemptEnded(id) => format!("{id} ended"),
         Effect::Info(line) => format!("INFO {line}"),
         Effect::Warning(line) => format!("WARN {line}"),
+        Effect::Audit(_) => "audit".into(),
     }
 }
 
-pub fn writes(changes: &[Change]) -> String {
-    let write = |(key, value): &Change| match value {
+pub fn writes(changes: &[Write]) -> String {
+    let write = |(key, value): &Write| match value {
         Some(value) => format!("{key}={:x}", FxBuildHasher.hash_one(value)),
         None => format!("{key} deleted"),
     };

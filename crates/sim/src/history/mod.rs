@@ -8,8 +8,8 @@ use std::io::{self, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use raddle_core::{HostKey, UserKey};
 use raddle_types::{ExitStatus, Time};
+use raddle_types::{HostKey, UserKey};
 use rustc_hash::FxHashMap;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];

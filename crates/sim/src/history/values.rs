@@ -88,7 +88,7 @@ pub fn status(cell: &str) -> Result<Option<ExitStatus>, String> {
     const WORDS: [(&str, Option<ExitStatus>); 13] = [
         ("SUCCESS", Some(ExitStatus::SUCCESS)),
         ("FAILED", None),
-        ("KILLED", Some(ExitStatus::KILLED_BY_MASTER)),
+        ("KILLED", Some(ExitStatus::KILLED_BY_APPMASTER)),
         ("SUCCEEDED", Some(ExitStatus::SUCCESS)),
         ("INVALID", Some(ExitStatus::INVALID)),
         ("ABORTED", Some(ExitStatus::ABORTED)),
@@ -96,7 +96,7 @@ pub fn status(cell: &str) -> Result<Option<ExitStatus>, String> {
         ("PREEMPTED", Some(ExitStatus::PREEMPTED)),
         ("KILLED_EXCEEDED_VMEM", Some(ExitStatus::OVER_VIRTUAL_MEMORY)),
         ("KILLED_EXCEEDED_PMEM", Some(ExitStatus::OVER_PHYSICAL_MEMORY)),
-        ("KILLED_BY_APPMASTER", Some(ExitStatus::KILLED_BY_MASTER)),
+        ("KILLED_BY_APPMASTER", Some(ExitStatus::KILLED_BY_APPMASTER)),
         ("KILLED_BY_RESOURCEMANAGER", Some(ExitStatus::KILLED_BY_RESOURCE_MANAGER)),
         ("KILLED_AFTER_APP_COMPLETION", Some(ExitStatus::KILLED_AFTER_APP_ENDED)),
     ];

@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
-use raddle_core::health::{HealthSettings, Outcome};
-use raddle_core::{HostKey, UserKey};
+use raddle_health::{HealthSettings, Outcome};
 use raddle_sim::{History, HostReport, Row, replay};
-use raddle_types::{ExitStatus, Time};
+use raddle_types::{ExitStatus, HostKey, Time, UserKey};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -25,7 +24,7 @@ pub fn barred(history: &History) -> BTreeMap<HostKey, HostReport> {
     let hosts = replay(history, HealthSettings::default(), |_| ()).hosts.into_iter();
     let one_account = history.users.len() == 1;
     hosts
-        .filter(|host| host.peak.bars_masters() || one_account && !host.barred_for.is_empty())
+        .filter(|host| host.peak.bars_ams() || one_account && !host.barred_for.is_empty())
         .map(|host| (history.hosts.binary_search(&host.host).expect("a known host").into(), host))
         .collect()
 }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use axum::extract::State;
 use axum::response::Response;
-use raddle_core::{AppState, NodeState};
 use raddle_server::links::machine_name;
 use raddle_server::reports::http_address;
-use raddle_server::snapshot::{NodeRow, QueueRow, Totals};
+use raddle_types::{AppState, NodeState};
+use raddle_view::{NodeRow, QueueRow, Totals};
 use serde_json::{Map, Value, json};
 
 use super::Tables;
@@ -135,8 +135,8 @@ fn node(NodeRow { report: node, version, .. }: &NodeRow) -> Value {
         "State": node.state.name(),
         "NodeId": node.id.to_string(),
         "NodeHTTPAddress": http_address(&node.id, node.http_port),
-        "LastHealthUpdate": node.vitals.checked.0,
-        "HealthReport": node.vitals.report,
+        "LastHealthUpdate": node.health.checked.0,
+        "HealthReport": node.health.report,
         "NodeManagerVersion": version,
         "NumContainers": node.containers,
         "UsedMemoryMB": node.used.memory_mb,
@@ -162,22 +162,22 @@ fn ages(tables: &Tables) -> HashMap<&str, [usize; AGES.len()]> {
 fn queue(row: &QueueRow, ages: [usize; AGES.len()]) -> Value {
     let none = Default::default();
     let share = row.partitions.first().unwrap_or(&none);
-    let masters = row.leaf.as_ref().and_then(|leaf| leaf.masters.first());
-    let (held, limit) = masters.map(|masters| (masters.held, masters.limit)).unwrap_or_default();
+    let ams = row.leaf.as_ref().and_then(|leaf| leaf.ams.first());
+    let (held, limit) = ams.map(|ams| (ams.held, ams.limit)).unwrap_or_default();
     let counts: [(&str, u64); _] = [
-        ("AppsSubmitted", row.tally.submitted),
+        ("AppsSubmitted", row.counters.submitted),
         ("AppsRunning", row.running_apps as u64),
         ("AppsPending", row.pending_apps as u64),
-        ("AppsCompleted", row.tally.finished),
-        ("AppsKilled", row.tally.killed),
-        ("AppsFailed", row.tally.failed),
+        ("AppsCompleted", row.counters.finished),
+        ("AppsKilled", row.counters.killed),
+        ("AppsFailed", row.counters.failed),
         ("ActiveUsers", row.leaf.as_ref().map_or(0, |_| row.active_users as u64)),
         ("ActiveApplications", row.active_apps as u64),
         ("AllocatedContainers", share.containers as u64),
         ("PendingContainers", share.pending_containers),
         ("ReservedContainers", share.reserved_containers as u64),
-        ("AggregateContainersAllocated", row.tally.allocated),
-        ("AggregateContainersReleased", row.tally.released),
+        ("AggregateContainersAllocated", row.counters.allocated),
+        ("AggregateContainersReleased", row.counters.released),
         // Nothing is ever preempted.
         ("AggregateContainersPreempted", 0),
         ("AggregateMemoryMBPreempted", 0),
@@ -191,17 +191,17 @@ fn queue(row: &QueueRow, ages: [usize; AGES.len()]) -> Value {
         ("Pending", share.pending),
         ("Reserved", share.reserved),
         ("Guaranteed", share.guaranteed),
-        ("MaxCapacity", share.ceiling),
+        ("MaxCapacity", share.maximum),
         ("AMResourceLimit", limit),
         ("UsedAMResource", held),
     ];
     let parts = [
-        ("UsedCapacity", share.served),
-        ("AbsoluteUsedCapacity", share.used_part),
-        ("GuaranteedCapacity", share.relative_parts.0),
-        ("GuaranteedAbsoluteCapacity", share.absolute_parts.0),
-        ("MaxCapacity", share.relative_parts.1),
-        ("MaxAbsoluteCapacity", share.absolute_parts.1),
+        ("UsedCapacity", share.used_capacity),
+        ("AbsoluteUsedCapacity", share.absolute_used_capacity),
+        ("GuaranteedCapacity", share.relative.guaranteed),
+        ("GuaranteedAbsoluteCapacity", share.absolute.guaranteed),
+        ("MaxCapacity", share.relative.maximum),
+        ("MaxAbsoluteCapacity", share.absolute.maximum),
     ];
     let mut bean = json!({"tag.Queue": row.settings.path, "tag.Context": "yarn", "tag.Hostname": machine_name()});
     counts.into_iter().for_each(|(key, count)| bean[key] = count.into());

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use raddle_server::snapshot::{Apps, NodeRow, Queues};
-use raddle_server::{Active, Denial};
+use raddle_server::{Active, Apps, Denial};
+use raddle_view::{NodeRow, Queues};
 
 use crate::Web;
 

@@ -8,11 +8,10 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
-use raddle_core::health::Standing;
-use raddle_core::{AppState, NodeState, PartitionReport};
-use raddle_server::snapshot::{NodeRow, QueueRow, Totals};
+use raddle_health::Standing;
 use raddle_server::{api, latency, sinks};
-use raddle_types::Resource;
+use raddle_types::{AppState, NodeState, Resource};
+use raddle_view::{NodeRow, QueuePartitionRow, QueueRow, Totals};
 
 use super::Tables;
 use super::families::Families;
@@ -109,7 +108,10 @@ fn nodes(out: &mut Families, Tables { nodes, queues, .. }: &Tables) {
         standings.add(&[("host", host), ("standing", node.standing.name())], 1.0);
     }
     let scores = out.gauge("raddle_host_score", "Points of evidence against each of those hosts.");
-    in_doubt.iter().for_each(|(host, node)| scores.add(&[("host", host)], node.score.into()));
+    for (host, node) in &in_doubt {
+        // Widened as it is, 2.3 would print as 2.29999995.
+        scores.add(&[("host", host)], (f64::from(node.score) * 1000.0).round() / 1000.0);
+    }
     for (unit, amount) in UNITS {
         let name = format!("raddle_partition_{unit}");
         let sizes = out.gauge(&name, "The size of a partition's running nodes.");
@@ -127,16 +129,18 @@ fn applications(out: &mut Families, Tables { rm, apps, queues, .. }: &Tables) {
         leaves().for_each(|row| family.add(&[("queue", &row.settings.path)], count(row) as f64));
     };
     counters("raddle_applications_submitted", "Applications that a queue took.", |row| {
-        row.tally.submitted
+        row.counters.submitted
     });
-    counters("raddle_containers_allocated", "Containers granted.", |row| row.tally.allocated);
-    counters("raddle_containers_released", "Containers that ended.", |row| row.tally.released);
+    counters("raddle_containers_allocated", "Containers granted.", |row| row.counters.allocated);
+    counters("raddle_containers_released", "Containers that ended.", |row| row.counters.released);
     let ended =
         out.counter("raddle_applications_ended", "Applications that ended, by their last state.");
-    for QueueRow { settings, tally, .. } in leaves() {
-        for (state, count) in
-            [("finished", tally.finished), ("failed", tally.failed), ("killed", tally.killed)]
-        {
+    for QueueRow { settings, counters, .. } in leaves() {
+        for (state, count) in [
+            ("finished", counters.finished),
+            ("failed", counters.failed),
+            ("killed", counters.killed),
+        ] {
             ended.add(&[("queue", &settings.path), ("state", state)], count as f64);
         }
     }
@@ -160,11 +164,11 @@ fn applications(out: &mut Families, Tables { rm, apps, queues, .. }: &Tables) {
 }
 
 fn shares(out: &mut Families, Tables { queues, .. }: &Tables) {
-    let matters = |share: &&PartitionReport| {
+    let matters = |share: &&QueuePartitionRow| {
         let in_use = share.containers > 0 || share.pending_containers > 0;
-        share.label.is_empty() || share.absolute_parts.0 > 0.0 || in_use
+        share.label.is_empty() || share.absolute.guaranteed > 0.0 || in_use
     };
-    let mut gauge = |name: &str, help, value: &dyn Fn(&PartitionReport) -> u64| {
+    let mut gauge = |name: &str, help, value: &dyn Fn(&QueuePartitionRow) -> u64| {
         let family = out.gauge(&format!("raddle_queue_{name}"), help);
         for row in queues.rows.iter().filter(|row| row.leaf.is_some()) {
             for share in row.partitions.iter().filter(matters) {
@@ -177,7 +181,7 @@ fn shares(out: &mut Families, Tables { queues, .. }: &Tables) {
     gauge("pending_containers", "Containers that a queue waits for.", &|it| it.pending_containers);
     for (unit, amount) in UNITS {
         gauge(&format!("guaranteed_{unit}"), "What a queue is due.", &|it| amount(it.guaranteed));
-        gauge(&format!("maximum_{unit}"), "What a queue may hold.", &|it| amount(it.ceiling));
+        gauge(&format!("maximum_{unit}"), "What a queue may hold.", &|it| amount(it.maximum));
         gauge(&format!("used_{unit}"), "What a queue holds.", &|it| amount(it.used));
         gauge(&format!("pending_{unit}"), "What a queue waits for.", &|it| amount(it.pending));
     }

@@ -4,13 +4,10 @@ use std::time::Duration;
 
 use askama::Template;
 use axum::extract::Path;
-use raddle_core::health::Standing;
-use raddle_core::{
-    Access, AttemptState, AttemptStory, Core, Detail, Identity, LogStatus, Stay, Stays,
-};
-use raddle_server::snapshot::{AppRow, AttemptRow};
-use raddle_server::{Denial, api, app_for, links};
-use raddle_types::{AppId, ExitStatus, Time, text};
+use raddle_health::Standing;
+use raddle_server::{api, links};
+use raddle_types::{AppId, AttemptState, ExitStatus, LogStatus, Time, text};
+use raddle_view::{AppRow, AttemptStory, ContainerHistory, ContainerRow};
 
 use super::apps::AppLine;
 use super::chart::{Axis, Bar, Tick};
@@ -23,33 +20,6 @@ use crate::proxy::web_address;
 const ATTEMPTS_SHOWN: usize = 20;
 const RUNNING_SHOWN: usize = 1000;
 
-/// What is copied out of the core.
-struct Facts {
-    row: AppRow,
-    conclusion: String,
-    earlier_attempts: usize,
-    attempts: Vec<(AttemptRow, AttemptStory, Standing)>,
-    stays: Stays,
-}
-
-impl Facts {
-    fn of(core: &Core, id: AppId, viewer: &Identity, now: Time) -> Result<Self, Denial> {
-        let app = app_for(core, viewer, Access::View, id)?;
-        let earlier_attempts = app.attempts.len().saturating_sub(ATTEMPTS_SHOWN);
-        let attempts = app.attempts[earlier_attempts..].iter().map(|attempt| {
-            let host = attempt.master.as_ref().and_then(|at| core.host_health(&at.host, now).ok());
-            (core.attempt_row(attempt), attempt.story(), host.unwrap_or_default().standing)
-        });
-        Ok(Self {
-            row: core.app_row(app, Detail::Full, now),
-            conclusion: app.conclusion().into(),
-            earlier_attempts,
-            attempts: attempts.collect(),
-            stays: core.stays(app, RUNNING_SHOWN),
-        })
-    }
-}
-
 #[derive(Template)]
 #[template(path = "app.html")]
 struct App {
@@ -57,7 +27,6 @@ struct App {
     app: AppLine,
     row: AppRow,
     details: Vec<(&'static str, String)>,
-    conclusion: String,
     tracking_url: String,
     /// Whether the proxy can take a browser there. The URL itself is never a link.
     has_page: bool,
@@ -96,27 +65,30 @@ struct AttemptLine {
 
 pub async fn page(visit: Visit, Path(id): Path<String>) -> Shown {
     let id: AppId = id.parse().map_err(|error| visit.missing(error))?;
-    let viewer = visit.viewer.identity.clone();
-    let facts = visit.rm.read(move |core, now| Facts::of(core, id, &viewer, now)).await;
-    let facts = facts.flatten().map_err(|denial| visit.failure(denial))?;
-    visit.show(move |visit| App::new(visit, facts)).await
+    let history = visit.rm.history(id, &visit.viewer.identity, RUNNING_SHOWN).await;
+    let (row, attempts, history) = history.map_err(|denial| visit.failure(denial))?;
+    visit.show(move |visit| App::new(visit, row, attempts, &history)).await
 }
 
 impl App {
     fn new(
         visit: &Visit,
-        Facts { row, conclusion, earlier_attempts, attempts, stays }: Facts,
+        row: AppRow,
+        mut attempts: Vec<AttemptStory>,
+        history: &ContainerHistory,
     ) -> Self {
+        let earlier_attempts = attempts.len().saturating_sub(ATTEMPTS_SHOWN);
+        attempts.drain(..earlier_attempts);
         let end = row.finished.unwrap_or(visit.clock.now);
-        let start = attempts.first().map_or(row.submitted, |(attempt, ..)| attempt.started);
+        let start = attempts.first().map_or(row.submitted, |story| story.attempt.started);
         let timeline = Timeline {
             visit,
             row: &row,
             end,
             axis: Axis::until(end, start, Duration::from_millis(1)),
         };
-        let mut tasks = Vec::from_iter(stays.listed.iter().filter(|stay| !stay.is_master));
-        tasks.sort_by_key(|stay| (!stay.failed(), stay.ended.is_some()));
+        let mut tasks = Vec::from_iter(history.listed.iter().filter(|container| !container.is_am));
+        tasks.sort_by_key(|container| (!container.failed, container.ended.is_some()));
         let (shown, pager) = paging::page(visit, &tasks);
         let tracking_url = row.attempt.as_ref().and_then(links::registered_url).unwrap_or_default();
         Self {
@@ -126,7 +98,6 @@ impl App {
             ),
             app: AppLine::new(visit, &row),
             details: details(visit, &row),
-            conclusion,
             has_page: web_address(tracking_url).is_some(),
             tracking_url: text::head(tracking_url, 300).into(),
             logs_moved: row.finished.is_some() && row.log_status != LogStatus::Disabled,
@@ -134,12 +105,12 @@ impl App {
             earlier_attempts,
             attempts: attempts
                 .into_iter()
-                .map(|each| timeline.attempt(each, &stays.listed))
+                .map(|each| timeline.attempt(each, &history.listed))
                 .collect(),
-            containers: shown.iter().map(|stay| timeline.container(stay)).collect(),
+            containers: shown.iter().map(|container| timeline.container(container)).collect(),
             pager,
-            unlisted: stays.unlisted as u64 + stays.forgotten,
-            has_gap: stays.has_gap,
+            unlisted: history.unlisted as u64 + history.forgotten,
+            has_gap: history.has_gap,
             row,
         }
     }
@@ -149,9 +120,8 @@ fn details(visit: &Visit, row: &AppRow) -> Vec<(&'static str, String)> {
     let (clock, is_over) = (&visit.clock, row.finished.is_some());
     let (state, status) = (api::app_state(row.state), api::final_status(row.final_status));
     let holds = || format!("{}, in {}", row.held, words::count(row.containers, "container"));
-    let [gb_hours, core_hours] =
-        [row.resource_seconds.0 as f64 / 1024.0, row.resource_seconds.1 as f64]
-            .map(|seconds| seconds / 3600.0);
+    let [gb_hours, core_hours] = [row.memory_seconds as f64 / 1024.0, row.vcore_seconds as f64]
+        .map(|seconds| seconds / 3600.0);
     let details = [
         ("Type", Some(row.kind.clone())),
         (
@@ -193,18 +163,15 @@ struct Timeline<'a> {
 }
 
 impl Timeline<'_> {
-    fn attempt(
-        &self,
-        (attempt, story, standing): (AttemptRow, AttemptStory, Standing),
-        stays: &[Stay],
-    ) -> AttemptLine {
-        let master = attempt
-            .master
+    fn attempt(&self, story: AttemptStory, containers: &[ContainerRow]) -> AttemptLine {
+        let (attempt, standing) = (&story.attempt, story.standing);
+        let am = attempt
+            .am
             .as_ref()
-            .and_then(|at| stays.iter().find(|stay| stay.id == at.container));
+            .and_then(|at| containers.iter().find(|container| container.id == at.container));
         let end = attempt.ended.unwrap_or(self.end);
         let placed =
-            master.map(|stay| stay.created).or(self.row.unmanaged.then_some(attempt.started));
+            am.map(|container| container.created).or(self.row.unmanaged.then_some(attempt.started));
         let phase = match attempt.state {
             AttemptState::Waiting => Phase::Waiting,
             AttemptState::Launching | AttemptState::Launched | AttemptState::Running => {
@@ -217,26 +184,26 @@ impl Timeline<'_> {
             AttemptState::Killed => Phase::Killed,
         };
         let lane = Lane {
-            title: format!("Attempt {}", story.number),
+            title: format!("Attempt {}", attempt.id.number),
             hint: attempt.id.to_string(),
-            host: story.host.as_deref().unwrap_or_default().into(),
+            host: attempt.am.as_ref().map(|am| am.node.host.to_string()).unwrap_or_default(),
             badge: phase.badge(),
             wait: (placed != Some(attempt.started))
                 .then(|| self.axis.bar(attempt.started, placed.unwrap_or(end))),
             run: placed.map(|placed| self.axis.bar(placed, end)),
             time: words::span(end - attempt.started),
             outcome: String::new(),
-            logs: master.and_then(|stay| self.logs(stay)),
+            logs: am.and_then(|container| self.logs(container)),
         };
         let standing = (standing != Standing::Healthy).then(|| Condition::from(standing).badge());
         AttemptLine { lane, standing, story }
     }
 
-    fn container(&self, stay: &Stay) -> Lane {
-        let (id, end) = (stay.id.to_string(), stay.ended.unwrap_or(self.end));
-        let phase = match stay.status {
+    fn container(&self, container: &ContainerRow) -> Lane {
+        let (id, end) = (container.id.to_string(), container.ended.unwrap_or(self.end));
+        let phase = match container.status {
             None => Phase::Running,
-            Some(_) if stay.failed() => Phase::Failed,
+            Some(_) if container.failed => Phase::Failed,
             Some(status) if status.0 == 0 => Phase::Succeeded,
             Some(_) => Phase::Ended,
         };
@@ -245,26 +212,30 @@ impl Timeline<'_> {
             (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         Lane {
             title: format!("{attempt}_{number}"),
-            host: stay.site.node.host.to_string(),
+            host: container.logs.node.host.to_string(),
             badge: phase.badge(),
             wait: None,
-            run: Some(self.axis.bar(stay.created, end)),
-            time: words::span(end - stay.created),
-            outcome: stay.status.map(outcome).unwrap_or_default(),
-            logs: self.logs(stay),
+            run: Some(self.axis.bar(container.created, end)),
+            time: words::span(end - container.created),
+            outcome: container.status.map(outcome).unwrap_or_default(),
+            logs: self.logs(container),
             hint: id,
         }
     }
 
-    fn logs(&self, stay: &Stay) -> Option<String> {
-        if stay.status == Some(ExitStatus::INVALID) {
+    fn logs(&self, container: &ContainerRow) -> Option<String> {
+        if container.status == Some(ExitStatus::INVALID) {
             return None;
         }
-        let host = &stay.site.node.host;
+        let host = &container.logs.node.host;
         let is_plain = words::is_plain_host(host);
-        let address = raddle_config::Address::new(host, stay.site.http_port.filter(|_| is_plain)?);
+        let address =
+            raddle_config::Address::new(host, container.logs.http_port.filter(|_| is_plain)?);
         let [owner, viewer] =
             [&self.row.user, &self.visit.viewer.identity.user].map(|name| words::encoded(name));
-        Some(format!("http://{address}/node/containerlogs/{}/{owner}?user.name={viewer}", stay.id))
+        Some(format!(
+            "http://{address}/node/containerlogs/{}/{owner}?user.name={viewer}",
+            container.id
+        ))
     }
 }

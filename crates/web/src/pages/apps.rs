@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use askama::Template;
-use raddle_core::AppState;
-use raddle_server::snapshot::AppRow;
+use raddle_types::AppState;
 use raddle_types::{AppId, text};
+use raddle_view::AppRow;
 
 use super::frame::{Choice, Filter, Frame, Section, Shown, Visit};
 use super::marks::{Badge, Phase};

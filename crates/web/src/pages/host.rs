@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use askama::Template;
 use axum::extract::Path;
-use raddle_core::health::{Mark, Standing, THRESHOLDS};
-use raddle_core::{Access, Core, Identity, NodeState};
+use raddle_health::{Mark, Standing, THRESHOLDS};
 use raddle_server::api;
-use raddle_server::snapshot::NodeRow;
-use raddle_types::{AppId, Time, text};
+use raddle_types::{NodeState, Time, text};
+use raddle_view::{HostRow, NodeRow, Tenant};
 
 use super::chart::{Axis, Chart, Scale, Step, Tick, Trace};
 use super::frame::{Frame, Section, Shown, Visit};
@@ -36,32 +35,15 @@ struct Host {
     tenants: Vec<Tenant>,
 }
 
-/// An application with containers on the host.
-struct Tenant {
-    id: AppId,
-    name: String,
-    containers: usize,
-}
-
-fn tenants(core: &Core, host: &str, viewer: &Identity) -> Vec<Tenant> {
-    let tenant = |(id, containers)| {
-        let name = text::head(&core.app_for(viewer, Access::View, id).ok()?.submission.name, 200);
-        Some(Tenant { id, name: name.into(), containers })
-    };
-    core.containers_by_app_on(host).into_iter().filter_map(tenant).collect()
-}
-
 pub async fn page(visit: Visit, Path(name): Path<String>) -> Shown {
-    let viewer = visit.viewer.identity.clone();
-    let host = visit.rm.why_host(&name, &viewer).await.map_err(|denial| visit.failure(denial))?;
-    let read = visit.rm.read(move |core, now| {
-        let marks = core.host_trail(&name).unwrap_or_default().to_vec();
-        (marks, core.host_rows(&name, now), tenants(core, &name, &viewer))
-    });
-    let (marks, rows, tenants) = read.await.map_err(|denial| visit.failure(denial))?;
+    let row = visit.rm.host(&name, &visit.viewer.identity).await;
+    let row = row.map_err(|denial| visit.failure(denial))?;
     visit
         .show(move |visit| {
-            let (clock, rows) = (&visit.clock, api::current(&rows));
+            let host = api::host(&row, visit.clock.now);
+            let HostRow { trail: marks, nodes, mut tenants, .. } = row;
+            tenants.iter_mut().for_each(|app| app.name = text::head(&app.name, 200).into());
+            let (clock, rows) = (&visit.clock, api::current(&nodes));
             let axis = marks.first().map(|first| {
                 // A little of the healthy time before, so that the first rise shows.
                 let from = Time(first.at.0 - (clock.now - first.at).as_millis() as i64 / 8);

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use askama::Template;
 use raddle_server::api;
-use raddle_server::snapshot::NodeRow;
 use raddle_types::text;
+use raddle_view::NodeRow;
 
 use super::frame::{Choice, Filter, Frame, Section, Shown, Visit};
 use super::map::Map;
@@ -40,7 +40,7 @@ impl HostLine {
         let NodeRow { report, score, avoided_by, .. } = row;
         let (used, capacity, condition) = (report.used, report.capacity, Condition::of(row));
         let mut note = match condition {
-            Condition::Unhealthy => text::head(&report.vitals.report, 200).into(),
+            Condition::Unhealthy => text::head(&report.health.report, 200).into(),
             Condition::Lost => "It stopped sending heartbeats.".into(),
             Condition::Silent => "It has missed heartbeats, and gets no new containers.".into(),
             Condition::Gone => format!("Its node is {}.", report.state.name()),

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use raddle_server::snapshot::NodeRow;
+use raddle_view::NodeRow;
 
 use super::hosts::{HostLine, partition_name};
 use super::marks::Condition;
@@ -154,9 +154,9 @@ impl Rack {
 
 #[cfg(test)]
 mod tests {
-    use raddle_core::health::Standing;
-    use raddle_core::{NodeReport, NodeState};
-    use raddle_types::{NodeId, Resource};
+    use raddle_health::Standing;
+    use raddle_types::{NodeId, NodeState, Resource};
+    use raddle_view::NodeReport;
 
     use super::*;
 
@@ -172,7 +172,7 @@ mod tests {
                 label: "".into(),
                 state: NodeState::Running,
                 drain_timeout: None,
-                vitals: Default::default(),
+                health: Default::default(),
                 capacity: Resource::new(8, 1),
                 used: Resource::new(number as u64 % 10, 1),
                 containers: 0,

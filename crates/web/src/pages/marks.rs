@@ -1,9 +1,9 @@
 //! The one word, and the shape that goes with it, for a host and for an application. The shapes
 //! are in `layout.html`; colour only repeats what they say.
 
-use raddle_core::health::Standing;
-use raddle_core::{AppState, FinalStatus, NodeState};
-use raddle_server::snapshot::NodeRow;
+use raddle_health::Standing;
+use raddle_types::{AppState, FinalStatus, NodeState};
+use raddle_view::NodeRow;
 
 #[derive(Clone, Copy)]
 pub struct Badge {

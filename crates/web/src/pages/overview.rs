@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use askama::Template;
 use axum::extract::State;
-use raddle_core::{AppState, Core, Detail};
-use raddle_server::snapshot::{AppRow, NodeRow};
 use raddle_server::{Denial, api};
-use raddle_types::Time;
+use raddle_types::{AppState, Time};
+use raddle_view::{AppRow, Detail, NodeRow};
 
 use super::apps::AppLine;
 use super::chart::{Axis, Chart, Scale, Step, Tick, Trace};
@@ -19,7 +18,7 @@ use super::words;
 use crate::Web;
 
 /// The full reason for a wait looks at every node, on the core's task.
-const WAITS_TOLD: usize = 4;
+const WAITS_EXPLAINED: usize = 4;
 const HOSTS_NAMED: usize = 5;
 const RECENT_APPS: usize = 6;
 const HINTS: usize = 50;
@@ -56,12 +55,12 @@ pub async fn page(State(web): State<Web>, visit: Visit) -> Shown {
         };
         let mut waiting = Vec::from_iter(apps.iter().filter(waits));
         waiting.sort_by_key(|app| app.state != AppState::Accepted);
-        let mut told = Vec::new();
-        for app in waiting.iter().take(WAITS_TOLD) {
-            told.push((AppLine::new(&visit, app), reasons(&visit, app).await?));
+        let mut explained = Vec::new();
+        for app in waiting.iter().take(WAITS_EXPLAINED) {
+            explained.push((AppLine::new(&visit, app), reasons(&visit, app).await?));
         }
-        let (all_waiting, sample) = (waiting.len(), rm.read(|core, _| Sample::of(core)).await?);
-        Ok((apps, nodes, told, all_waiting, sample))
+        let (all_waiting, sample) = (waiting.len(), Sample::of(rm).await?);
+        Ok((apps, nodes, explained, all_waiting, sample))
     };
     let (apps, nodes, waiting, all_waiting, sample) = gather.await.map_err(|e| visit.failure(e))?;
     let usage = web.usage;
@@ -111,10 +110,9 @@ async fn reasons(visit: &Visit, app: &AppRow) -> Result<Vec<String>, Denial> {
     if !visit.viewer.clearance.may_view(app) {
         return Ok(vec!["Its reason is only for those who may view it.".into()]);
     }
-    let id = app.id;
-    let tell = move |core: &Core, now| core.app(id).map(|app| core.waits(app, Detail::Full, now));
-    let told = visit.rm.read(tell).await?.ok().filter(|waits| !waits.is_empty());
-    Ok(told.unwrap_or_else(|| app.waits.clone()))
+    // The list's row is brief, and the application may have moved on since it was made.
+    let full = visit.rm.app(app.id, Detail::Full).await.ok().filter(|app| !app.waits.is_empty());
+    Ok(full.as_ref().unwrap_or(app).waiting_for())
 }
 
 struct Meters<'a> {

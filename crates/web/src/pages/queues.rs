@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 
 use askama::Template;
-use raddle_core::QueueState;
 use raddle_server::api;
-use raddle_server::snapshot::{PartitionRow, QueueRow};
 use raddle_types::{Resource, text};
+use raddle_view::{PartitionRow, QueueRow, QueueState};
 
 use super::frame::{Frame, Section, Shown, Visit};
 use super::hosts::partition_name;
@@ -84,7 +83,7 @@ fn line(queue: &QueueRow, partition: &PartitionRow) -> Option<QueueLine> {
     let index = queue.partitions.iter().position(|share| share.label == partition.label)?;
     let share = &queue.partitions[index];
     let is_idle = share.containers == 0 && share.pending_containers == 0;
-    if !partition.label.is_empty() && is_idle && share.absolute_parts.0 == 0.0 {
+    if !partition.label.is_empty() && is_idle && share.absolute.guaranteed == 0.0 {
         return None;
     }
     let amount = |size: Resource| Amount {
@@ -100,7 +99,7 @@ fn line(queue: &QueueRow, partition: &PartitionRow) -> Option<QueueLine> {
         depth: path.matches('.').count().min(DEEPEST_INDENT),
         state: if queue.state == QueueState::Running { "" } else { api::queue_state(queue.state) },
         guaranteed: amount(share.guaranteed),
-        maximum: amount(share.ceiling),
+        maximum: amount(share.maximum),
         used: amount(share.used),
         pending: amount(share.pending),
         running: queue.running_apps,
@@ -111,15 +110,15 @@ fn line(queue: &QueueRow, partition: &PartitionRow) -> Option<QueueLine> {
 
 fn note(queue: &QueueRow, partition: usize) -> Option<String> {
     let leaf = queue.leaf.as_ref()?;
-    let masters = leaf.masters.get(partition)?;
+    let ams = leaf.ams.get(partition)?;
     let held = leaf
         .users
         .iter()
-        .filter_map(|user| Some((user.held.get(partition)?.0.memory_mb, &user.name)));
+        .filter_map(|user| Some((user.usage.get(partition)?.used.memory_mb, &user.name)));
     let mut users = Vec::from_iter(held.filter(|&(mb, _)| mb > 0));
     users.sort_by_key(|&(mb, name)| (Reverse(mb), name));
     let named = users.iter().map(|&(mb, name)| format!("{name} ({})", words::memory(mb)));
-    let [held, limit] = [masters.held, masters.limit].map(|size| words::memory(size.memory_mb));
+    let [held, limit] = [ams.held, ams.limit].map(|size| words::memory(size.memory_mb));
     (!users.is_empty()).then(|| {
         format!("Used by {}. AMs hold {held} of {limit}.", text::some_of(named, USERS_NAMED))
     })

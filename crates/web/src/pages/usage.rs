@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use raddle_core::Core;
-use raddle_server::Handle;
+use raddle_server::{Active, Denial, Handle};
 use raddle_types::{Resource, Time};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
@@ -31,19 +30,17 @@ pub enum Gauge {
 pub struct Sample([f64; 5]);
 
 impl Sample {
-    /// Reads the root queue's books, so it costs the same for any number of nodes and applications.
-    pub fn of(core: &Core) -> Self {
-        let capacity: Resource = core.partition_rows().iter().map(|row| row.capacity).sum();
-        let root = core.queue_named("root").map(|root| core.queue_report(root).partitions);
-        let shares = || root.iter().flatten();
-        let used: Resource = shares().map(|share| share.used).sum();
-        Self([
+    pub async fn of(rm: &Active) -> Result<Self, Denial> {
+        let (partitions, root) = rm.usage().await?;
+        let capacity: Resource = partitions.iter().map(|row| row.capacity).sum();
+        let used: Resource = root.iter().map(|share| share.used).sum();
+        Ok(Self([
             used.memory_mb as f64,
             capacity.memory_mb as f64,
             used.vcores.into(),
             capacity.vcores.into(),
-            shares().map(|share| share.pending_containers as f64).sum(),
-        ])
+            root.iter().map(|share| share.pending_containers as f64).sum(),
+        ]))
     }
 
     pub fn get(self, gauge: Gauge) -> f64 {
@@ -73,9 +70,9 @@ impl Usage {
         loop {
             ticks.tick().await;
             if let Some(rm) = handle.active()
-                && let Ok((now, sample)) = rm.read(|core, now| (now, Sample::of(core))).await
+                && let Ok(sample) = Sample::of(&rm).await
             {
-                self.add(now, sample);
+                self.add(rm.now(), sample);
             }
         }
     }

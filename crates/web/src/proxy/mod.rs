@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use raddle_server::links::{self, Links};
 use raddle_types::AppId;
+use raddle_view::{AppRow, Detail};
 
 pub use self::target::web_address;
 use self::upstream::Upstream;
@@ -83,16 +84,11 @@ async fn proxy(State(web): State<Web>, Rm(rm): Rm, caller: Caller, request: Requ
     if let Some(standalone) = settings.web_proxy.as_ref().filter(|&proxy| *proxy != own_address) {
         return found(wanted.under(&format!("http://{standalone}/proxy/{id}/")));
     }
-    let read = rm.read(move |core, _| {
-        let app = core.app(id)?;
-        let attempt = app.attempts.last().map(|attempt| core.attempt_row(attempt));
-        Ok::<_, raddle_server::Denial>((attempt, app.finished().is_some()))
-    });
-    let (attempt, has_ended) = read.await??;
+    let AppRow { attempt, finished, .. } = rm.app(id, Detail::Brief).await?;
     let Some(url) = attempt.as_ref().and_then(links::registered_url).and_then(web_address) else {
         return found(format!("/cluster/app/{id}"));
     };
-    if has_ended {
+    if finished.is_some() {
         return found(wanted.under(&url.to_string()));
     } else if wanted.was_bounced {
         // So that the page's relative links work.

@@ -1,11 +1,10 @@
 //! Hadoop's `AppInfo`.
 
-use raddle_core::AppState;
 use raddle_server::links::{self, Links};
 use raddle_server::reports::{AppReporter, log_status};
-use raddle_server::snapshot::{AppRow, AskLine, Clearance};
 use raddle_server::{Active, api};
-use raddle_types::{Resource, Time};
+use raddle_types::{AppState, Resource, Time};
+use raddle_view::{AppRow, Clearance, RequestRow};
 
 use super::{Sizes, percent};
 use crate::error::{Answer, Error};
@@ -69,7 +68,7 @@ impl AppInfo {
             .put("trackingUI", tracking)
             .maybe("trackingUrl", url)
             // Unlike Hadoop, which hides them only over RPC. They hold the end of the AM's stderr.
-            .put("diagnostics", if may_view { &app.diagnostics } else { "" })
+            .put("diagnostics", if may_view { app.diagnostics() } else { String::new() })
             .put("clusterId", self.rm.started().0)
             .maybe("rmClusterId", self.rm.settings().web.cluster_id.as_ref().filter(|_| may_view))
             .put("applicationType", &app.kind)
@@ -79,7 +78,9 @@ impl AppInfo {
         write_usage(out, app, may_view);
         if may_view {
             if self.wants("resourceRequests") {
-                out.list("resourceRequests", &app.asks, |out, ask| self.write_ask(out, ask));
+                out.list("resourceRequests", &app.requests, |out, request| {
+                    self.write_request(out, request)
+                });
             }
             let status = log_status(app.log_status).as_str_name();
             out.put("logAggregationStatus", status.trim_start_matches("LOG_"));
@@ -91,7 +92,7 @@ impl AppInfo {
             )
             .maybe(
                 "amNodeLabelExpression",
-                app.master_label.as_ref().filter(|_| self.wants("amNodeLabelExpression")),
+                app.am_label.as_ref().filter(|_| self.wants("amNodeLabelExpression")),
             );
         if app.is_live && self.wants("resourceInfo") {
             out.object("resourceInfo", |out| self.write_holdings(out, app));
@@ -116,33 +117,27 @@ impl AppInfo {
         let moment = |time: fn(&AppRow) -> Option<Time>| app.and_then(time).unwrap_or_default().0;
         let elapsed = app.map(|app| app.finished.unwrap_or(self.now) - app.submitted);
         let attempt = app.and_then(|app| app.attempt.as_ref());
-        let master = attempt.and_then(|attempt| attempt.master.as_ref());
+        let am = attempt.and_then(|attempt| attempt.am.as_ref());
         let registration = attempt.and_then(|attempt| attempt.registration.as_ref());
         let rpc = registration.filter(|at| at.rpc_port != -1 && at.host != links::NONE);
         out.put("startedTime", moment(|app| Some(app.submitted)))
             .put("launchTime", moment(|app| app.launched))
             .put("finishedTime", moment(|app| app.finished))
             .put("elapsedTime", elapsed.unwrap_or_default().as_millis())
-            .maybe(
-                "amContainerLogs",
-                master.zip(app).map(|(am, app)| links::master_logs(am, &app.user)),
-            )
-            .maybe(
-                "amHostHttpAddress",
-                master.map(|am| format!("{}:{}", am.node.host, am.http_port)),
-            )
+            .maybe("amContainerLogs", am.zip(app).map(|(am, app)| links::am_logs(am, &app.user)))
+            .maybe("amHostHttpAddress", am.map(|am| format!("{}:{}", am.node.host, am.http_port)))
             .maybe("amRPCAddress", rpc.map(|at| format!("{}:{}", at.host, at.rpc_port)))
-            .put("masterNodeId", master.map_or(String::new(), |am| am.node.to_string()));
+            .put("masterNodeId", am.map_or(String::new(), |am| am.node.to_string()));
     }
 
-    fn write_ask(&self, out: &mut Object<'_>, ask: &AskLine) {
-        out.put("priority", ask.key.priority)
-            .put("allocationRequestId", ask.key.request_id)
-            .put("resourceName", ask.place());
-        Sizes::of(&self.rm).put(out, "capability", ask.size);
-        out.put("numContainers", ask.count)
-            .put("relaxLocality", ask.relax)
-            .put("nodeLabelExpression", &ask.label)
+    fn write_request(&self, out: &mut Object<'_>, request: &RequestRow) {
+        out.put("priority", request.key.priority)
+            .put("allocationRequestId", request.key.request_id)
+            .put("resourceName", request.resource_name());
+        Sizes::of(&self.rm).put(out, "capability", request.size);
+        out.put("numContainers", request.count)
+            .put("relaxLocality", request.relax)
+            .put("nodeLabelExpression", &request.label)
             .object("executionTypeRequest", |out| {
                 out.put("executionType", "GUARANTEED").put("enforceExecutionType", false);
             });
@@ -155,7 +150,7 @@ impl AppInfo {
                 ("used", held.used),
                 ("reserved", held.reserved),
                 ("pending", held.pending),
-                ("amUsed", held.master),
+                ("amUsed", held.am),
                 // Limits belong to queues; Hadoop writes zeros here.
                 ("amLimit", Resource::ZERO),
                 ("userAmLimit", Resource::ZERO),
@@ -174,8 +169,9 @@ fn write_usage(out: &mut Object<'_>, app: &AppRow, may_view: bool) {
         Some(_) => i128::from(amount),
     };
     let reserved = app.reserved();
-    let (of_queue, of_cluster) = attempt.map_or((0.0, 0.0), |_| app.usage_parts);
-    let (memory, vcores) = app.resource_seconds;
+    let (of_queue, of_cluster) =
+        attempt.map_or((0.0, 0.0), |_| (app.part_of_queue, app.part_of_partition));
+    let (memory, vcores) = (app.memory_seconds, app.vcore_seconds);
     out.put("allocatedMB", figure(app.held.memory_mb))
         .put("allocatedVCores", figure(app.held.vcores.into()))
         .put("reservedMB", figure(reserved.memory_mb))

@@ -2,7 +2,7 @@
 
 use axum::http::StatusCode;
 use raddle_server::api;
-use raddle_server::snapshot::AppRow;
+use raddle_view::AppRow;
 use raddle_wire::proto::{GetApplicationsRequest, YarnApplicationState};
 
 use super::Named;

@@ -3,6 +3,7 @@
 use axum::extract::Path;
 use axum::http::StatusCode;
 use raddle_server::api;
+use raddle_view::Detail;
 use raddle_wire::proto::{
     ApplicationTimeoutType, ApplicationUpdateTimeoutMap, KillApplicationRequest,
     MoveApplicationAcrossQueuesRequest, UpdateApplicationPriorityRequest,
@@ -41,7 +42,10 @@ pub async fn set_state(Rm(rm): Rm, viewer: Viewer, app: Named, Sent(mut body): S
         rm.change(viewer.actor(), request).await?;
     }
     // It may have been forgotten as it ended.
-    field("state", rm.app(app.0).await.map_or(&wanted[..], |app| api::app_state(app.state)))
+    field(
+        "state",
+        rm.app(app.0, Detail::Brief).await.map_or(&wanted[..], |app| api::app_state(app.state)),
+    )
 }
 
 pub async fn queue(Rm(rm): Rm, _: Caller, app: Named) -> Answer {

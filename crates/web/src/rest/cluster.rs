@@ -3,7 +3,7 @@
 use axum::extract::State;
 use axum::response::Response;
 use raddle_config::login_name;
-use raddle_core::NodeState;
+use raddle_types::NodeState;
 
 use super::Sizes;
 use crate::error::Answer;
@@ -46,21 +46,21 @@ pub async fn metrics(Rm(rm): Rm, _: Caller) -> Answer {
     let (nodes, queues) = tokio::try_join!(rm.nodes(), rm.queues())?;
     let active = rm.clone();
     let write = move || {
-        let totals = raddle_server::snapshot::Totals::of(&nodes, &queues);
+        let totals = raddle_view::Totals::of(&nodes, &queues);
         let none = Default::default();
         let share = queues.rows.first().and_then(|root| root.partitions.first()).unwrap_or(&none);
-        let (total, utilized_cores) = (share.ceiling, totals.utilized_cores.ceil() as u64);
+        let (total, utilized_cores) = (share.maximum, totals.utilized_cores.ceil() as u64);
         let available = total - share.used - share.reserved;
         let percent =
             |part: u64, whole: u64| part.saturating_mul(100).checked_div(whole).unwrap_or(0);
         reply(|out| {
             out.object("clusterMetrics", |out| {
-                out.put("appsSubmitted", totals.tally.submitted)
-                    .put("appsCompleted", totals.tally.finished)
+                out.put("appsSubmitted", totals.counters.submitted)
+                    .put("appsCompleted", totals.counters.finished)
                     .put("appsPending", totals.pending_apps)
                     .put("appsRunning", totals.running_apps)
-                    .put("appsFailed", totals.tally.failed)
-                    .put("appsKilled", totals.tally.killed)
+                    .put("appsFailed", totals.counters.failed)
+                    .put("appsKilled", totals.counters.killed)
                     .put("reservedMB", share.reserved.memory_mb)
                     .put("availableMB", available.memory_mb)
                     .put("allocatedMB", share.used.memory_mb)
@@ -104,11 +104,11 @@ pub async fn metrics(Rm(rm): Rm, _: Caller) -> Answer {
                     ("totalReservedResourcesAcrossPartition", totals.reserved),
                 ];
                 Sizes::of(&active).put_all(out, &sizes);
-                let [nodes, masters, clients] = active.waiting_calls();
+                let [nodes, ams, clients] = active.waiting_calls();
                 out.put("totalAllocatedContainersAcrossPartition", totals.containers)
                     .put("crossPartitionMetricsAvailable", true)
                     .put("rmEventQueueSize", clients)
-                    .put("schedulerEventQueueSize", nodes + masters);
+                    .put("schedulerEventQueueSize", nodes + ams);
             });
         })
     };

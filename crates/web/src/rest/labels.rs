@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use raddle_server::Active;
-use raddle_server::snapshot::PartitionRow;
 use raddle_types::NodeId;
+use raddle_view::PartitionRow;
 
 use super::Sizes;
 use super::nodes::node_id;
@@ -26,8 +26,7 @@ impl Labels {
         rm: Active,
         write: impl FnOnce(&Self, &mut Object<'_>) + Send + 'static,
     ) -> Answer {
-        let (partitions, places) =
-            rm.read(|core, _| (core.partition_rows(), core.labelled_places())).await?;
+        let (partitions, places) = rm.labels().await?;
         let labels = Self { rm: rm.clone(), partitions, places };
         Ok(rm.offload(move || mapped_reply(|out| write(&labels, out))).await)
     }

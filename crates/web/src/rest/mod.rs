@@ -17,8 +17,8 @@ use axum::http::{StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn};
 use axum::routing::{MethodRouter, any, get, post, put};
 use raddle_server::Active;
-use raddle_server::snapshot::AppRow;
 use raddle_types::{AppId, ExtraResource, Resource};
+use raddle_view::{AppRow, Detail};
 
 use crate::Web;
 use crate::error::{Answer, Error, unknown_route};
@@ -102,7 +102,7 @@ impl FromRequestParts<Web> for Named {
 
 impl Named {
     async fn row(&self, rm: &Active) -> Answer<AppRow> {
-        rm.app(self.0).await.map_err(|denial| self.missing(denial))
+        rm.app(self.0, Detail::Full).await.map_err(|denial| self.missing(denial))
     }
 
     fn missing(&self, denial: raddle_server::Denial) -> Error {

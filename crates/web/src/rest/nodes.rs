@@ -2,10 +2,10 @@
 
 use axum::extract::Path;
 use axum::http::StatusCode;
-use raddle_core::{NodeState, Utilization};
 use raddle_server::reports::http_address;
-use raddle_server::snapshot::NodeRow;
+use raddle_types::NodeState;
 use raddle_types::{NodeId, Resource};
+use raddle_view::{NodeRow, Utilization};
 
 use super::Sizes;
 use crate::error::{Answer, Error};
@@ -38,7 +38,7 @@ pub fn node_id(text: &str) -> Option<NodeId> {
 pub async fn one(Rm(rm): Rm, _: Caller, Path(text): Path<String>) -> Answer {
     let id = node_id(&text)
         .ok_or_else(|| Error::illegal(format!("Invalid NodeId [{text}]. Expected host:port")))?;
-    let node = rm.read(move |core, now| core.find_node_row(&id, now)).await?;
+    let node = rm.node(id).await?;
     let node = node.ok_or_else(|| {
         Error::hadoop(StatusCode::NOT_FOUND, format!("nodeId, {text}, is not found"))
     })?;
@@ -58,7 +58,7 @@ fn write(
         if node.state == NodeState::Running { node.capacity - node.used } else { Resource::ZERO };
     let idle = Utilization { physical_mb: 0, virtual_mb: 0, cores: 0.0 };
     let (whole, containers) =
-        (node.vitals.node_use.unwrap_or(idle), node.vitals.containers_use.unwrap_or(idle));
+        (node.health.node_use.unwrap_or(idle), node.health.containers_use.unwrap_or(idle));
     let machine = machine.unwrap_or(node.capacity);
     let percent =
         |used: f32, of: u64| if is_scheduled && of > 0 { used * 100.0 / of as f32 } else { 0.0 };
@@ -68,9 +68,9 @@ fn write(
         .put("id", format_args!("{}", node.id))
         .put("nodeHostName", &node.id.host)
         .put("nodeHTTPAddress", address.unwrap_or_default())
-        .put("lastHealthUpdate", node.vitals.checked.0)
+        .put("lastHealthUpdate", node.health.checked.0)
         .put("version", version)
-        .put("healthReport", &node.vitals.report)
+        .put("healthReport", &node.health.report)
         .put("numContainers", node.containers)
         .put("usedMemoryMB", node.used.memory_mb)
         .put("availMemoryMB", free.memory_mb)

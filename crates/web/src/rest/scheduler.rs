@@ -1,9 +1,8 @@
 //! The queue tree, as Hadoop's Capacity Scheduler describes its own.
 
-use raddle_core::{Acl, Ceiling, Guarantee, Ordering, PartitionReport};
 use raddle_server::api;
-use raddle_server::snapshot::{LeafRow, QueueRow, Queues, UserRow};
-use raddle_types::Resource;
+use raddle_types::{Acl, Guarantee, MaxCapacity, Ordering, Resource};
+use raddle_view::{Capacities, LeafRow, QueuePartitionRow, QueueRow, Queues, UserRow};
 
 use super::{Sizes, percent};
 use crate::error::Answer;
@@ -13,7 +12,7 @@ use crate::viewer::{Caller, Rm};
 pub async fn tree(Rm(rm): Rm, _: Caller) -> Answer {
     let (queues, active) = (rm.queues().await?, rm.clone());
     let write = move || {
-        let raddle_core::Sizes { minimum: smallest, maximum: largest, .. } =
+        let raddle_types::Sizes { minimum: smallest, maximum: largest, .. } =
             active.settings().core.sizes;
         let tree = Tree { queues: &queues, sizes: Sizes::of(&active), smallest, largest };
         reply(|out| {
@@ -45,7 +44,7 @@ impl Tree<'_> {
     fn shares<'a>(
         &'a self,
         queue: &'a QueueRow,
-    ) -> impl Iterator<Item = (usize, &'a PartitionReport)> {
+    ) -> impl Iterator<Item = (usize, &'a QueuePartitionRow)> {
         queue.partitions.iter().enumerate().filter(|(_, share)| {
             let has_share = |queue: &QueueRow| queue.settings.shares.contains_key(&*share.label);
             let is_root = queue.settings.parent_path().is_none();
@@ -136,7 +135,7 @@ impl Tree<'_> {
             .put("autoCreateChildQueueEnabled", false)
             .empty("leafQueueTemplate")
             .object("resources", |out| {
-                let is_shown = |(_, share): &(usize, &PartitionReport)| {
+                let is_shown = |(_, share): &(usize, &QueuePartitionRow)| {
                     queue.leaf.is_some() || share.label.is_empty() || share.containers > 0
                 };
                 out.list(
@@ -150,13 +149,11 @@ impl Tree<'_> {
                             ("pending", share.pending),
                         ];
                         self.sizes.put_all(out, &sizes);
-                        if let Some(masters) =
-                            queue.leaf.as_ref().and_then(|leaf| leaf.masters.get(at))
-                        {
+                        if let Some(ams) = queue.leaf.as_ref().and_then(|leaf| leaf.ams.get(at)) {
                             let sizes = [
-                                ("amUsed", masters.held),
-                                ("amLimit", masters.limit),
-                                ("userAmLimit", masters.user_limit),
+                                ("amUsed", ams.held),
+                                ("amLimit", ams.limit),
+                                ("userAmLimit", ams.user_limit),
                             ];
                             self.sizes.put_all(out, &sizes);
                         }
@@ -166,7 +163,7 @@ impl Tree<'_> {
         let sizes = [
             ("resourcesUsed", share.used),
             ("minEffectiveCapacity", share.guaranteed),
-            ("maxEffectiveCapacity", share.ceiling),
+            ("maxEffectiveCapacity", share.maximum),
         ];
         self.sizes.put_all(out, &sizes);
         self.common(out, queue);
@@ -177,18 +174,22 @@ impl Tree<'_> {
         let settings = &queue.settings;
         let seconds =
             |span: Option<std::time::Duration>| span.map_or(-1, |span| i128::from(span.as_secs()));
-        let waiting = (queue.pending_apps + queue.running_apps).saturating_sub(queue.admitted_apps);
-        out.put("numActiveApplications", queue.admitted_apps)
+        let waiting =
+            (queue.pending_apps + queue.running_apps).saturating_sub(queue.activated_apps);
+        out.put("numActiveApplications", queue.activated_apps)
             .put("numPendingApplications", waiting)
             .put(
                 "numContainers",
                 queue.partitions.iter().map(|share| share.containers).sum::<usize>(),
             )
-            .put("maxApplications", small(leaf.app_limits.0))
-            .put("maxApplicationsPerUser", small(leaf.app_limits.1.min(leaf.app_limits.0)))
+            .put("maxApplications", small(leaf.app_limits.total))
+            .put(
+                "maxApplicationsPerUser",
+                small(leaf.app_limits.per_user.min(leaf.app_limits.total)),
+            )
             .put("userLimit", percent(settings.user_share))
             .put("userLimitFactor", settings.user_limit_factor.unwrap_or(-1.0) as f32)
-            .put("configuredMaxAMResourceLimit", settings.master_share as f32)
+            .put("configuredMaxAMResourceLimit", settings.am_share as f32)
             .put("preemptionDisabled", true)
             .put("intraQueuePreemptionDisabled", true)
             .put("defaultPriority", settings.default_app_priority)
@@ -198,11 +199,11 @@ impl Tree<'_> {
             .object("users", |out| {
                 out.list("user", &leaf.users, |out, user| self.user(out, queue, leaf, user));
             });
-        if let Some(masters) = leaf.masters.first() {
+        if let Some(ams) = leaf.ams.first() {
             let sizes = [
-                ("AMResourceLimit", masters.limit),
-                ("usedAMResource", masters.held),
-                ("userAMResourceLimit", masters.user_limit),
+                ("AMResourceLimit", ams.limit),
+                ("usedAMResource", ams.held),
+                ("userAMResourceLimit", ams.user_limit),
             ];
             self.sizes.put_all(out, &sizes);
         }
@@ -210,27 +211,27 @@ impl Tree<'_> {
 
     fn user(&self, out: &mut Object<'_>, queue: &QueueRow, leaf: &LeafRow, user: &UserRow) {
         let sizes = [
-            ("resourcesUsed", user.held.iter().map(|held| held.0).sum()),
-            ("AMResourceUsed", user.held.iter().map(|held| held.1).sum()),
+            ("resourcesUsed", user.usage.iter().map(|held| held.used).sum()),
+            ("AMResourceUsed", user.usage.iter().map(|held| held.am_used).sum()),
             ("userResourceLimit", leaf.user_limit),
         ];
-        let books = queue.partitions.iter().zip(&leaf.masters).zip(&user.held);
-        let books =
-            books.filter(|((share, _), held)| share.label.is_empty() || held.0 != Resource::ZERO);
+        let usages = queue.partitions.iter().zip(&leaf.ams).zip(&user.usage);
+        let usages = usages
+            .filter(|((share, _), held)| share.label.is_empty() || held.used != Resource::ZERO);
         self.sizes.put_all(out.put("username", &user.name), &sizes);
         out.put("numPendingApplications", user.waiting_apps)
-            .put("numActiveApplications", user.admitted_apps)
+            .put("numActiveApplications", user.activated_apps)
             .put("userWeight", 1.0)
-            .put("isActive", user.has_asks)
+            .put("isActive", user.has_requests)
             .object("resources", |out| {
-                out.list("resourceUsagesByPartition", books, |out, ((share, masters), held)| {
+                out.list("resourceUsagesByPartition", usages, |out, ((share, ams), held)| {
                     // Hadoop keeps only three of these for a user.
                     let sizes = [
-                        ("used", held.0),
+                        ("used", held.used),
                         ("reserved", Resource::ZERO),
                         ("pending", Resource::ZERO),
-                        ("amUsed", held.1),
-                        ("amLimit", masters.user_limit),
+                        ("amUsed", held.am_used),
+                        ("amLimit", ams.user_limit),
                         ("userAmLimit", Resource::ZERO),
                     ];
                     self.sizes.put_all(out.put("partitionName", &share.label), &sizes);
@@ -238,32 +239,35 @@ impl Tree<'_> {
             });
     }
 
-    fn capacities(&self, out: &mut Object<'_>, queue: &QueueRow, share: &PartitionReport) {
+    fn capacities(&self, out: &mut Object<'_>, queue: &QueueRow, share: &QueuePartitionRow) {
         let configured = queue.settings.share(&share.label);
         let least = if let Guarantee::Absolute(size) = configured.guarantee {
             size
         } else {
             Resource::ZERO
         };
-        let most =
-            if let Ceiling::Absolute(size) = configured.ceiling { size } else { Resource::ZERO };
+        let most = if let MaxCapacity::Absolute(size) = configured.maximum {
+            size
+        } else {
+            Resource::ZERO
+        };
         self.vector(out.put("partitionName", &share.label), queue, share);
         write_parts(out, share);
         write_absolute_parts(out, share);
         out.put(
             "maxAMLimitPercentage",
-            queue.leaf.as_ref().map_or(0.0, |_| percent(share.master_share)),
+            queue.leaf.as_ref().map_or(0.0, |_| percent(share.am_share)),
         );
         for (key, size) in [("configuredMinResource", least), ("configuredMaxResource", most)] {
             self.sizes.put_bounded(out, key, size, Some([self.smallest, self.largest]));
         }
         let sizes =
-            [("effectiveMinResource", share.guaranteed), ("effectiveMaxResource", share.ceiling)];
+            [("effectiveMinResource", share.guaranteed), ("effectiveMaxResource", share.maximum)];
         self.sizes.put_all(out, &sizes);
     }
 
     /// The guarantee as it was written, for each resource.
-    fn vector(&self, out: &mut Object<'_>, queue: &QueueRow, share: &PartitionReport) {
+    fn vector(&self, out: &mut Object<'_>, queue: &QueueRow, share: &QueuePartitionRow) {
         let guarantee = match queue.settings.parent_path() {
             Some(_) => queue.settings.share(&share.label).guarantee,
             None => Guarantee::Part(1.0),
@@ -287,20 +291,20 @@ impl Tree<'_> {
 }
 
 /// Of its parent.
-fn write_parts(out: &mut Object<'_>, share: &PartitionReport) {
-    let (guaranteed, most) = share.relative_parts;
+fn write_parts(out: &mut Object<'_>, share: &QueuePartitionRow) {
+    let Capacities { guaranteed, maximum: most } = share.relative;
     out.put("capacity", share.weight.map_or(percent(guaranteed), |_| 0.0))
-        .put("usedCapacity", percent(share.served))
+        .put("usedCapacity", percent(share.used_capacity))
         .put("maxCapacity", if most > 0.0 { percent(most.min(1.0)) } else { 100.0 })
         .put("weight", share.weight.unwrap_or(-1.0) as f32)
         .put("normalizedWeight", share.weight.map_or(0.0, |_| guaranteed as f32));
 }
 
 /// Of the partition.
-fn write_absolute_parts(out: &mut Object<'_>, share: &PartitionReport) {
-    out.put("absoluteCapacity", percent(share.absolute_parts.0))
-        .put("absoluteMaxCapacity", percent(share.absolute_parts.1))
-        .put("absoluteUsedCapacity", percent(share.used_part.min(1.0)));
+fn write_absolute_parts(out: &mut Object<'_>, share: &QueuePartitionRow) {
+    out.put("absoluteCapacity", percent(share.absolute.guaranteed))
+        .put("absoluteMaxCapacity", percent(share.absolute.maximum))
+        .put("absoluteUsedCapacity", percent(share.absolute_used_capacity.min(1.0)));
 }
 
 fn acl_text(Acl { users, groups }: &Acl) -> String {

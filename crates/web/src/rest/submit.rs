@@ -6,9 +6,8 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use raddle_core::ANYWHERE;
 use raddle_server::links::Links;
-use raddle_types::{AppId, Resource};
+use raddle_types::{ANYWHERE, AppId, Resource};
 use raddle_wire::proto::{self, *};
 use raddle_wire::{Credentials, Malformed, Message, required};
 
@@ -60,9 +59,8 @@ pub async fn submit(
 ) -> Answer {
     let id: AppId = body.required("application-id")?;
     let context =
-        Some(ApplicationSubmissionContext { application_id: Some(id.into()), ..context(body)? });
-    rm.change(viewer.actor(), SubmitApplicationRequest { application_submission_context: context })
-        .await?;
+        ApplicationSubmissionContext { application_id: Some(id.into()), ..context(body)? };
+    rm.change(viewer.actor(), SubmitApplicationRequest::from(context)).await?;
     let location = format!("http://{}/ws/v1/cluster/apps/{id}", Links::address(&web.site.settings));
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }
@@ -70,7 +68,7 @@ pub async fn submit(
 fn context(mut body: Fields) -> Answer<ApplicationSubmissionContext> {
     let mut text =
         |key| Ok::<_, Error>(body.optional::<String>(key)?.filter(|text| !text.is_empty()));
-    let (label, master_label) =
+    let (label, am_label) =
         (text("app-node-label-expression")?, text("am-container-node-label-expression")?);
     let reservation_id = text("reservation-id")?.map(String::into_bytes);
     let unmanaged_am = body.optional("unmanaged-AM")?;
@@ -78,11 +76,11 @@ fn context(mut body: Fields) -> Answer<ApplicationSubmissionContext> {
         Some(true) if !body.has("resource") => None,
         _ => Some(size(body.object("resource")?)?),
     };
-    let master = size.map(|size| ResourceRequest {
+    let am = size.map(|size| ResourceRequest {
         resource_name: Some(ANYWHERE.into()),
         capability: Some(size.into()),
         num_containers: Some(1),
-        node_label_expression: master_label,
+        node_label_expression: am_label,
         ..ResourceRequest::default()
     });
     // Without Kerberos there are no tokens to cancel.
@@ -96,7 +94,7 @@ fn context(mut body: Fields) -> Answer<ApplicationSubmissionContext> {
         queue: body.optional("queue")?,
         priority: body.optional::<i32>("priority")?.map(Into::into),
         am_container_spec: Some(launch(body.object("am-container-spec")?)?.encode_to_vec()),
-        am_container_resource_request: master.into_iter().collect(),
+        am_container_resource_request: am.into_iter().collect(),
         max_app_attempts: body.optional("max-app-attempts")?,
         keep_containers_across_application_attempts: body
             .optional("keep-containers-across-application-attempts")?,

@@ -25,7 +25,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Connections on all ports, since open files are counted for the whole process.
-static SEATS_TAKEN: AtomicUsize = AtomicUsize::new(0);
+static PERMITS_TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 /// How many connections the open-file limit leaves room for. The rest is for files, launches, the
 /// store and the web port.
@@ -35,18 +35,18 @@ pub fn connection_room() -> usize {
     files - (files / 16).max(128).min(files / 2)
 }
 
-struct Seat;
+struct Permit;
 
-impl Seat {
+impl Permit {
     fn take(room: usize) -> Option<Self> {
         let one_more = |taken| (taken < room).then_some(taken + 1);
-        SEATS_TAKEN.fetch_update(Relaxed, Relaxed, one_more).ok().map(|_| Self)
+        PERMITS_TAKEN.fetch_update(Relaxed, Relaxed, one_more).ok().map(|_| Self)
     }
 }
 
-impl Drop for Seat {
+impl Drop for Permit {
     fn drop(&mut self) {
-        SEATS_TAKEN.fetch_sub(1, Relaxed);
+        PERMITS_TAKEN.fetch_sub(1, Relaxed);
     }
 }
 
@@ -143,9 +143,9 @@ impl Listener {
                 Some(_) = lingering.join_next() => continue,
                 accepted = self.socket.accept() => accepted,
             };
-            match accepted.map(|accepted| (accepted, self.seat(connections.len()))) {
-                Ok(((socket, peer), Ok(seat))) => {
-                    connections.spawn(attend(service.clone(), socket, peer, self.guards, seat));
+            match accepted.map(|accepted| (accepted, self.permit(connections.len()))) {
+                Ok(((socket, peer), Ok(permit))) => {
+                    connections.spawn(attend(service.clone(), socket, peer, self.guards, permit));
                 }
                 Ok(((socket, _), Err(why))) => {
                     warn(&why);
@@ -161,7 +161,7 @@ impl Listener {
         }
     }
 
-    fn seat(&self, open: usize) -> Result<Seat, String> {
+    fn permit(&self, open: usize) -> Result<Permit, String> {
         if open >= self.guards.max_connections {
             return Err(format!(
                 "this port has {open} connections, the most that ipc.server.max.connections \
@@ -170,7 +170,7 @@ impl Listener {
         }
         let room = connection_room();
         let share = if self.guards.may_fill_the_room { room } else { room - room / 4 };
-        (open < share).then(|| Seat::take(room)).flatten().ok_or_else(|| {
+        (open < share).then(|| Permit::take(room)).flatten().ok_or_else(|| {
             format!(
                 "this port has {open} connections, and the server's open-file limit leaves room \
                  for no more; try again later, or raise that limit (ulimit -n, LimitNOFILE)"
@@ -197,7 +197,7 @@ async fn attend<S: Service>(
     mut socket: TcpStream,
     address: SocketAddr,
     Guards { max_frame, owner, has_standbys, on_answer, .. }: Guards,
-    _seat: Seat,
+    _permit: Permit,
 ) {
     let _ = socket.set_nodelay(true);
     let is_stranger = match owner {

@@ -5,7 +5,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 /// In one message, so also in any one list.
 pub const MAX_ENTRIES: usize = 1_000_000;
-/// At all depths together. An ask's row from a Java client has twelve.
+/// At all depths together. A resource request from a Java client has twelve.
 pub const MAX_PARTS: usize = 12_000_000;
 /// The decoder refuses whatever nests deeper.
 const MAX_DEPTH: usize = 100;

@@ -1,7 +1,8 @@
 //! Group mappings written in Java. raddle takes groups from the operating system.
 
-use raddle_core::{Acl, Mapping, Settings, Who};
+use raddle_core::Settings;
 use raddle_types::text::in_words;
+use raddle_types::{Acl, Mapping, Who};
 
 use crate::Reader;
 

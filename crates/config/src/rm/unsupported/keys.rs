@@ -223,8 +223,8 @@ pub(super) const LOSSES: &[Loss] = &[
     },
     Loss {
         keys: &[("yarn.resourcemanager.opportunistic-container-allocation.enabled", "false")],
-        message: "raddle grants only guaranteed containers, so nodes are not overbooked, and an \
-                  ask that insists on an opportunistic one is refused; have jobs not insist",
+        message: "raddle grants only guaranteed containers, so nodes are not overbooked, and a \
+                  request that insists on an opportunistic one is refused; have jobs not insist",
     },
     Loss {
         keys: &[("yarn.scheduler.include-port-in-node-name", "false")],

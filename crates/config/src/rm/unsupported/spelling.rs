@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use raddle_core::QueueSettings;
+use raddle_types::QueueSettings;
 
 use super::keys::{OBJECTED_TO, REFUSALS};
 use crate::rm::queues::{FOR_LEAVES, PREFIX};

@@ -17,7 +17,7 @@ pub fn unmanaged(
         ..Default::default()
     };
     adjust(&mut context);
-    SubmitApplicationRequest { application_submission_context: Some(context) }
+    SubmitApplicationRequest::from(context)
 }
 
 /// An id that the RM does not hand out itself.

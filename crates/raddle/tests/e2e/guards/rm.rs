@@ -62,7 +62,7 @@ impl Ports {
     }
 
     pub fn holder_of(self, token: Token) -> Caller {
-        Caller::new(self.scheduler, Protocol::Master, Login::Token(token))
+        Caller::new(self.scheduler, Protocol::ApplicationMaster, Login::Token(token))
     }
 
     /// Submits an unmanaged application, and waits for its AM's token.

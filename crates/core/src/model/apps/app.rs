@@ -1,0 +1,237 @@
+//! One application, from its submission until it is forgotten.
+
+use std::collections::BTreeMap;
+
+use raddle_types::{
+    AppId, AppState, AttemptState, ContainerId, FinalStatus, PartitionKey, QueueKey, RequestKey,
+    Resource, Time, UserKey,
+};
+
+use super::attempt::{Am, Attempt};
+use super::channel::AmChannel;
+use super::history::History;
+use super::logs::LogUploads;
+use super::preferences::Preferences;
+use super::request::PendingRequest;
+use super::trouble::Troubles;
+use super::unstarted::Unstarted;
+use super::usage::Usage;
+use crate::api::{Avoidance, ResourceRequest, Submission};
+use crate::collections::SparseSet;
+
+pub struct App {
+    pub submission: Submission,
+    pub submitted: Time,
+    pub user: UserKey,
+    /// The root, if the queue that it named does not exist.
+    pub queue: QueueKey,
+    pub priority: i32,
+    pub max_attempts: u32,
+    pub avoidance: Avoidance,
+    /// `None` for an unmanaged AM.
+    pub am: Option<AmNeeds>,
+    pub phase: Phase,
+    pub run: Run,
+    pub usage: Usage,
+    pub logs: LogUploads,
+    pub history: History,
+    pub pruned_from_store: bool,
+    // The rest is emptied when the application is closed.
+    pub containers: SparseSet<ContainerId>,
+    /// Boxed, since a node of the tree has room for eleven and most applications have one.
+    pub requests: BTreeMap<RequestKey, Box<PendingRequest>>,
+    pub preferences: Preferences,
+    pub unstarted: Unstarted,
+    pub channel: AmChannel,
+}
+
+/// The container that a managed AM needs.
+#[derive(Clone, Copy, Debug)]
+pub struct AmNeeds {
+    pub size: Resource,
+    pub partition: PartitionKey,
+}
+
+/// An application's relation to its queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// The queue has yet to let it start.
+    Pending,
+    Activated,
+    /// It has ended and its AM is gone, or the queue rejected it.
+    Closed,
+}
+
+/// What has happened to an application since its submission. All of it is stored.
+#[derive(Default)]
+pub struct Run {
+    pub launched: Option<Time>,
+    /// When it is killed for outliving its lifetime.
+    pub deadline: Option<Time>,
+    /// Empty only if the queue rejected the application.
+    pub attempts: Vec<Attempt>,
+    pub end: Option<End>,
+    pub free_launches_used: u32,
+    pub troubles: Troubles,
+}
+
+/// What clients are told once an application is over. Its AM may still be exiting.
+#[derive(Clone, Debug)]
+pub struct End {
+    pub at: Time,
+    pub state: AppState,
+    pub status: FinalStatus,
+    pub diagnostics: String,
+}
+
+impl End {
+    pub fn failed(diagnostics: String, at: Time) -> Self {
+        Self { at, state: AppState::Failed, status: FinalStatus::Failed, diagnostics }
+    }
+
+    pub fn killed(diagnostics: String, at: Time) -> Self {
+        Self { at, state: AppState::Killed, status: FinalStatus::Killed, diagnostics }
+    }
+}
+
+const NO_ATTEMPT: &str = "a live application has an attempt";
+
+impl Run {
+    pub fn current(&self) -> &Attempt {
+        self.attempts.last().expect(NO_ATTEMPT)
+    }
+
+    pub fn current_mut(&mut self) -> &mut Attempt {
+        self.attempts.last_mut().expect(NO_ATTEMPT)
+    }
+
+    /// The AMs of all attempts, oldest first.
+    pub fn ams(&self) -> impl Iterator<Item = &Am> {
+        self.attempts.iter().filter_map(|attempt| attempt.am.as_ref())
+    }
+}
+
+impl App {
+    /// A pending application with no attempt, and with the priority and the number of attempts
+    /// that its submission gives.
+    pub fn new(
+        submission: Submission,
+        submitted: Time,
+        user: UserKey,
+        queue: QueueKey,
+        am: Option<AmNeeds>,
+        avoidance: Avoidance,
+    ) -> Self {
+        Self {
+            priority: submission.priority.unwrap_or_default(),
+            max_attempts: submission.max_attempts.unwrap_or(1),
+            submission,
+            submitted,
+            user,
+            queue,
+            avoidance,
+            am,
+            phase: Phase::Pending,
+            run: Run::default(),
+            usage: Usage::default(),
+            logs: LogUploads::default(),
+            history: History::default(),
+            pruned_from_store: false,
+            containers: SparseSet::default(),
+            requests: BTreeMap::new(),
+            preferences: Preferences::default(),
+            unstarted: Unstarted::default(),
+            channel: AmChannel::default(),
+        }
+    }
+
+    pub(super) fn close(&mut self) {
+        assert!(
+            self.containers.is_empty() && self.requests.is_empty(),
+            "{} is not idle",
+            self.id()
+        );
+        self.phase = Phase::Closed;
+        (self.submission.launch, self.submission.original) = Default::default();
+        (self.run.troubles, self.preferences, self.unstarted, self.channel) = Default::default();
+    }
+
+    #[inline]
+    pub fn id(&self) -> AppId {
+        self.submission.id
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.phase != Phase::Closed
+    }
+
+    pub fn is_unmanaged(&self) -> bool {
+        self.am.is_none()
+    }
+
+    pub fn state(&self) -> AppState {
+        match (&self.run.end, self.attempt_state()) {
+            (Some(end), _) => end.state,
+            (None, Some(AttemptState::Running)) => AppState::Running,
+            (None, _) => AppState::Accepted,
+        }
+    }
+
+    pub fn final_status(&self) -> FinalStatus {
+        self.run.end.as_ref().map_or(FinalStatus::Undefined, |end| end.status)
+    }
+
+    pub fn finished(&self) -> Option<Time> {
+        self.run.end.as_ref().map(|end| end.at)
+    }
+
+    #[inline]
+    pub fn attempt_state(&self) -> Option<AttemptState> {
+        self.run.attempts.last().map(|attempt| attempt.state)
+    }
+
+    /// If so, its only request is the one for its AM.
+    #[inline]
+    pub fn awaits_am(&self) -> bool {
+        self.attempt_state() == Some(AttemptState::Waiting)
+    }
+
+    /// What it counts for against its queue's AM share. An unmanaged AM takes no room.
+    pub fn am_claim(&self) -> AmNeeds {
+        self.am.unwrap_or(AmNeeds { size: Resource::ZERO, partition: PartitionKey::DEFAULT })
+    }
+
+    /// A new request for its AM's container. `None` for an unmanaged AM.
+    pub fn am_request(&self, now: Time) -> Option<PendingRequest> {
+        let AmNeeds { size, partition } = self.am?;
+        let mut request = PendingRequest::new(size, now);
+        for part in self.submission.am_requests.iter().flatten() {
+            request.set(&ResourceRequest { size, count: 1, ..part.clone() }, partition, now);
+        }
+        Some(request)
+    }
+
+    /// The requests that still want a container.
+    pub fn unmet_requests(&self) -> impl Iterator<Item = (RequestKey, &PendingRequest)> + Clone {
+        let unmet = self.requests.iter().filter(|(_, request)| request.wanted() > 0);
+        unmet.map(|(&key, request)| (key, &**request))
+    }
+
+    /// Whether a request may use the idle room of non-exclusive partitions. As in Hadoop, an AM
+    /// never does.
+    #[inline]
+    pub fn may_borrow(&self, request: &PendingRequest) -> bool {
+        request.partition == PartitionKey::DEFAULT && !self.awaits_am()
+    }
+
+    pub fn counts_against_limit(&self, attempt: &Attempt, now: Time) -> bool {
+        let age = now - attempt.ended.unwrap_or(now);
+        attempt.failure.as_ref().is_some_and(|failure| failure.uses_attempt)
+            && self.submission.failure_window.is_none_or(|window| age <= window)
+    }
+
+    pub fn has_attempts_left(&self, now: Time) -> bool {
+        let used = self.run.attempts.iter().filter(|each| self.counts_against_limit(each, now));
+        !self.is_unmanaged() && used.count() < self.max_attempts as usize
+    }
+}

@@ -1,0 +1,229 @@
+//! What an application still wants under one priority and allocation request id.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use raddle_types::{ANYWHERE, PartitionKey, QueueKey, Resource, Time};
+
+use super::placement::Placement;
+use crate::api::ResourceRequest;
+
+/// How close a container is to where it was wanted: Hadoop's node-local, rack-local or off-switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Locality {
+    Host,
+    Rack,
+    Anywhere,
+}
+
+/// What is left of the `ResourceRequest` for one host, one rack or `*`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wanted {
+    pub count: u32,
+    pub relax: bool,
+    /// The request's `round` when the AM sent this.
+    round: u32,
+}
+
+/// All the `ResourceRequest`s of one key. The count for `*` is the number of containers wanted, and
+/// the others say where. Hosts and racks that are left over after it reaches zero are kept, because
+/// stock clients resend only what they changed.
+#[derive(Clone, Debug)]
+pub struct PendingRequest {
+    pub size: Resource,
+    /// The partition that its label names.
+    pub named_partition: PartitionKey,
+    /// The partition that it is served in. It differs only for a request that follows its hosts.
+    pub partition: PartitionKey,
+    pub placement: Option<Arc<Placement>>,
+    pub anywhere: Wanted,
+    /// A rack's zero stays, because it masks the hosts of that rack.
+    pub racks: BTreeMap<Arc<str>, Wanted>,
+    /// How many racks are above zero, so that a search need not walk the others.
+    racks_wanted: usize,
+    pub hosts: BTreeMap<Arc<str>, Wanted>,
+    /// How often it has been served in full. Hosts and racks from earlier rounds are leftovers.
+    round: u32,
+    /// When it first came to want more since its last grant. Locality waits count from here.
+    pub since: Time,
+    served_since: bool,
+    pub wait: WaitState,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WaitState {
+    /// Why the last try failed.
+    pub reason: Option<Blocked>,
+    /// Since when it has gone without a grant.
+    pub blocked_since: Option<Time>,
+    /// When it first passed over an avoided host that had room.
+    pub avoiding_since: Option<Time>,
+}
+
+/// Why a request cannot have a container now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocked {
+    NotActivated,
+    /// This queue, its own or one above, would pass its maximum capacity.
+    MaxCapacity(QueueKey),
+    UserLimit,
+    /// No node that it accepts would fit it even when empty.
+    NoNode,
+    NoRoom,
+    /// There is room, but further away than it would like: at this locality in this partition.
+    Locality {
+        until: Time,
+        locality: Locality,
+        partition: PartitionKey,
+    },
+    /// A higher priority of the same application waits for locality.
+    Outranked,
+    /// There is room only on avoided hosts, and a better host could free up.
+    Avoiding {
+        until: Time,
+    },
+}
+
+impl Blocked {
+    /// When the request is tried again even if nothing has changed.
+    pub fn until(self) -> Option<Time> {
+        match self {
+            Self::Locality { until, .. } | Self::Avoiding { until } => Some(until),
+            Self::NotActivated
+            | Self::MaxCapacity(_)
+            | Self::UserLimit
+            | Self::NoNode
+            | Self::NoRoom
+            | Self::Outranked => None,
+        }
+    }
+}
+
+impl PendingRequest {
+    pub fn new(size: Resource, now: Time) -> Self {
+        Self {
+            size,
+            named_partition: PartitionKey::DEFAULT,
+            partition: PartitionKey::DEFAULT,
+            placement: None,
+            anywhere: Wanted::default(),
+            racks: BTreeMap::new(),
+            racks_wanted: 0,
+            hosts: BTreeMap::new(),
+            round: 0,
+            since: now,
+            served_since: false,
+            wait: WaitState::default(),
+        }
+    }
+
+    #[inline]
+    pub fn wanted(&self) -> u32 {
+        self.anywhere.count
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.wanted() == 0 && self.hosts.is_empty() && self.racks_wanted == 0
+    }
+
+    /// Whether only the hosts that it names will do.
+    pub fn is_strict(&self) -> bool {
+        !self.anywhere.relax && self.open_racks().next().is_none()
+    }
+
+    /// The racks in which any host will do.
+    pub fn open_racks(&self) -> impl Iterator<Item = (&Arc<str>, &Wanted)> {
+        let racks = self.racks.iter().filter(|(_, rack)| rack.count > 0).take(self.racks_wanted);
+        racks.filter(|(_, rack)| rack.relax)
+    }
+
+    /// Does nothing, and returns false, if the rack is not named.
+    fn change_rack(&mut self, rack: &str, change: impl FnOnce(&mut Wanted)) -> bool {
+        let Some(wanted) = self.racks.get_mut(rack) else { return false };
+        self.racks_wanted -= usize::from(wanted.count > 0);
+        change(wanted);
+        self.racks_wanted += usize::from(wanted.count > 0);
+        true
+    }
+
+    pub fn count_of_racks_is_right(&self) -> bool {
+        self.racks_wanted == self.racks.values().filter(|wanted| wanted.count > 0).count()
+    }
+
+    /// Whether a host or rack is worth waiting for. A leftover may still attract a grant, but delays none.
+    pub fn is_current(&self, wanted: &Wanted) -> bool {
+        wanted.round >= self.round
+    }
+
+    /// Takes in what the AM sent, which has been checked and had its size rounded.
+    pub fn set(&mut self, request: &ResourceRequest, partition: PartitionKey, now: Time) {
+        let place = request.place.as_str();
+        let sent = Wanted { count: request.count, relax: request.relax, round: self.round };
+        if place == ANYWHERE {
+            // A request that keeps growing, and gets nothing, must not wait for locality for ever.
+            if sent.count > self.wanted() && (self.wanted() == 0 || self.served_since) {
+                (self.since, self.served_since) = (now, false);
+            }
+            if self.wanted() == 0 {
+                (self.wait.avoiding_since, self.wait.blocked_since) = (None, None);
+            }
+            (self.anywhere, self.size) = (sent, request.size);
+            (self.named_partition, self.partition) = (partition, partition);
+        } else if place.starts_with('/') {
+            if !self.change_rack(place, |wanted| *wanted = sent) {
+                self.racks.insert(place.into(), sent);
+                self.racks_wanted += usize::from(sent.count > 0);
+            }
+        } else if sent.count == 0 {
+            self.hosts.remove(place);
+        } else {
+            self.hosts.insert(place.into(), sent);
+        }
+    }
+
+    /// The closest locality at which the request accepts a container on this host.
+    pub fn locality_for(&self, host: &str, rack: &str) -> Option<Locality> {
+        // An AM that maps racks differently does not name our rack. The host that it names still counts.
+        let rack = self.racks.get(rack);
+        if self.wanted() == 0 {
+            None
+        } else if self.hosts.contains_key(host) && rack.is_none_or(|rack| rack.count > 0) {
+            Some(Locality::Host)
+        } else if rack.is_some_and(|rack| rack.relax && rack.count > 0) {
+            Some(Locality::Rack)
+        } else {
+            self.anywhere.relax.then_some(Locality::Anywhere)
+        }
+    }
+
+    /// Lowers the counts that a grant uses up, since the AM's own update comes a heartbeat later.
+    pub fn charge(&mut self, locality: Locality, host: &str, rack: &str) {
+        self.anywhere.count -= 1;
+        self.served_since = true;
+        self.round = self.round.saturating_add(u32::from(self.wanted() == 0));
+        if locality <= Locality::Rack {
+            self.change_rack(rack, |wanted| wanted.count -= 1);
+        }
+        if locality == Locality::Host
+            && let Some(wanted) = self.hosts.get_mut(host)
+        {
+            wanted.count -= 1;
+            if wanted.count == 0 {
+                self.hosts.remove(host);
+            }
+        }
+    }
+
+    /// Undoes [`Self::charge`], for a grant that the AM never saw.
+    pub fn refund(&mut self, locality: Locality, host: &Arc<str>, rack: &str) {
+        self.round = self.round.saturating_sub(u32::from(self.wanted() == 0));
+        self.anywhere.count = self.anywhere.count.saturating_add(1);
+        if locality <= Locality::Rack {
+            self.change_rack(rack, |wanted| wanted.count = wanted.count.saturating_add(1));
+        }
+        if locality == Locality::Host {
+            let wanted = self.hosts.entry(host.clone()).or_default();
+            (wanted.count, wanted.round) = (wanted.count.saturating_add(1), self.round);
+        }
+    }
+}

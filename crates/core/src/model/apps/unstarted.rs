@@ -1,0 +1,88 @@
+//! Hosts where grants never start.
+//!
+//! A node that refuses a start tells only the AM. All that the ResourceManager sees is a grant that
+//! is given up unstarted. A surplus grant ends the same way, and if its AM happens to want more of
+//! the same just then, only repetition tells the two apart.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use raddle_types::{HostKey, Time};
+
+use super::trouble::TASK_MEMORY;
+
+/// After this many in a row, with no start there in between, it is no longer chance.
+pub const REFUSES: u32 = 3;
+
+#[derive(Clone, Copy)]
+struct Replaced {
+    times: u32,
+    last: Time,
+}
+
+/// A grant whose replacement has been asked for, and has yet to start.
+#[derive(Clone, Copy)]
+pub struct Suspicion {
+    pub host: HostKey,
+    pub delivered: Time,
+    replaced: Time,
+}
+
+/// The grants that one application gave up unstarted.
+#[derive(Default)]
+pub struct Unstarted {
+    /// When each grant was delivered, by host and priority, for those given up since the AM's last
+    /// call.
+    given_up: BTreeMap<(HostKey, i32), Time>,
+    /// The same for the call before, since an AM may take one more call to ask for a replacement.
+    given_up_before: BTreeMap<(HostKey, i32), Time>,
+    replaced: BTreeMap<HostKey, Replaced>,
+    suspicions: Vec<Suspicion>,
+}
+
+impl Unstarted {
+    /// How often a grant there has had to be replaced lately.
+    pub fn on(&self, host: HostKey, now: Time) -> u32 {
+        let recent = self.replaced.get(&host).filter(|record| now - record.last <= TASK_MEMORY);
+        recent.map_or(0, |record| record.times)
+    }
+
+    pub fn give_up(&mut self, host: HostKey, priority: i32, delivered: Time) {
+        self.given_up.entry((host, priority)).or_insert(delivered);
+    }
+
+    /// Call at the end of each `allocate`, with the priorities at which it asked for more.
+    pub fn after_call(&mut self, risen: &BTreeSet<i32>, now: Time) {
+        let has_risen = |(_, priority): &(HostKey, i32)| risen.contains(priority);
+        let older =
+            std::mem::replace(&mut self.given_up_before, std::mem::take(&mut self.given_up));
+        let replaced = (self.given_up_before.extract_if(.., |key, _| has_risen(key)))
+            .chain(older.into_iter().filter(|(key, _)| has_risen(key)));
+        let hosts: BTreeMap<_, _> = replaced.map(|((host, _), at)| (host, at)).collect();
+        for (host, delivered) in hosts {
+            let times = self.on(host, now).saturating_add(1);
+            self.replaced.insert(host, Replaced { times, last: now });
+            if self.suspicions.iter().all(|known| known.host != host) {
+                self.suspicions.push(Suspicion { host, delivered, replaced: now });
+            }
+        }
+    }
+
+    /// Returns whether this changes the application's opinion of the host.
+    pub fn clear(&mut self, host: HostKey) -> bool {
+        let was_replaced = self.replaced.contains_key(&host);
+        self.retain(|other| other != host);
+        was_replaced
+    }
+
+    pub fn retain(&mut self, stays: impl Fn(HostKey) -> bool) {
+        self.given_up.retain(|&(host, _), _| stays(host));
+        self.given_up_before.retain(|&(host, _), _| stays(host));
+        self.replaced.retain(|&host, _| stays(host));
+        self.suspicions.retain(|suspicion| stays(suspicion.host));
+    }
+
+    /// The suspicions that are borne out by the start of a container granted at this time.
+    pub fn take_confirmed(&mut self, granted: Time) -> Vec<Suspicion> {
+        self.suspicions.extract_if(.., |suspicion| suspicion.replaced <= granted).collect()
+    }
+}

@@ -1,0 +1,18 @@
+//! What outlives the process: the records, the journal that says which of them must be written,
+//! and the rule for what a reply waits for.
+//!
+//! Containers and requests are not stored, since nodes and AMs report them again.
+//! `docs/recovery.md` lists the records.
+
+mod journal;
+mod progress;
+pub mod records;
+mod restore;
+mod save;
+mod state;
+
+pub use journal::{Journal, Subject};
+pub use progress::{Batch, Reply, StoreProgress};
+pub use restore::restore;
+pub use save::{Write, encode};
+pub use state::{Damaged, StoredState};

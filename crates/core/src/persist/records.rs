@@ -1,0 +1,223 @@
+//! The records of format 1. Their field and variant names are the format, so renaming one breaks
+//! users' stores. They are apart from the live types so that those can change freely.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use raddle_health::{ScoreRecord, UserRecord};
+use raddle_types::{
+    AppState, AttemptState, Attributes, ExitStatus, FinalStatus, LogStatus, NodeId, Time,
+    stored_enum,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::api::{LaunchFault, Opaque};
+
+#[derive(Serialize, Deserialize)]
+pub struct EpochRecord {
+    pub epoch: u32,
+    pub started: Time,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LabelRecord {
+    pub name: String,
+    pub exclusive: bool,
+}
+
+/// A label for each port of one host, where 0 stands for the whole host.
+pub type LabelledRecord = Vec<(u16, Arc<str>)>;
+
+#[derive(Serialize, Deserialize)]
+pub struct HostRecord {
+    /// Its active nodes.
+    pub nodes: Vec<NodeRecord>,
+    pub score: Option<ScoreRecord>,
+    #[serde(default)]
+    pub attributes: Arc<Attributes>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NodeRecord {
+    pub port: u16,
+    pub http_port: u16,
+    pub address: Option<Arc<str>>,
+    pub rack: Arc<str>,
+    pub capacity: SizeRecord,
+    /// The node's own health report, if it is unhealthy.
+    pub unhealthy: Option<String>,
+    pub drain: Option<DrainRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct DrainRecord {
+    pub since: Time,
+    pub timeout: Option<Duration>,
+}
+
+/// Extra resources go by name, so that `yarn.resource-types` may change between runs.
+#[derive(Serialize, Deserialize)]
+pub struct SizeRecord {
+    pub memory_mb: u64,
+    pub vcores: u32,
+    pub extra: Vec<(String, u64)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AppRecord {
+    pub owner: OwnerRecord,
+    pub viewers: AclRecord,
+    pub modifiers: AclRecord,
+    pub name: String,
+    pub kind: String,
+    pub queue: String,
+    pub tags: Vec<String>,
+    pub properties: Vec<(String, String)>,
+    pub priority: i32,
+    pub label: Option<String>,
+    /// `None` for an unmanaged AM.
+    pub master: Option<AmNeedsRecord>,
+    pub max_attempts: u32,
+    pub failure_window: Option<Duration>,
+    pub keep_containers: bool,
+    pub log_aggregation: Option<Opaque>,
+    pub submitted: Time,
+    pub launched: Option<Time>,
+    pub deadline: Option<Time>,
+    pub attempts: Vec<AttemptRecord>,
+    pub end: Option<EndRecord>,
+    pub free_launches_used: u32,
+    /// By host.
+    pub troubles: Vec<(Arc<str>, TroubleRecord)>,
+    /// This and `ran_on` are filled once it has ended. Until then its nodes say so themselves.
+    pub logs: Option<LogStatusRecord>,
+    pub ran_on: Vec<NodeId>,
+    /// Megabyte-milliseconds and vcore-milliseconds until `saved`.
+    pub usage: (u128, u128),
+    pub saved: Time,
+    /// See `Submission::original`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<Opaque>,
+}
+
+impl AppRecord {
+    pub fn is_live(&self) -> bool {
+        self.attempts.last().is_some_and(|last| !AttemptState::from(last.state).is_over())
+    }
+
+    /// An AM that has unregistered has settled how its application ends.
+    pub(super) fn is_consistent(&self) -> bool {
+        let is_finishing =
+            |last: &AttemptRecord| matches!(last.state, AttemptStateRecord::Finishing);
+        self.end.is_some() || !self.attempts.last().is_some_and(is_finishing)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OwnerRecord {
+    pub user: Arc<str>,
+    pub groups: Arc<[String]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AclRecord {
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AmNeedsRecord {
+    pub size: SizeRecord,
+    pub label: Arc<str>,
+    /// One for each of its `ResourceRequest`s.
+    pub rows: Vec<PlaceRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PlaceRecord {
+    pub place: String,
+    pub relax: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AttemptRecord {
+    pub number: i32,
+    pub state: AttemptStateRecord,
+    pub started: Time,
+    pub ended: Option<Time>,
+    pub master: Option<AmRecord>,
+    pub registration: Option<RegistrationRecord>,
+    pub progress: f32,
+    pub failure: Option<FailureRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AmRecord {
+    /// The number in its container's id, with the epoch in it.
+    pub container: i64,
+    pub node: NodeId,
+    pub http_port: u16,
+    pub reason: Option<String>,
+    pub credited: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RegistrationRecord {
+    pub host: String,
+    pub rpc_port: i32,
+    pub tracking_url: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FailureRecord {
+    pub cause: CauseRecord,
+    pub detail: String,
+    pub uses_attempt: bool,
+    pub after_task_failures: bool,
+    #[serde(default)]
+    pub after_signal: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum CauseRecord {
+    Exited(ExitStatus),
+    NotLaunched(LaunchFaultRecord),
+    NeverRegistered,
+    WentSilent,
+    FailedByUser,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EndRecord {
+    pub at: Time,
+    pub state: AppStateRecord,
+    pub status: FinalStatusRecord,
+    pub diagnostics: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TroubleRecord {
+    pub master_failures: u32,
+    pub master_gave_up: bool,
+    pub task_failures: u32,
+    pub last_task_failure: Time,
+}
+
+stored_enum!(AppStateRecord for AppState {
+    Accepted = Accepted, Running = Running, Finished = Finished, Failed = Failed, Killed = Killed,
+});
+stored_enum!(FinalStatusRecord for FinalStatus {
+    Undefined = Undefined, Succeeded = Succeeded, Failed = Failed, Killed = Killed, Ended = Ended,
+});
+stored_enum!(AttemptStateRecord for AttemptState {
+    Waiting = Waiting, Launching = Launching, Launched = Launched, Running = Running,
+    Finishing = Finishing, Finished = Finished, Failed = Failed, Killed = Killed,
+});
+stored_enum!(LaunchFaultRecord for LaunchFault {
+    Refused = Refused, Unanswered = Unanswered, NotTried = NotTried,
+});
+stored_enum!(LogStatusRecord for LogStatus {
+    Disabled = Disabled, NotStarted = NotStarted, Running = Running,
+    RunningWithFailure = RunningWithFailure, Succeeded = Succeeded, Failed = Failed,
+    TimedOut = TimedOut,
+});

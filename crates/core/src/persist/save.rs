@@ -1,0 +1,244 @@
+//! From the model to its records.
+
+use raddle_types::{Acl, ExtraResource, HostKey, NodeId, Resource, Time, text};
+use serde::Serialize;
+
+use super::records::*;
+use crate::model::Model;
+use crate::model::apps::{App, Attempt, FailureCause, ResourceMillis, Trouble};
+use crate::model::changes::Record;
+use crate::model::cluster::{Drain, Node};
+
+/// An application's record is kept under this whatever the store allows, since each change
+/// rewrites it.
+const LARGEST: usize = 1 << 20;
+/// Of the hosts where an application has failed, the worst are kept.
+const TROUBLES_KEPT: usize = 1000;
+/// Of the nodes that hold an ended application's logs.
+const NODES_KEPT: usize = 16;
+/// What is left of a failure's detail when the record must shrink.
+const SHORT_DETAIL: usize = 300;
+
+/// A key with its new value, or with `None` to delete it.
+pub type Write = (String, Option<Vec<u8>>);
+
+/// A record as it is stored: CBOR, with fields by name.
+pub fn encode(record: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(record, &mut bytes).expect("records are plain data, written to memory");
+    bytes
+}
+
+/// What to write for a record as things now stand. `None` if that is nothing any more.
+pub fn write(
+    model: &mut Model,
+    record: &Record,
+    keys: Option<&[u8]>,
+    max_value: usize,
+    now: Time,
+) -> Option<Write> {
+    Some(match record {
+        Record::Epoch => (
+            "epoch".into(),
+            Some(encode(&EpochRecord { epoch: model.epoch, started: model.started })),
+        ),
+        Record::Keys => ("keys".into(), keys.map(Vec::from)),
+        Record::Labels => ("labels".into(), Some(encode(&labels(model)))),
+        Record::Labelled(host) => {
+            (format!("labelled/{host}"), labelled(model, host).as_ref().map(encode))
+        }
+        Record::User(name) => {
+            let record = model.users().find(name).map(|user| model.health.user_record(user));
+            (format!("user/{name}"), record.as_ref().map(encode))
+        }
+        Record::Host(name) => {
+            let record = model.cluster.hosts().find(name).and_then(|key| host(model, key));
+            (format!("host/{name}"), record.as_ref().map(encode))
+        }
+        Record::Launch(id) => {
+            let live = model.apps.find(*id).filter(|app| app.is_live())?;
+            (format!("launch/{id}"), Some(live.submission.launch.to_vec()))
+        }
+        Record::App(id) => {
+            let kept = model.apps.find(*id).filter(|app| !app.pruned_from_store);
+            let value = kept.map(|kept| fit(app(model, kept, now), max_value.min(LARGEST)));
+            if value.is_some() {
+                model.apps.set_usage_saved(*id, now);
+            }
+            (format!("app/{id}"), value)
+        }
+        Record::DropLaunch(id) if model.apps.is_live(*id) => return None,
+        Record::DropLaunch(id) => (format!("launch/{id}"), None),
+    })
+}
+
+/// The size of a new application's record, without what it can give up.
+pub fn least_size(model: &Model, new: &App, now: Time) -> usize {
+    encode(&AppRecord { original: None, ..app(model, new, now) }).len()
+}
+
+/// Encodes a record, giving up its least useful parts until it is within the limit.
+fn fit(mut record: AppRecord, limit: usize) -> Vec<u8> {
+    loop {
+        let bytes = encode(&record);
+        if bytes.len() <= limit {
+            return bytes;
+        }
+        let mut failures =
+            record.attempts.iter_mut().filter_map(|attempt| attempt.failure.as_mut());
+        let diagnostics = record.end.as_mut().map(|end| &mut end.diagnostics);
+        if let Some(failure) = failures.find(|failure| failure.detail.len() > 2 * SHORT_DETAIL) {
+            failure.detail = text::tail(&failure.detail, SHORT_DETAIL).into();
+        } else if record.original.is_some() {
+            record.original = None;
+        } else if record.attempts.len() > 1 {
+            record.attempts.drain(..record.attempts.len() / 2);
+        } else if !record.troubles.is_empty() {
+            record.troubles.truncate(record.troubles.len() / 2);
+        } else if let Some(long) = diagnostics.filter(|words| words.len() > 2 * SHORT_DETAIL) {
+            *long = text::head(long, long.len() / 2).into();
+        } else {
+            return bytes;
+        }
+    }
+}
+
+/// The labels in the configuration are left out, so that taking one out there removes it.
+fn labels(model: &Model) -> Vec<LabelRecord> {
+    let added = model.cluster.labels().filter(|label| !model.settings.labels.contains(label));
+    added.map(|label| LabelRecord { name: label.name, exclusive: label.exclusive }).collect()
+}
+
+fn labelled(Model { cluster, .. }: &Model, host: &str) -> Option<LabelledRecord> {
+    let on_host = cluster.node_labels().range(NodeId::new(host, 0)..=NodeId::new(host, u16::MAX));
+    let record = Vec::from_iter(on_host.map(|(id, &key)| (id.port, cluster[key].label.clone())));
+    record.iter().any(|(_, label)| !label.is_empty()).then_some(record)
+}
+
+/// `None` if there is nothing to say of the host.
+fn host(model: &Model, key: HostKey) -> Option<HostRecord> {
+    let cluster = &model.cluster;
+    let node = |node: &Node| NodeRecord {
+        port: node.id.port,
+        http_port: node.http_port,
+        address: node.address.clone(),
+        rack: cluster[node.rack].name.clone(),
+        capacity: size(node.capacity, &model.settings.extra_resources),
+        unhealthy: node.link.health.unhealthy.then(|| node.link.health.report.clone()),
+        drain: node.drain.map(|Drain { since, timeout }| DrainRecord { since, timeout }),
+    };
+    let record = HostRecord {
+        nodes: cluster.nodes_on(key).map(node).collect(),
+        score: model.health.score_record(
+            key,
+            |host| cluster[host].name.clone(),
+            |user| model.users()[user].clone(),
+        ),
+        attributes: cluster[key].attributes.clone(),
+    };
+    let matters = !record.nodes.is_empty()
+        || !record.attributes.is_empty()
+        || record.score.as_ref().is_some_and(ScoreRecord::matters);
+    matters.then_some(record)
+}
+
+fn size(size: Resource, extras: &[ExtraResource]) -> SizeRecord {
+    let names = extras.iter().map(|extra| extra.name.clone());
+    let extra = names.zip(size.extra).filter(|&(_, amount)| amount > 0).collect();
+    SizeRecord { memory_mb: size.memory_mb, vcores: size.vcores, extra }
+}
+
+fn app(model: &Model, app @ App { submission, run, .. }: &App, now: Time) -> AppRecord {
+    let cluster = &model.cluster;
+    let acl = |acl: &Acl| AclRecord { users: acl.users.clone(), groups: acl.groups.clone() };
+    let places = submission.am_requests.iter().flatten();
+    let trouble = |(host, trouble): (HostKey, Trouble)| {
+        let record = TroubleRecord {
+            master_failures: trouble.am_failures,
+            master_gave_up: trouble.am_gave_up,
+            task_failures: trouble.task_failures,
+            last_task_failure: trouble.last_task_failure,
+        };
+        (cluster[host].name.clone(), record)
+    };
+    let ran_on = app.logs.nodes().take(if app.is_live() { 0 } else { NODES_KEPT });
+    let ResourceMillis { memory_mb, vcores } = app.usage.total(now);
+    AppRecord {
+        owner: OwnerRecord {
+            user: submission.owner.user.clone(),
+            groups: submission.owner.groups.clone(),
+        },
+        viewers: acl(&submission.viewers),
+        modifiers: acl(&submission.modifiers),
+        name: submission.name.clone(),
+        kind: submission.kind.clone(),
+        queue: submission.queue.clone(),
+        tags: submission.tags.clone(),
+        properties: submission.properties.clone(),
+        priority: app.priority,
+        label: submission.label.clone(),
+        master: app.am.map(|am| AmNeedsRecord {
+            size: size(am.size, &model.settings.extra_resources),
+            label: cluster[am.partition].label.clone(),
+            rows: places
+                .map(|one| PlaceRecord { place: one.place.clone(), relax: one.relax })
+                .collect(),
+        }),
+        max_attempts: app.max_attempts,
+        failure_window: submission.failure_window,
+        keep_containers: submission.keep_containers,
+        log_aggregation: submission.log_aggregation.clone(),
+        submitted: app.submitted,
+        launched: run.launched,
+        deadline: run.deadline,
+        attempts: run.attempts.iter().map(|each| attempt(model, each)).collect(),
+        end: run.end.as_ref().map(|end| EndRecord {
+            at: end.at,
+            state: end.state.into(),
+            status: end.status.into(),
+            diagnostics: end.diagnostics.clone(),
+        }),
+        free_launches_used: run.free_launches_used,
+        troubles: run.troubles.worst(TROUBLES_KEPT, now).into_iter().map(trouble).collect(),
+        logs: (!app.is_live()).then(|| app.logs.overall(true, false).into()),
+        ran_on: ran_on.map(|node| cluster[node].id.clone()).collect(),
+        usage: (memory_mb, vcores),
+        saved: now,
+        original: submission.original.clone(),
+    }
+}
+
+fn attempt(Model { cluster, .. }: &Model, attempt: &Attempt) -> AttemptRecord {
+    AttemptRecord {
+        number: attempt.id.number,
+        state: attempt.state.into(),
+        started: attempt.started,
+        ended: attempt.ended,
+        master: attempt.am.as_ref().map(|am| AmRecord {
+            container: am.container.number,
+            node: cluster[am.node].id.clone(),
+            http_port: cluster[am.node].http_port,
+            reason: am.reason.clone(),
+            credited: am.credited,
+        }),
+        registration: attempt.registration.as_ref().map(|am| RegistrationRecord {
+            host: am.host.clone(),
+            rpc_port: am.rpc_port,
+            tracking_url: am.tracking_url.clone(),
+        }),
+        progress: attempt.progress,
+        failure: attempt.failure.as_ref().map(|failure| FailureRecord {
+            cause: match failure.cause {
+                FailureCause::Exited(status) => CauseRecord::Exited(status),
+                FailureCause::NotLaunched(fault) => CauseRecord::NotLaunched(fault.into()),
+                FailureCause::NeverRegistered => CauseRecord::NeverRegistered,
+                FailureCause::WentSilent => CauseRecord::WentSilent,
+                FailureCause::FailedByUser => CauseRecord::FailedByUser,
+            },
+            detail: failure.detail.clone(),
+            uses_attempt: failure.uses_attempt,
+            after_task_failures: failure.after_task_failures,
+            after_signal: failure.after_signal,
+        }),
+    }
+}

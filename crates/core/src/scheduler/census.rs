@@ -1,0 +1,155 @@
+//! Counts why each node is passed over for a request.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use raddle_types::{NodeState, PartitionKey, RequestKey, text};
+use raddle_view::Detail;
+use raddle_view::waits::{
+    Bound, Conflict, ConstraintWait, NAMED, NodeCensus, NodeNote, Objection, Obstacle, Partition,
+    Sample,
+};
+
+use super::constraints::{Check, Fit};
+use super::filter::{Concern, Filter};
+use super::search::Search;
+use crate::api::Constraint;
+use crate::model::apps::PendingRequest;
+use crate::model::cluster::{Cluster, Node, Presence};
+
+pub fn partition_name(cluster: &Cluster, partition: PartitionKey) -> Partition {
+    match partition {
+        PartitionKey::DEFAULT if cluster.labels().next().is_none() => Partition::WholeCluster,
+        PartitionKey::DEFAULT => Partition::Default,
+        _ => Partition::Labelled(cluster[partition].label.clone()),
+    }
+}
+
+pub fn no_nodes_in(cluster: &Cluster, partition: PartitionKey) -> NodeCensus {
+    match cluster.nodes().next() {
+        None => NodeCensus::NoneRegistered,
+        Some(_) => NodeCensus::NoneRunning(partition_name(cluster, partition)),
+    }
+}
+
+/// Without a `search`, reservations are left out of account.
+pub(super) fn count_nodes(filter: &Filter<'_>, search: Option<&Search<'_>>) -> NodeCensus {
+    let Filter { model, request, now, .. } = *filter;
+    let mut passed_over = BTreeMap::<Obstacle, Vec<&Node>>::new();
+    for node in model.cluster.nodes() {
+        let obstacle = match node.state {
+            _ if node.partition != request.partition || !node.state.is_active() => continue,
+            NodeState::Unhealthy => Obstacle::Unhealthy,
+            NodeState::Decommissioning => Obstacle::Decommissioning,
+            _ if filter.locality_for(node).is_none() => Obstacle::NotRequested,
+            _ if filter.is_blacklisted(node) => Obstacle::Blacklisted,
+            _ if !filter.meets_constraint(node) => Obstacle::Constraint,
+            _ if !filter.could_ever_fit(node) => Obstacle::TooSmall,
+            _ if node.presence == Presence::Silent => Obstacle::Silent,
+            _ if node.presence != Presence::Here => Obstacle::NotBack,
+            _ if !model.settings.sizes.fits(request.size, node.free()) => Obstacle::Full,
+            _ if search.is_some_and(|search| search.is_reserved(node)) => Obstacle::Reserved,
+            _ if filter.own_concern(node.host) == Concern::Avoided => Obstacle::FailedHere,
+            _ if filter.is_resting(node.host) => Obstacle::Resting,
+            _ if filter.concern(node.host) == Concern::Avoided => Obstacle::Standing,
+            _ => continue,
+        };
+        passed_over.entry(obstacle).or_default().push(node);
+    }
+    if passed_over.is_empty() {
+        return no_nodes_in(&model.cluster, request.partition);
+    }
+    let note = |obstacle, node: &Node| {
+        let holder = search.and_then(|search| search.scheduler.reservations.holder(node.key));
+        match (obstacle, holder) {
+            (Obstacle::Reserved, Some(holder)) => NodeNote::ReservedBy(holder.order.app()),
+            (Obstacle::Silent, _) => NodeNote::Silent(node.id.clone(), now - node.link.last_heard),
+            (Obstacle::Unhealthy, _) => NodeNote::Unhealthy(
+                node.id.host.clone(),
+                text::head(&node.link.health.report, 300).into(),
+            ),
+            _ => NodeNote::Host(node.id.host.clone()),
+        }
+    };
+    let groups = passed_over.into_iter().map(|(obstacle, nodes)| {
+        (obstacle, Sample::of(nodes.into_iter().map(|node| note(obstacle, node))))
+    });
+    NodeCensus::PassedOver(partition_name(&model.cluster, request.partition), groups.collect())
+}
+
+/// The hosts and racks that a request is limited to, and cannot have as things stand.
+pub fn conflicts<'a>(
+    cluster: &'a Cluster,
+    request: &'a PendingRequest,
+    requested: PartitionKey,
+    may_borrow: bool,
+) -> impl Iterator<Item = Conflict> + 'a {
+    let host_conflict = move |host: &Arc<str>| {
+        let Some(key) = cluster.hosts().find(host) else {
+            return Some(Conflict::UnknownHost(host.clone()));
+        };
+        let Some(node) = cluster.nodes_on(key).next() else {
+            return Some(Conflict::HostNotRunning(host.clone()));
+        };
+        let is_open = node.partition == requested || (may_borrow && cluster[node.partition].shared);
+        (!is_open).then(|| Conflict::OtherPartition {
+            host: host.clone(),
+            actual: partition_name(cluster, node.partition),
+            requested: partition_name(cluster, requested),
+        })
+    };
+    let empty_racks = (request.open_racks())
+        .filter(|(rack, _)| cluster.nodes_in_named(rack).next().is_none())
+        .map(|(rack, _)| Conflict::EmptyRack(rack.clone()));
+    let all = request.hosts.keys().filter_map(host_conflict).chain(empty_racks);
+    (!request.anywhere.relax).then_some(all).into_iter().flatten()
+}
+
+pub(super) fn constraint_wait(
+    filter: &Filter<'_>,
+    check: Check<'_>,
+    key: RequestKey,
+    detail: Detail,
+) -> ConstraintWait {
+    let (Filter { model, app, request, now, .. }, placement) = (*filter, check.placement);
+    let held = app.containers.iter().map(|id| &model.allocations[id]);
+    let placed = held.filter(|held| held.shape.key == key && !held.is_am).count() as u64;
+    let (mut counts, mut nodes) = (BTreeMap::<Objection, usize>::new(), 0);
+    if detail == Detail::Full {
+        for node in model.cluster.nodes() {
+            if node.state == NodeState::Running && placement.partitions.contains(&node.partition) {
+                nodes += 1;
+                if let Some(objection) = objection(check, &placement.rule, node) {
+                    *counts.entry(objection).or_default() += 1;
+                }
+            }
+        }
+    }
+    let mut objections = Vec::from_iter(counts);
+    objections.sort_by_key(|&(_, count)| Reverse(count));
+    objections.truncate(NAMED);
+    let (total, widens_in) =
+        (placed + u64::from(request.wanted()), placement.widens(now).map(|at| at - now));
+    ConstraintWait { placed, total, objections, nodes, widens_in }
+}
+
+fn objection(check: Check<'_>, rule: &Constraint, node: &Node) -> Option<Objection> {
+    if check.fit(rule, node) != Fit::No {
+        return None;
+    }
+    let mut parts = check.open_parts(rule).filter_map(|(check, part)| objection(check, part, node));
+    Some(match rule.clone() {
+        Constraint::All(_) => parts.next()?,
+        Constraint::Any(_) | Constraint::Delayed(_) => Objection::Each(parts.take(NAMED).collect()),
+        Constraint::Partition(label) => Objection::NotInPartition(label),
+        Constraint::Attribute { name, equal, values } => {
+            Objection::Attribute { name, equal, values }
+        }
+        Constraint::Count { tag, whose, scope, least, most } => {
+            let count = check.model.allocations.tags().count(&tag, &whose, check.app, scope, node);
+            let bound = if count < least { Bound::AtLeast(least) } else { Bound::AtMost(most) };
+            Objection::Tag { tag, whose, scope, bound }
+        }
+    })
+}

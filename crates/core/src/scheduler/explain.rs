@@ -1,0 +1,187 @@
+//! Why an application waits, as the typed values that the `view` crate puts into words, and why an
+//! AM was placed where it was.
+
+use raddle_types::{PartitionKey, QueueKey, RequestKey, Resource, Time};
+use raddle_view::Detail;
+use raddle_view::waits::{
+    ActivationLimit, AmLimit, Amount, Cause, Fit, NAMED, RequestWait, Sample, Wait,
+};
+
+use super::activation::{self, Limit};
+use super::census::{self, partition_name};
+use super::filter::{Concern, Filter};
+use super::search::{Pick, Search};
+use super::{Scheduler, decide};
+use crate::model::Model;
+use crate::model::apps::{AmNeeds, App, Blocked, PendingRequest};
+
+/// For an application that its queue has not let start.
+pub fn activation_wait(model: &Model, app: &App, detail: Detail, now: Time) -> Wait {
+    let AmNeeds { size, partition } = app.am_claim();
+    // With no nodes the AM share is nothing, and raising it would not help.
+    if let Some(request) = app.am_request(now).filter(|_| model.cluster[partition].nodes.is_clear())
+    {
+        let filter = Filter::new(model, app, &request, now);
+        return describe(&filter, None, RequestKey::AM, Cause::NoNode, detail);
+    }
+    let (leaf, limits) = (&model.queues[app.queue], model.limits(partition));
+    let (queue, user) = (leaf.settings.path.clone(), app.submission.owner.user.clone());
+    let usage = leaf.usage(partition);
+    let ams = |limit, held| AmLimit {
+        needed: amount(model, size),
+        limit: amount(model, limit),
+        held: amount(model, held),
+    };
+    Wait::Activation(Box::new(match activation::limit_in_the_way(model, app) {
+        Some(Limit::ParallelApps(full)) => ActivationLimit::ParallelApps {
+            queue: model.queues[full].settings.path.clone(),
+            running: model.queues[full].activated,
+        },
+        Some(Limit::UserParallelApps) => ActivationLimit::UserParallelApps {
+            user,
+            limit: activation::user_parallel_apps(model, app),
+        },
+        Some(Limit::UserAmShare) => {
+            let ams = ams(limits.user_am_limit(app.queue), usage.user(app.user).am_used);
+            ActivationLimit::UserAmShare { queue, user, ams }
+        }
+        Some(Limit::AmShare) => ActivationLimit::AmShare {
+            queue,
+            partition: partition_name(&model.cluster, partition),
+            ams: ams(limits.am_limit(app.queue), usage.am_used),
+            holders: Sample::of(usage.ams.iter().copied()),
+            share: limits.am_share(app.queue),
+        },
+        None => ActivationLimit::EarlierApp { queue },
+    }))
+}
+
+/// Why an application's first few requests wait, and how many more there are.
+pub fn request_waits(
+    model: &Model,
+    scheduler: &Scheduler,
+    app: &App,
+    detail: Detail,
+    now: Time,
+) -> Vec<Wait> {
+    let mut waits = Vec::new();
+    for (key, request) in app.unmet_requests().take(NAMED) {
+        let position = scheduler.index.position(app.id(), key).expect("it is filed");
+        let search = Search::new(scheduler, Filter::new(model, app, request, now), position);
+        // A limit that was reached since the last try is now the first thing in its way.
+        let reason = match request.wait.reason {
+            Some(Blocked::NoNode) => Some(Blocked::NoNode),
+            last => decide::limit_in_the_way(&search, position.partition).or(last),
+        };
+        let cause = match reason {
+            None | Some(Blocked::NotActivated) => continue,
+            Some(Blocked::NoNode) => Cause::NoNode,
+            Some(Blocked::NoRoom) => Cause::NoRoom,
+            Some(Blocked::Outranked) => Cause::Outranked,
+            Some(Blocked::Locality { until, .. }) => Cause::Locality { left: until - now },
+            Some(Blocked::Avoiding { until }) => Cause::Avoiding { left: until - now },
+            Some(Blocked::MaxCapacity(queue)) => max_capacity(model, request, queue),
+            Some(Blocked::UserLimit) => user_limit(model, app, request.partition),
+        };
+        waits.push(describe(&search.filter, Some(&search), key, cause, detail));
+    }
+    let unnamed = app.unmet_requests().skip(NAMED).count();
+    if unnamed > 0 {
+        waits.push(Wait::MoreRequests(unnamed));
+    }
+    waits
+}
+
+/// `search` is `None` for a request that is not filed yet.
+fn describe(
+    filter: &Filter<'_>,
+    search: Option<&Search<'_>>,
+    key: RequestKey,
+    cause: Cause,
+    detail: Detail,
+) -> Wait {
+    let Filter { model, app, request, .. } = *filter;
+    let counts_nodes = detail == Detail::Full
+        && matches!(cause, Cause::NoNode | Cause::NoRoom | Cause::Avoiding { .. });
+    let mut conflicts = Vec::new();
+    if counts_nodes {
+        let all =
+            census::conflicts(&model.cluster, request, request.partition, app.may_borrow(request));
+        conflicts.extend(all.take(NAMED));
+    }
+    let reserved = search.and_then(|search| search.scheduler.reserved_node(app.id(), key));
+    Wait::Request(Box::new(RequestWait {
+        containers: (!app.awaits_am()).then(|| request.wanted()),
+        size: amount(model, request.size),
+        cause,
+        constraint: filter
+            .constraint
+            .map(|check| census::constraint_wait(filter, check, key, detail)),
+        nodes: counts_nodes.then(|| census::count_nodes(filter, search)),
+        conflicts,
+        reserved: reserved.map(|node| model.cluster[node].id.host.clone()),
+    }))
+}
+
+fn amount(Model { settings, .. }: &Model, size: Resource) -> Amount {
+    let extra_resources = settings.extra_resources.clone();
+    Amount { size, count_vcores: settings.sizes.count_vcores, extra_resources }
+}
+
+fn max_capacity(model: &Model, request: &PendingRequest, queue: QueueKey) -> Cause {
+    let usage = model.queues[queue].usage(request.partition);
+    let fits = |room| model.settings.sizes.fits(request.size, room);
+    Cause::MaxCapacity {
+        queue: model.queues[queue].settings.path.clone(),
+        partition: partition_name(&model.cluster, request.partition),
+        maximum: amount(model, usage.maximum),
+        used: amount(model, usage.used),
+        fit: match (fits(usage.maximum), fits(usage.maximum - usage.used)) {
+            (false, _) => Fit::Never,
+            (true, false) => Fit::OnceContainersEnd,
+            (true, true) => Fit::AfterLargerContainer,
+        },
+    }
+}
+
+fn user_limit(model: &Model, app: &App, partition: PartitionKey) -> Cause {
+    let (leaf, limits) = (&model.queues[app.queue], model.limits(partition));
+    let (usage, limit) = (leaf.usage(partition), limits.user_limit(app.queue));
+    let is_shared = limits.fraction(limit) < limits.fraction(limits.most_for_one_user(app.queue));
+    Cause::UserLimit {
+        queue: leaf.settings.path.clone(),
+        user: app.submission.owner.user.clone(),
+        used: amount(model, usage.user(app.user).used),
+        limit: amount(model, limit),
+        rivals: is_shared.then(|| usage.active_users().count()),
+    }
+}
+
+/// Why an AM goes to the picked host, if there is more to say than that it has room.
+pub(super) fn am_placement(model: &Model, app: &App, pick: Pick, now: Time) -> Option<String> {
+    let (request, host) = (&app.requests[&RequestKey::AM], model.cluster[pick.node].host);
+    let flaw = || {
+        let filter = Filter::for_am(model, app, request, now);
+        match filter.own_concern(host) {
+            Concern::None if filter.is_resting(host) => "other AMs had just failed there".into(),
+            Concern::Trial | Concern::None => {
+                format!("its standing was {}", model.health.rank(host, app.user).standing)
+            }
+            Concern::Doubtful | Concern::Avoided => {
+                String::from("this application had failed there")
+            }
+        }
+    };
+    let failed_on =
+        Vec::from_iter(app.run.troubles.am_hosts().map(|host| &*model.cluster[host].name));
+    Some(match pick.concern {
+        Concern::None if failed_on.is_empty() || !app.avoidance.enabled => return None,
+        Concern::None => format!("it kept away from {}, where it had failed", failed_on.join(", ")),
+        Concern::Trial => "the host was on probation, and this AM had an attempt to spare".into(),
+        Concern::Doubtful => format!("{}, but no better host had room", flaw()),
+        Concern::Avoided if request.wait.avoiding_since.is_some() => {
+            format!("{}, but no better host freed up in time", flaw())
+        }
+        Concern::Avoided => format!("{}, but no better host could take it", flaw()),
+    })
+}

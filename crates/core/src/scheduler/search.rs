@@ -1,0 +1,246 @@
+//! Chooses the node for one container within one partition, or says why there is none.
+
+use std::cell::LazyCell;
+use std::time::Duration;
+
+use raddle_health::Badness;
+use raddle_types::{NodeKey, Resource, Time};
+
+use super::Scheduler;
+use super::constraints::Check;
+use super::filter::{Concern, Filter};
+use super::index::Position;
+use crate::model::apps::{Blocked, Locality};
+use crate::model::cluster::{Node, Presence};
+
+/// The search stops once it has compared this many nodes that nothing speaks against.
+const SAMPLE: usize = 8;
+/// A node that has been silent for less may only be collecting garbage, and is worth waiting for.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const CLOSEST_FIRST: [Locality; 3] = [Locality::Host, Locality::Rack, Locality::Anywhere];
+
+/// The placement policy: the node with the least rank wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    concern: Concern,
+    /// Many applications' evidence outweighs this one's, so this comes before its own failures.
+    has_bad_standing: bool,
+    am_failures: u32,
+    task_failures: u32,
+    badness: Badness,
+    /// For a retry, a host that is known to work beats one about which nothing is known.
+    unproven: bool,
+    /// See [`Search::tie_break`].
+    tie_break: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pick {
+    pub node: NodeKey,
+    pub locality: Locality,
+    pub concern: Concern,
+}
+
+/// How many containers are requested on hosts, and on racks, that could serve them.
+#[derive(Clone, Copy)]
+struct Satisfiable {
+    on_hosts: u64,
+    on_racks: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Search<'a> {
+    pub scheduler: &'a Scheduler,
+    pub filter: Filter<'a>,
+    /// Where the request is filed, which decides whose reservations bind it.
+    pub position: Position,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(scheduler: &'a Scheduler, filter: Filter<'a>, position: Position) -> Self {
+        Self { scheduler, filter, position }
+    }
+
+    /// `patience_ends` is when an avoided host becomes acceptable.
+    pub fn pick(&self, patience_ends: Time) -> Result<Pick, Blocked> {
+        let filter = &self.filter;
+        let satisfiable = LazyCell::new(|| self.satisfiable());
+        let mut too_far = None;
+        let mut fallback: Option<(Rank, Pick)> = None;
+        for locality in CLOSEST_FIRST {
+            let Some((rank, node)) = self.best(locality) else { continue };
+            let pick = Pick { node, locality, concern: rank.concern };
+            if let Some(until) = self.closed_until(locality, &satisfiable) {
+                too_far = too_far.or(Some(Blocked::Locality {
+                    until,
+                    locality,
+                    partition: filter.partition,
+                }));
+            } else if rank.concern <= Concern::None {
+                return Ok(pick);
+            } else if fallback.is_none_or(|(best, _)| rank < best) {
+                fallback = Some((rank, pick));
+            }
+        }
+        match (too_far, fallback) {
+            (Some(blocked), _) => Err(blocked),
+            (None, None) if filter.has_node(|_| true) => Err(Blocked::NoRoom),
+            (None, None) => Err(Blocked::NoNode),
+            (None, Some((_, pick)))
+                if pick.concern == Concern::Avoided
+                    && filter.now < patience_ends
+                    && self.better_may_free_up() =>
+            {
+                Err(Blocked::Avoiding { until: patience_ends })
+            }
+            (None, Some((_, pick))) => Ok(pick),
+        }
+    }
+
+    /// Whether a host that is not avoided could take the container once other containers end.
+    fn better_may_free_up(&self) -> bool {
+        let mut filter = self.filter;
+        filter.constraint =
+            filter.constraint.map(|check| Check { ignores_upper_bounds: true, ..check });
+        filter.has_node(|node| {
+            let may_be_alive = node.presence == Presence::Here
+                || filter.now - node.link.last_heard < LONGEST_PAUSE;
+            may_be_alive && filter.concern(node.host) < Concern::Avoided
+        })
+    }
+
+    fn best(&self, locality: Locality) -> Option<(Rank, NodeKey)> {
+        let Filter { model, request, .. } = self.filter;
+        // With a container to come for each host that is named, their order does not matter.
+        let all_are_served =
+            locality == Locality::Host && request.hosts.len() <= request.wanted() as usize;
+        let (sample, mut flawless) = (if all_are_served { 1 } else { SAMPLE }, 0);
+        let mut best: Option<(Rank, NodeKey)> = None;
+        for node in self.filter.nodes_at(locality, request.size, self.scheduler.next_node) {
+            if !model.settings.sizes.fits(request.size, node.free()) || self.is_reserved(node) {
+                continue;
+            }
+            let rank = self.rank(node);
+            if best.is_none_or(|(best, _)| rank < best) {
+                best = Some((rank, node.key));
+            }
+            flawless += usize::from(rank.concern <= Concern::None && !rank.unproven);
+            if flawless == sample {
+                break;
+            }
+        }
+        best
+    }
+
+    #[inline]
+    pub fn is_reserved(&self, node: &Node) -> bool {
+        self.scheduler.reservations.binds(self.filter.model, node, self.position)
+    }
+
+    fn rank(&self, node: &Node) -> Rank {
+        let Filter { model, app, now, .. } = self.filter;
+        let concern = self.filter.concern(node.host);
+        let (trouble, unstarted, badness) = match concern {
+            Concern::Trial | Concern::None => Default::default(),
+            Concern::Doubtful | Concern::Avoided => (
+                app.run.troubles.on(node.host, now),
+                app.unstarted.on(node.host, now),
+                model.health.rank(node.host, app.user),
+            ),
+        };
+        Rank {
+            concern,
+            has_bad_standing: badness.standing.bars_ams(),
+            am_failures: trouble.am_failures,
+            task_failures: trouble.task_failures.saturating_add(unstarted),
+            badness,
+            unproven: self.filter.is_retry() && !model.health.is_known_to_work(node.host, now),
+            tie_break: self.tie_break(node),
+        }
+    }
+
+    /// Among equal nodes the least loaded wins. But a node that ends every container is always the
+    /// least loaded, whether or not those ends count as failures. So a replacement takes the next
+    /// node after its predecessor's, and one that keeps ending comes round to every node.
+    fn tie_break(&self, node: &Node) -> u64 {
+        match self.filter.app.preferences.setbacks.front() {
+            Some(last) => node.key.0.wrapping_sub(last.0 + 1).into(),
+            None => node.used.memory_mb.saturating_mul(1000) / node.capacity.memory_mb.max(1),
+        }
+    }
+
+    /// Until when a locality stays closed, because all that is wanted could yet be served closer.
+    fn closed_until(
+        &self,
+        locality: Locality,
+        satisfiable: &LazyCell<Satisfiable, impl FnOnce() -> Satisfiable>,
+    ) -> Option<Time> {
+        let Filter { model, request, now, .. } = self.filter;
+        let (host_wait, rack_wait) = (model.settings.host_wait, model.settings.rack_wait);
+        if locality == Locality::Host || now >= request.since + host_wait + rack_wait {
+            return None;
+        }
+        let Satisfiable { on_hosts, on_racks } = **satisfiable;
+        let wanted = u64::from(request.wanted());
+        let (for_hosts, for_racks) = match locality {
+            Locality::Rack => (on_hosts > 0 && on_hosts >= on_racks.min(wanted), false),
+            _ if on_hosts.max(on_racks) < wanted => (false, false),
+            _ => (on_hosts > 0, on_racks > 0),
+        };
+        let until = request.since + host_wait * for_hosts.into() + rack_wait * for_racks.into();
+        (now < until).then_some(until)
+    }
+
+    fn satisfiable(&self) -> Satisfiable {
+        let filter @ Filter { model, request, .. } = &self.filter;
+        let could_serve = |node: &Node| {
+            filter.is_usable(node)
+                && node.presence == Presence::Here
+                && filter.could_ever_fit(node)
+                && filter.concern(node.host) <= Concern::None
+        };
+        let hosts = request.hosts.iter().filter(|(name, wanted)| {
+            request.is_current(wanted)
+                && model.cluster.nodes_on_named(name).any(|node| {
+                    could_serve(node) && filter.locality_for(node) == Some(Locality::Host)
+                })
+        });
+        let racks = request.open_racks().filter(|(name, wanted)| {
+            request.is_current(wanted) && model.cluster.nodes_in_named(name).any(could_serve)
+        });
+        Satisfiable {
+            on_hosts: hosts.map(|(_, wanted)| u64::from(wanted.count)).sum(),
+            on_racks: racks.map(|(_, wanted)| u64::from(wanted.count)).sum(),
+        }
+    }
+
+    /// Of the nodes with some room, the one closest to having enough. On a tie the request keeps
+    /// the node that it has reserved.
+    pub fn node_to_reserve(&self) -> Option<NodeKey> {
+        let (Filter { model, request, .. }, order) = (self.filter, self.position.order);
+        let sizes = &model.settings.sizes;
+        let is_worth_it = |node: &&Node| {
+            // AMs stay for as long as their applications do, so their room is not worth waiting for.
+            let held = node.containers.iter().map(|&id| &model.allocations[id]);
+            let ams = || held.filter(|held| held.is_am).map(|am| am.shape.size).sum::<Resource>();
+            !self.is_reserved(node)
+                && self.filter.concern(node.host) < Concern::Avoided
+                && sizes.fits(request.size, node.capacity - ams())
+        };
+        let own = self
+            .scheduler
+            .reservations
+            .node_of(order.app(), order.key)
+            .map(|key| &model.cluster[key]);
+        (CLOSEST_FIRST.into_iter())
+            .flat_map(|locality| {
+                self.filter.nodes_at(locality, sizes.minimum, self.scheduler.next_node)
+            })
+            .filter(|node| sizes.fits(sizes.minimum, node.free()))
+            .filter(is_worth_it)
+            .take(SAMPLE)
+            .chain(own.filter(is_worth_it))
+            .max_by_key(|node| node.free().memory_mb)
+            .map(|node| node.key)
+    }
+}

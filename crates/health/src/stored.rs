@@ -1,0 +1,267 @@
+//! Scores as they are stored. The field and variant names here are the format, so renaming one
+//! breaks users' stores. Each host's record holds all that its witnesses need, by name.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use raddle_types::{AppId, HostKey, Time, UserKey, stored_enum};
+use serde::{Deserialize, Serialize};
+
+use super::evidence::{Failures, Witness};
+use super::records::Tally;
+use super::verdict::{Phase, Verdict};
+use super::{Health, Override, Reason, Standing};
+
+/// Finds the keys for the names in stored records, and adds those that are new.
+pub struct Names<'a> {
+    pub host: &'a mut dyn FnMut(&str) -> HostKey,
+    pub user: &'a mut dyn FnMut(&str) -> UserKey,
+}
+
+stored_enum!(OverrideRecord for Override { Trust = Trust, Quarantine = Quarantine });
+stored_enum!(StandingRecord for Standing {
+    Healthy = Healthy,
+    Suspect = Suspect,
+    Probation = Probation,
+    NoMasters = NoMasters,
+    Quarantined = Quarantined,
+});
+
+#[derive(Serialize, Deserialize)]
+enum PhaseRecord {
+    Clear,
+    Suspect,
+    Barred { until: Time, quarantined: bool },
+    Probation { passed: u8 },
+}
+
+#[derive(Serialize, Deserialize)]
+struct VerdictRecord {
+    score: f32,
+    in_force: StandingRecord,
+    phase: PhaseRecord,
+    relapses: u32,
+    acquitted_at: Option<Time>,
+}
+
+impl From<&Verdict> for VerdictRecord {
+    fn from(&Verdict { score, in_force, phase, relapses, acquitted_at }: &Verdict) -> Self {
+        let phase = match phase {
+            Phase::Clear => PhaseRecord::Clear,
+            Phase::Suspect => PhaseRecord::Suspect,
+            Phase::Barred { until, quarantined } => PhaseRecord::Barred { until, quarantined },
+            Phase::Probation { passed } => PhaseRecord::Probation { passed },
+        };
+        Self { score, in_force: in_force.into(), phase, relapses, acquitted_at }
+    }
+}
+
+impl From<VerdictRecord> for Verdict {
+    fn from(
+        VerdictRecord { score, in_force, phase, relapses, acquitted_at }: VerdictRecord,
+    ) -> Self {
+        let phase = match phase {
+            PhaseRecord::Clear => Phase::Clear,
+            PhaseRecord::Suspect => Phase::Suspect,
+            PhaseRecord::Barred { until, quarantined } => Phase::Barred { until, quarantined },
+            PhaseRecord::Probation { passed } => Phase::Probation { passed },
+        };
+        Self { score, in_force: in_force.into(), phase, relapses, acquitted_at }
+    }
+}
+
+/// Declares the stored twin of a struct of plain fields, with conversions both ways.
+macro_rules! stored_struct {
+    ($record:ident for $live:ident { $($field:ident: $kind:ty),* }) => {
+        #[derive(Serialize, Deserialize)]
+        struct $record {
+            $($field: $kind),*
+        }
+
+        impl From<$live> for $record {
+            fn from(live: $live) -> Self {
+                Self { $($field: live.$field),* }
+            }
+        }
+
+        impl From<$record> for $live {
+            fn from(record: $record) -> Self {
+                Self { $($field: record.$field),* }
+            }
+        }
+    };
+}
+
+stored_struct!(TallyRecord for Tally { successes: u32, failures: u32, own_failures: u32 });
+stored_struct!(FailuresRecord for Failures { proven: f32, unproven: f32, answered: bool });
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct UserRecord {
+    exits: f32,
+    failures: f32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct WitnessRecord {
+    app: AppId,
+    user: Arc<str>,
+    everywhere: TallyRecord,
+    failed_on: Vec<Arc<str>>,
+    here: TallyRecord,
+    last_failure: Time,
+    cause: Box<str>,
+    in_a_row: u32,
+    lone_returns: usize,
+    shared: FailuresRecord,
+    own: FailuresRecord,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ScoreRecord {
+    overridden: Option<OverrideRecord>,
+    shared: VerdictRecord,
+    own: Vec<(Arc<str>, VerdictRecord)>,
+    witnesses: Vec<WitnessRecord>,
+    last_success: Option<Time>,
+    failures_in_a_row: u32,
+    aged_at: Time,
+}
+
+impl ScoreRecord {
+    /// Whether it is worth keeping for a host that has no node.
+    pub fn matters(&self) -> bool {
+        self.overridden.is_some() || !self.witnesses.is_empty()
+    }
+}
+
+impl Health {
+    /// The hosts and users whose records have changed since the last call.
+    pub fn take_changed(&mut self) -> (BTreeSet<HostKey>, BTreeSet<UserKey>) {
+        (std::mem::take(&mut self.changed_hosts), std::mem::take(&mut self.changed_users))
+    }
+
+    pub fn user_record(&self, user: UserKey) -> UserRecord {
+        let (exits, failures) = self.records.habits(user);
+        UserRecord { exits, failures }
+    }
+
+    pub fn restore_user(&mut self, user: UserKey, record: UserRecord) {
+        self.records.restore_habits(user, (record.exits, record.failures));
+    }
+
+    pub fn score_record(
+        &self,
+        host: HostKey,
+        host_name: impl Fn(HostKey) -> Arc<str>,
+        user_name: impl Fn(UserKey) -> Arc<str>,
+    ) -> Option<ScoreRecord> {
+        let state = self.hosts.get(host.index())?;
+        let witness = |witness: &Witness| {
+            let app = &self.records[witness.app];
+            WitnessRecord {
+                app: app.id,
+                user: user_name(witness.user),
+                everywhere: app.tally.into(),
+                failed_on: app.failed_on.iter().map(|&host| host_name(host)).collect(),
+                here: witness.here.into(),
+                last_failure: witness.last_failure,
+                cause: witness.cause.clone(),
+                in_a_row: witness.in_a_row,
+                lone_returns: witness.lone_returns,
+                shared: witness.shared.into(),
+                own: witness.own.into(),
+            }
+        };
+        let record = ScoreRecord {
+            overridden: state.overridden.map(Into::into),
+            shared: (&state.shared).into(),
+            own: state.own.iter().map(|(user, own)| (user_name(*user), own.into())).collect(),
+            witnesses: state.evidence.witnesses.iter().map(witness).collect(),
+            last_success: state.evidence.last_success,
+            failures_in_a_row: state.evidence.failures_in_a_row,
+            aged_at: state.evidence.aged_at,
+        };
+        (record.matters() || record.last_success.is_some()).then_some(record)
+    }
+
+    /// Call once every host is in service. The time since the records were made counts as passed.
+    pub fn restore_scores(
+        &mut self,
+        scores: impl Iterator<Item = (Arc<str>, ScoreRecord)>,
+        names: &mut Names<'_>,
+        is_live: impl Fn(AppId) -> bool,
+        now: Time,
+    ) {
+        self.now = now;
+        let (mut apps, mut to_judge) = (BTreeSet::new(), Vec::new());
+        for (name, record) in scores {
+            let host = (names.host)(&name);
+            self.set_override(host, record.overridden.map(Into::into));
+            to_judge.extend(record.matters().then_some(host));
+            apps.extend(record.witnesses.iter().map(|witness| witness.app));
+            let witnesses = (record.witnesses.into_iter())
+                .map(|witness| self.witness_from(witness, host, names))
+                .collect();
+            let state = &mut self.hosts[host.index()];
+            state.shared = record.shared.into();
+            state.own = (record.own.into_iter())
+                .map(|(user, verdict)| ((names.user)(&user), verdict.into()))
+                .collect();
+            let evidence = &mut state.evidence;
+            (evidence.witnesses, evidence.aged_at) = (witnesses, record.aged_at.min(now));
+            evidence.last_success = record.last_success;
+            evidence.failures_in_a_row = record.failures_in_a_row;
+        }
+        apps.into_iter().filter(|&app| !is_live(app)).for_each(|app| self.forget_app(app));
+        // What the overrides brought about is no news.
+        self.changes.clear();
+        to_judge.into_iter().for_each(|host| self.judge(host, Reason::Faded));
+        let hosts = (0..self.hosts.len()).map(HostKey::from);
+        let on_probation = hosts.filter(|&host| self.is_on_probation_for_anyone(host));
+        self.trials = on_probation.map(|host| (host, None)).collect();
+    }
+
+    fn witness_from(
+        &mut self,
+        record: WitnessRecord,
+        host: HostKey,
+        names: &mut Names<'_>,
+    ) -> Witness {
+        let user = (names.user)(&record.user);
+        let app = self.records.key(record.app, user);
+        let failed_on = Vec::from_iter(record.failed_on.iter().map(|name| (names.host)(name)));
+        // They may have no record of their own.
+        failed_on.iter().for_each(|&other| self.know(other));
+        self.records.restore_app(app, record.everywhere.into(), failed_on);
+        self.records.testify(app, host);
+        Witness {
+            app,
+            user,
+            here: record.here.into(),
+            last_failure: record.last_failure,
+            cause: record.cause,
+            in_a_row: record.in_a_row,
+            lone_returns: record.lone_returns.min(Witness::MOST_LONE_RETURNS),
+            shared: record.shared.into(),
+            own: record.own.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::value::{Error, StrDeserializer};
+
+    use super::*;
+
+    /// The fixture in the binary's tests holds every field, but not every variant.
+    #[test]
+    fn the_names_that_format_1_uses_still_decode() {
+        for name in ["Healthy", "Suspect", "Probation", "NoMasters", "Quarantined"] {
+            StandingRecord::deserialize(StrDeserializer::<Error>::new(name)).unwrap();
+        }
+        for name in ["Trust", "Quarantine"] {
+            OverrideRecord::deserialize(StrDeserializer::<Error>::new(name)).unwrap();
+        }
+    }
+}

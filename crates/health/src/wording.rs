@@ -1,0 +1,121 @@
+//! Everything that is said to people about a host's health.
+
+use std::fmt;
+
+use raddle_types::{Time, text};
+
+use super::{
+    Adjustment, Discount, Explanation, FaultFollowsApp, Health, HealthMode, Next, Override, Reason,
+    Standing, StandingChange,
+};
+
+impl Health {
+    /// The line for the log, given the names of the change's host and user.
+    pub fn describe(&self, change: StandingChange, host: &str, user: Option<&str>) -> String {
+        let StandingChange { from, to, reason, .. } = change;
+        let whom = user.map_or(String::new(), |user| format!(" for user {user}"));
+        let mode = match self.settings.mode {
+            HealthMode::Enforce => "",
+            HealthMode::Observe => " (observe-only mode)",
+        };
+        format!("host {host} is now {to}{whom}, was {from}: {reason}{mode}")
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Failures => "applications fail here and not elsewhere",
+            Self::Successes => "containers succeed here",
+            Self::Reweighed => {
+                "more is known of how the applications that failed here do elsewhere"
+            }
+            Self::Faded => "its failures are old",
+            Self::TrialDue => "it is time to try it again",
+            Self::Relapse => "a container failed during its probation",
+            Self::Caps => "only so many hosts of a partition are avoided, the worst first",
+            Self::Admin => "an admin decided so",
+        })
+    }
+}
+
+impl Explanation {
+    /// What the standing means for placement, and anything that keeps it from following the score.
+    pub fn meaning(&self) -> String {
+        let mut meaning = vec![match self.standing {
+            Standing::Healthy => "It takes any work.",
+            Standing::Suspect => "AMs go to other hosts if those have room.",
+            Standing::Probation => "It takes one container at a time, as a test.",
+            Standing::NoMasters => "AMs avoid it; other containers still come.",
+            Standing::Quarantined => "All new containers avoid it; running ones carry on.",
+        }];
+        meaning.extend(self.adjustment.map(|adjustment| match adjustment {
+            Adjustment::Admin(Override::Trust) => "An admin trusts it, whatever the evidence.",
+            Adjustment::Admin(Override::Quarantine) => "An admin quarantined it.",
+            Adjustment::Capped => {
+                "It would stand worse, but its partition already avoids as many hosts as it may."
+            }
+            Adjustment::OneUser => "Most evidence is from one user, who cannot bar it for others.",
+        }));
+        if self.mode == HealthMode::Observe && self.standing != Standing::Healthy {
+            meaning.push(
+                "But raddle.health.mode is observe, so only an admin's quarantine steers work.",
+            );
+        }
+        meaning.join(" ")
+    }
+}
+
+impl fmt::Display for Discount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::UserLimit => "one user counts only so much",
+            Self::Unproven => "more if it succeeds elsewhere",
+        })
+    }
+}
+
+impl Next {
+    pub fn describe(self, host: &str, now: Time) -> String {
+        match self {
+            Self::Nothing => {
+                "Nothing, unless more applications fail there and succeed elsewhere.".into()
+            }
+            Self::HealthyBy(at) => {
+                format!(
+                    "It is healthy again in about {}, or sooner if containers succeed there.",
+                    text::span(at - now)
+                )
+            }
+            Self::ProbationAt(at) => format!(
+                "In {} it gets one container at a time as a test. If it is repaired sooner, run \
+             `raddle host clear {host}`.",
+                text::span(at - now)
+            ),
+            Self::HealthyAfterSuccesses(left) => {
+                format!(
+                    "It is healthy again after {}; a failure bars it again.",
+                    text::count(left, "more good container")
+                )
+            }
+            Self::AwaitsAdmin => {
+                format!("Nothing, until an admin runs `raddle host clear {host}`.")
+            }
+        }
+    }
+}
+
+impl fmt::Display for FaultFollowsApp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let working = match self.working_hosts {
+            all if all == self.hosts => "all".into(),
+            some => some.to_string(),
+        };
+        write!(
+            f,
+            "The fault follows the application, not the hosts: it failed on {} different hosts, \
+             and other applications succeed on {working} of them.",
+            self.hosts
+        )
+    }
+}

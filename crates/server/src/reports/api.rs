@@ -1,0 +1,310 @@
+//! What raddle knows that Hadoop's reports have no room for. These are the shapes of `/api/v1`
+//! and of `--json`: fields may be added, never renamed or removed.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use raddle_types::{AppState, ExtraResource, FinalStatus, Resource, Time, text};
+use raddle_view::{
+    AppRow, AttemptStory, HostRow, NodeRow, QueuePartitionRow, QueueRow, QueueState, Queues,
+};
+use rustc_hash::FxHashSet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Node {
+    pub host: String,
+    pub port: u16,
+    /// For everyone: `healthy`, `suspect`, `probation`, `no-masters` or `quarantined`.
+    pub standing: String,
+    /// Points of evidence against its host.
+    #[serde(default)]
+    pub score: f32,
+    /// Users whose own failures keep their AMs off the host, whatever its standing.
+    pub avoided_by: Vec<String>,
+    pub state: String,
+    /// How long it has sent no heartbeat, if that keeps containers off it.
+    #[serde(default)]
+    pub silent_ms: Option<u64>,
+    pub rack: String,
+    pub label: String,
+    /// Its host's, by prefix and name, such as `rm.yarn.io/os`.
+    #[serde(default)]
+    pub attributes: BTreeMap<String, String>,
+    pub containers: usize,
+    pub used_mb: u64,
+    pub memory_mb: u64,
+    pub used_vcores: u32,
+    pub vcores: u32,
+    pub health_report: String,
+}
+
+impl Node {
+    /// Such as `RUNNING`, or `RUNNING (silent for 12 s)`.
+    pub fn condition(&self) -> String {
+        match self.silent_ms.map(Duration::from_millis) {
+            Some(span) => format!("{} (silent for {})", self.state, text::span(span)),
+            None => self.state.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Queue {
+    pub path: String,
+    pub state: String,
+    pub running_apps: usize,
+    pub pending_apps: usize,
+    /// The default partition, whose label is empty, and then each that the queue may use.
+    pub partitions: Vec<QueueShare>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct QueueShare {
+    pub label: String,
+    /// Of the partition, from 0 to 1.
+    pub guaranteed_share: f64,
+    pub guaranteed: Amounts,
+    pub maximum: Amounts,
+    pub used: Amounts,
+    pub pending: Amounts,
+    pub containers: usize,
+    pub pending_containers: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Amounts {
+    pub memory_mb: u64,
+    pub vcores: u32,
+    /// Extra resources, by name.
+    pub extra: BTreeMap<String, u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Why {
+    Application(Application),
+    Host(Host),
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Application {
+    pub id: String,
+    pub name: String,
+    pub user: String,
+    pub queue: String,
+    pub state: String,
+    pub final_status: String,
+    /// A paragraph for each thing that it waits for.
+    pub waiting: Vec<String>,
+    /// Why it ended. Empty while it runs.
+    pub conclusion: String,
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Attempt {
+    pub number: i32,
+    pub host: Option<String>,
+    /// Why that host, if there is more to say than that it had room.
+    pub placement: Option<String>,
+    pub outcome: String,
+    pub exit_status: Option<i32>,
+    /// The node's words, which end with the tail of the AM's stderr. Untrusted text.
+    pub detail: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Host {
+    pub host: String,
+    pub standing: String,
+    pub score: f32,
+    /// What the standing means for placement, and anything that keeps it from following the score.
+    pub meaning: String,
+    /// One entry for each application that failed here, the strongest first.
+    pub evidence: Vec<Evidence>,
+    pub common_error: Option<String>,
+    /// The users for whom it stands worse than for everyone.
+    pub users: Vec<UserStanding>,
+    /// What happens if no more containers fail on it.
+    pub next: String,
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    pub application: String,
+    pub user: String,
+    pub failures_here: u32,
+    pub failures_elsewhere: u32,
+    /// Those of them on hosts that were themselves in doubt.
+    pub excused_elsewhere: u32,
+    pub successes_elsewhere: u32,
+    /// Its worth alone, before the limits on each user.
+    pub points: f32,
+    /// Its part of the host's score. These add up to the score.
+    #[serde(default)]
+    pub counted: f32,
+    /// Why `counted` is less than `points`.
+    pub discount: Option<String>,
+    pub last_failure_ms: i64,
+    pub error: String,
+}
+
+impl Evidence {
+    /// How the application did on other hosts, in words.
+    pub fn elsewhere(&self) -> String {
+        match (self.successes_elsewhere, self.failures_elsewhere, self.excused_elsewhere) {
+            (0, 0, _) => "no result yet".into(),
+            (good, bad, 0) => format!("{good} succeeded, {bad} failed"),
+            (good, bad, excused) => {
+                format!("{good} succeeded, {bad} failed ({excused} on doubtful hosts)")
+            }
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct UserStanding {
+    pub user: String,
+    pub standing: String,
+    pub next: String,
+}
+
+/// In order of name, without the old ids of a node that has come back on another port.
+pub fn current(rows: &[NodeRow]) -> Vec<&NodeRow> {
+    let mut all: Vec<_> = rows.iter().rev().collect();
+    all.sort_by_key(|row| (!row.report.state.is_active(), Reverse(row.report.health.checked)));
+    let mut listed = FxHashSet::default();
+    all.retain(|row| listed.insert(&row.report.id.host) || row.report.state.is_active());
+    all.sort_by_key(|row| (row.report.id.host.len(), &row.report.id));
+    all
+}
+
+pub fn nodes(rows: &[NodeRow]) -> Vec<Node> {
+    current(rows).into_iter().map(node).collect()
+}
+
+fn node(NodeRow { report: node, silent_for, standing, score, avoided_by, .. }: &NodeRow) -> Node {
+    Node {
+        host: node.id.host.to_string(),
+        port: node.id.port,
+        standing: standing.name().into(),
+        score: *score,
+        avoided_by: avoided_by.iter().map(|user| user.to_string()).collect(),
+        state: node.state.name().into(),
+        silent_ms: silent_for.map(|span| span.as_millis().try_into().unwrap_or(u64::MAX)),
+        rack: node.rack.to_string(),
+        label: node.label.to_string(),
+        attributes: node
+            .attributes
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.to_string()))
+            .collect(),
+        containers: node.containers,
+        used_mb: node.used.memory_mb,
+        memory_mb: node.capacity.memory_mb,
+        used_vcores: node.used.vcores,
+        vcores: node.capacity.vcores,
+        health_report: node.health.report.clone(),
+    }
+}
+
+pub fn queue_state(state: QueueState) -> &'static str {
+    match state {
+        QueueState::Running => "RUNNING",
+        QueueState::Draining => "DRAINING",
+        QueueState::Stopped => "STOPPED",
+    }
+}
+
+pub fn app_state(state: AppState) -> &'static str {
+    super::app_state(state).as_str_name()
+}
+
+pub fn final_status(status: FinalStatus) -> &'static str {
+    super::final_status(status).name()
+}
+
+pub fn queues(queues: &Queues, extras: &[ExtraResource]) -> Vec<Queue> {
+    let names = || extras.iter().map(|extra| extra.name.clone());
+    let amounts = |Resource { memory_mb, vcores, extra }| Amounts {
+        memory_mb,
+        vcores,
+        extra: names().zip(extra).collect(),
+    };
+    let share = |share: &QueuePartitionRow| QueueShare {
+        label: share.label.to_string(),
+        guaranteed_share: share.absolute.guaranteed,
+        guaranteed: amounts(share.guaranteed),
+        maximum: amounts(share.maximum),
+        used: amounts(share.used),
+        pending: amounts(share.pending),
+        containers: share.containers,
+        pending_containers: share.pending_containers,
+    };
+    let queue = |row: &QueueRow| Queue {
+        path: row.settings.path.clone(),
+        state: queue_state(row.state).into(),
+        running_apps: row.running_apps,
+        pending_apps: row.pending_apps,
+        partitions: row.partitions.iter().map(share).collect(),
+    };
+    queues.rows.iter().map(queue).collect()
+}
+
+pub fn application(app: &AppRow, attempts: Vec<AttemptStory>) -> Application {
+    let attempt = |story: AttemptStory| Attempt {
+        number: story.attempt.id.number,
+        host: story.attempt.am.map(|am| am.node.host.to_string()),
+        placement: story.placement,
+        outcome: story.outcome,
+        exit_status: story.exit_status.map(|status| status.0),
+        detail: story.detail,
+    };
+    Application {
+        id: app.id.to_string(),
+        name: app.name.clone(),
+        user: app.user.to_string(),
+        queue: app.queue.clone(),
+        state: app_state(app.state).into(),
+        final_status: final_status(app.final_status).into(),
+        waiting: app.waiting_for(),
+        conclusion: app.conclusion.clone(),
+        attempts: attempts.into_iter().map(attempt).collect(),
+    }
+}
+
+pub fn host(HostRow { name, health, users, nodes: rows, .. }: &HostRow, now: Time) -> Host {
+    let evidence = health.witnesses.iter().map(|witness| Evidence {
+        application: witness.app.to_string(),
+        user: users[&witness.user].to_string(),
+        failures_here: witness.failures_here,
+        failures_elsewhere: witness.failures_elsewhere,
+        excused_elsewhere: witness.excused_elsewhere,
+        successes_elsewhere: witness.successes_elsewhere,
+        points: witness.points,
+        counted: witness.counted,
+        discount: witness.discount.map(|discount| discount.to_string()),
+        last_failure_ms: witness.last_failure.0,
+        error: witness.cause.to_string(),
+    });
+    let own_standings = health.users.iter().map(|own| UserStanding {
+        user: users[&own.user].to_string(),
+        standing: own.standing.name().into(),
+        next: own.next.describe(name, now),
+    });
+    Host {
+        host: name.to_string(),
+        standing: health.standing.name().into(),
+        score: health.score,
+        meaning: health.meaning(),
+        evidence: evidence.collect(),
+        common_error: health.common_error.as_ref().map(|(error, _)| error.to_string()),
+        users: own_standings.collect(),
+        next: health.next.describe(name, now),
+        nodes: nodes(rows),
+    }
+}

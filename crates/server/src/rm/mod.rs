@@ -1,0 +1,59 @@
+//! What the services share during one term: the settings, the way to the core, and the keys.
+
+pub mod access;
+pub mod group_rules;
+pub mod keys;
+
+use std::time::Duration;
+
+use raddle_config::{RmSettings, Source};
+use raddle_store::Lease;
+use raddle_types::{ExtraResource, Identity};
+use raddle_wire::RemoteError;
+
+use self::group_rules::{GroupRules, Purpose};
+use self::keys::Keys;
+use crate::engine::{Engine, Inbox};
+use crate::system::limits::Backlog;
+use crate::system::topology::Racks;
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Rm {
+    pub settings: RmSettings,
+    /// For the refresh calls of `rmadmin`, which read the files again.
+    pub source: Source,
+    /// Once it is over, nothing may leave this process in the name of this term.
+    pub lease: Lease,
+    pub engine: Engine,
+    pub keys: Keys,
+    pub racks: Racks,
+    pub group_rules: GroupRules,
+    pub backlog: Backlog,
+}
+
+impl Rm {
+    pub fn extras(&self) -> &[ExtraResource] {
+        &self.settings.core.extra_resources
+    }
+
+    /// `who`, with groups if they could change the outcome.
+    pub async fn with_groups(
+        &self,
+        who: &Identity,
+        purpose: Purpose,
+    ) -> Result<Identity, RemoteError> {
+        self.group_rules.complete(&self.settings, who, purpose).await
+    }
+
+    pub async fn is_admin(&self, who: &Identity) -> Result<bool, RemoteError> {
+        let who = self.with_groups(who, Purpose::Administer).await?;
+        self.engine.read(move |view| view.is_admin(&who)).await
+    }
+
+    /// Stores what is otherwise stored only now and then.
+    pub async fn flush(&self) {
+        let flush = self.engine.call(Inbox::Clients, |core, _| core.on_stopping());
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, flush).await;
+    }
+}

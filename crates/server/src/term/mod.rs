@@ -1,0 +1,112 @@
+//! One spell as the active ResourceManager.
+
+mod core_task;
+mod error;
+mod journal;
+mod launcher;
+pub mod ports;
+
+use std::sync::Arc;
+
+use raddle_config::{RmSettings, Source};
+use raddle_core::{Core, StoredState};
+use raddle_store::{Lease, Store, StoreError};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+pub use self::error::StartError;
+use crate::engine::{Clock, Engine};
+use crate::rm::Rm;
+use crate::rm::group_rules::GroupRules;
+use crate::rm::keys::{Keys, Kind};
+use crate::system::topology::Racks;
+
+/// The core and the tasks around it. Dropping it ends them all.
+pub struct Term {
+    pub rm: Arc<Rm>,
+    tasks: JoinSet<Option<StoreError>>,
+}
+
+impl Term {
+    /// Recovers from the store, if there is one. A store that is refused is not written to.
+    pub async fn begin(
+        settings: RmSettings,
+        source: Source,
+        mut store: Option<Store>,
+        lease: Lease,
+    ) -> Result<Self, StoreError> {
+        let clock = Clock::start();
+        let (core, keys) = match &mut store {
+            Some(store) => recover(&settings, store, clock).await?,
+            None => {
+                let core =
+                    Core::new(settings.core.clone(), settings.host_rules.clone(), clock.now());
+                let keys = Keys::new(&settings, clock, &core);
+                (core, keys)
+            }
+        };
+        let (progress, watched) = watch::channel(core.store_progress().clone());
+        // The core makes no batch while another is on its way.
+        let (to_writer, batches) = mpsc::unbounded_channel();
+        let (engine, inboxes) = Engine::new(clock, watched);
+        let racks = Racks::new(settings.topology.clone());
+        let backlog = crate::system::limits::Backlog::new(&settings);
+        let group_rules = GroupRules::of(core.view(clock.now()));
+        crate::system::directory::prefetch_proxy_hosts(&settings);
+        let rm =
+            Arc::new(Rm { settings, source, lease, engine, keys, racks, group_rules, backlog });
+
+        let mut tasks = JoinSet::new();
+        let run = core_task::run(core, inboxes, to_writer, rm.clone());
+        tasks.spawn(for_ever(rm.lease.clone().covering(run)));
+        for kind in [Kind::Container, Kind::Node, Kind::Am] {
+            let rm = rm.clone();
+            tasks
+                .spawn(for_ever(async move { rm.keys.roll(kind, &rm.settings, &rm.engine).await }));
+        }
+        if let Some(store) = store {
+            tasks.spawn(journal::run(store, batches, progress, rm.clone()));
+        }
+        Ok(Self { rm, tasks })
+    }
+
+    /// Returns only if the term cannot go on: with the error that fenced it, or `None` for a bug.
+    pub async fn ended(&mut self) -> Option<StoreError> {
+        self.tasks.join_next().await?.ok()?
+    }
+}
+
+async fn for_ever(task: impl Future<Output = ()>) -> Option<StoreError> {
+    task.await;
+    None
+}
+
+async fn recover(
+    settings: &RmSettings,
+    store: &mut Store,
+    clock: Clock,
+) -> Result<(Core, Keys), StoreError> {
+    let records = store.load().await?;
+    let age = if records.is_empty() { "a new, empty store" } else { "the store" };
+    tracing::info!("state is kept in {age}: {}", store.name());
+    let state = StoredState::decode(records).map_err(|cause| store.damaged(cause.to_string()))?;
+    let (rules, max_value) = (settings.host_rules.clone(), store.max_value());
+    let live = state.apps.iter().filter(|(_, app)| app.is_live());
+    let attempts =
+        Vec::from_iter(live.filter_map(|(id, app)| Some(id.attempt(app.attempts.last()?.number))));
+    let mut core = Core::recover(settings.core.clone(), rules, state, max_value, clock.now());
+    let keys = Keys::new(settings, clock, &core);
+    if let Some(stored) = core.keys() {
+        keys.restore(stored)
+            .ok_or_else(|| store.damaged("the record \"keys\" does not decode".into()))?;
+    }
+    core.on_keys(keys.encode());
+    // Tokens from the last run are good from the first call on.
+    attempts.into_iter().for_each(|attempt| keys.admit(attempt));
+    // The new epoch must be stored before any id is issued in it.
+    if let Some(writes) = core.take_writes(clock.now()) {
+        journal::write(store, writes).await?;
+        core.on_stored();
+    }
+    Ok((core, keys))
+}

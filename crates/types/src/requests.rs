@@ -1,0 +1,48 @@
+//! How requests for containers are named and sized.
+
+use crate::Resource;
+
+/// The resource name of a request that accepts any host.
+pub const ANYWHERE: &str = "*";
+
+/// Hadoop's `SchedulerRequestKey`. It names a request within its application, and the least is
+/// served first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestKey {
+    pub priority: i32,
+    pub request_id: i64,
+}
+
+impl RequestKey {
+    /// The key of the request for an ApplicationMaster's own container.
+    pub const AM: Self = Self { priority: 0, request_id: -1 };
+}
+
+/// How containers are sized and counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sizes {
+    /// Neither amount is zero.
+    pub minimum: Resource,
+    pub maximum: Resource,
+    /// Hadoop's DominantResourceCalculator. Without it only memory limits a node.
+    pub count_vcores: bool,
+}
+
+impl Sizes {
+    #[inline]
+    pub fn fits(&self, size: Resource, room: Resource) -> bool {
+        if self.count_vcores { size.fits_in(room) } else { size.memory_mb <= room.memory_mb }
+    }
+
+    /// Rounds up to whole minimums. Like DefaultResourceCalculator, counting only memory grants
+    /// one vcore whatever was asked.
+    pub fn round_up(&self, asked: Resource) -> Resource {
+        let steps = asked.memory_mb.max(1).div_ceil(self.minimum.memory_mb);
+        let vcores = asked.vcores.max(1).div_ceil(self.minimum.vcores);
+        Resource {
+            memory_mb: steps.saturating_mul(self.minimum.memory_mb),
+            vcores: if self.count_vcores { vcores.saturating_mul(self.minimum.vcores) } else { 1 },
+            ..asked
+        }
+    }
+}

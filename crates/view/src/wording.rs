@@ -1,0 +1,347 @@
+//! The one place where reasons for waiting are put into words.
+
+use std::fmt::{Display, Formatter, Result};
+
+use raddle_types::{HOST_ATTRIBUTE, RACK_ATTRIBUTE, SET_BY_ADMINS, text};
+
+use crate::waits::{
+    ActivationLimit, AmLimit, Amount, Bound, Cause, Conflict, ConstraintWait, Fit, NAMED,
+    Namespace, NodeCensus, NodeNote, Objection, Obstacle, Partition, RequestWait, Sample, Scope,
+    Wait,
+};
+
+const KEYS: &str = "yarn.scheduler.capacity";
+
+impl Display for Wait {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Recovery { nodes, left } => write!(
+                f,
+                "Waiting because the ResourceManager has restarted, and has yet to hear from {} \
+                 ({nodes}). It waits {} more at most.",
+                text::count(nodes.total, "node"),
+                text::span(*left),
+            ),
+            Self::Activation(limit) => write!(f, "Waiting to start. {limit}"),
+            Self::Store { host, trouble: Some(cause) } => {
+                write!(f, "The AM starts on {host} once that can be stored: {cause}.")
+            }
+            Self::Store { host, trouble: None } => {
+                write!(f, "The AM starts on {host} once that is stored.")
+            }
+            Self::AmRegistration { host } => {
+                write!(f, "The AM is starting on {host} and has yet to register.")
+            }
+            Self::Request(request) => request.fmt(f),
+            Self::MoreRequests(count) => {
+                write!(f, "It has {} behind these.", text::count(count, "more request"))
+            }
+            Self::Rejected(why) => write!(f, "A scheduling request was rejected: {why}."),
+        }
+    }
+}
+
+impl<T: Display> Display for Sample<T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let mut items = Vec::from_iter(self.first.iter().map(T::to_string));
+        if self.total > items.len() {
+            items.push(format!("{} more", self.total - items.len()));
+        }
+        f.write_str(&text::in_words(items))
+    }
+}
+
+impl Display for Amount {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let mut parts = vec![text::memory(self.size.memory_mb)];
+        if self.count_vcores {
+            parts.push(text::count(self.size.vcores, "vcore"));
+        }
+        for (extra, amount) in self.extra_resources.iter().zip(self.size.extra) {
+            if amount > 0 {
+                parts.push(format!("{amount}{} {}", extra.unit, extra.name));
+            }
+        }
+        f.write_str(&text::in_words(parts))
+    }
+}
+
+impl Display for Partition {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::WholeCluster => f.write_str("the cluster"),
+            Self::Default => f.write_str("the default partition"),
+            Self::Labelled(label) => write!(f, "partition {label}"),
+        }
+    }
+}
+
+impl Display for ActivationLimit {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::ParallelApps { queue, running } => write!(
+                f,
+                "Queue {queue} already runs {}, the most that {KEYS}.{queue}.max-parallel-apps \
+                 allows.",
+                text::count(running, "application"),
+            ),
+            Self::UserParallelApps { user, limit } => write!(
+                f,
+                "User {user} already runs {}, the most that {KEYS}.user.{user}.max-parallel-apps \
+                 allows.",
+                text::count(limit, "application"),
+            ),
+            Self::UserAmShare { queue, user, ams: AmLimit { needed, limit, held } } => write!(
+                f,
+                "Its AM needs {needed}. One user's AMs may hold {limit} of queue {queue}, and \
+                 {user}'s hold {held}. To let more run at once, raise \
+                 {KEYS}.{queue}.user-limit-factor or the queue's maximum-am-resource-percent.",
+            ),
+            Self::AmShare { queue, partition, ams, holders, share } => write!(
+                f,
+                "Its AM needs {}. The AMs of queue {queue} may hold {} of {partition}, and {} is \
+                 held by {holders}. To let more run at once, raise \
+                 {KEYS}.maximum-am-resource-percent (or the queue's own) from {share}.",
+                ams.needed, ams.limit, ams.held,
+            ),
+            Self::EarlierApp { queue } => write!(
+                f,
+                "An earlier application in queue {queue} is waiting for AM share, and goes first."
+            ),
+        }
+    }
+}
+
+impl Display for RequestWait {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self.containers {
+            None => write!(f, "Waiting for {} for its AM.", self.size)?,
+            Some(count) => {
+                write!(f, "Waiting for {} of {}.", text::count(count, "container"), self.size)?;
+            }
+        }
+        if let Some(constraint) = &self.constraint {
+            write!(f, " {constraint}")?;
+        }
+        if let Some(nodes) = &self.nodes {
+            write!(f, " {nodes}")?;
+        }
+        for conflict in &self.conflicts {
+            write!(f, " {conflict}")?;
+        }
+        if let Some(host) = &self.reserved {
+            write!(f, " It has reserved {host}, and gets it once enough frees up.")?;
+        }
+        match self.cause {
+            // The census has said the same in detail.
+            Cause::NoNode | Cause::NoRoom if self.nodes.is_some() => Ok(()),
+            _ => write!(f, " {}", self.cause),
+        }
+    }
+}
+
+impl Display for Cause {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::NoNode => f.write_str("No running node could take it."),
+            Self::NoRoom => f.write_str("No node has room for it."),
+            Self::MaxCapacity { queue, partition, maximum, used, fit } => {
+                let outlook = match fit {
+                    Fit::Never => "so this can never fit. Ask for less, or",
+                    Fit::OnceContainersEnd => {
+                        "so it waits for that queue's containers to end. To give it more,"
+                    }
+                    Fit::AfterLargerContainer => {
+                        "and the rest is kept for a larger container that is ahead in line. To \
+                         give it more,"
+                    }
+                };
+                let label = match partition {
+                    Partition::Labelled(label) => format!("accessible-node-labels.{label}."),
+                    Partition::WholeCluster | Partition::Default => String::new(),
+                };
+                write!(
+                    f,
+                    "Queue {queue} may hold {maximum} of {partition} and holds {used}, {outlook} \
+                     raise {KEYS}.{queue}.{label}maximum-capacity."
+                )
+            }
+            Self::UserLimit { queue, user, used, limit, rivals } => {
+                let (when, key) = match rivals {
+                    None => (String::new(), "user-limit-factor"),
+                    Some(users) => (
+                        format!(" while {} there want more", text::count(users, "user")),
+                        "minimum-user-limit-percent",
+                    ),
+                };
+                write!(
+                    f,
+                    "User {user} holds {used} in queue {queue}, where one user's limit is \
+                     {limit}{when}. To allow more, raise {KEYS}.{queue}.{key}."
+                )
+            }
+            Self::Locality { left } => write!(
+                f,
+                "The hosts it prefers are full; it looks further afield in {}.",
+                text::span(*left)
+            ),
+            Self::Outranked => f.write_str(
+                "A request of higher priority goes first, and is waiting for the hosts it prefers.",
+            ),
+            Self::Avoiding { left } => write!(
+                f,
+                "Only avoided hosts have room; it takes the least bad in {} if no other frees up \
+                 (raddle.avoidance.max-wait).",
+                text::span(*left)
+            ),
+        }
+    }
+}
+
+impl Display for NodeCensus {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::NoneRegistered => f.write_str("No node has registered; start a NodeManager."),
+            Self::NoneRunning(partition @ Partition::Labelled(_)) => write!(
+                f,
+                "No node of {partition} is running; `yarn rmadmin -replaceLabelsOnNode` labels one."
+            ),
+            Self::NoneRunning(partition) => write!(f, "No node of {partition} is running."),
+            Self::PassedOver(partition, groups) => {
+                if let [(Obstacle::Blacklisted, _)] = groups[..] {
+                    return write!(f, "The AM's own blacklist covers the whole of {partition}.");
+                }
+                let total: usize = groups.iter().map(|(_, nodes)| nodes.total).sum();
+                let groups = groups.iter().map(|(obstacle, nodes)| passed_over(*obstacle, nodes));
+                let (total, groups) =
+                    (text::count(total, "node"), text::in_words(groups.collect()));
+                write!(f, "Of the {total} in {partition}, {groups}.")
+            }
+        }
+    }
+}
+
+/// Such as "2 are full".
+fn passed_over(obstacle: Obstacle, nodes: &Sample<NodeNote>) -> String {
+    let what = match obstacle {
+        Obstacle::Full => "full".into(),
+        Obstacle::Silent => format!("silent ({nodes})"),
+        Obstacle::NotBack => format!("not back since the ResourceManager restarted ({nodes})"),
+        Obstacle::Reserved => {
+            format!("reserved for a larger container that is ahead in line ({nodes})")
+        }
+        Obstacle::TooSmall => "too small".into(),
+        Obstacle::FailedHere => format!("avoided because this application failed there ({nodes})"),
+        Obstacle::Resting => {
+            format!("resting for a few seconds because AMs just failed there ({nodes})")
+        }
+        Obstacle::Standing => {
+            format!("avoided because of a bad standing ({nodes}; see `raddle why HOST`)")
+        }
+        Obstacle::Blacklisted => "on the AM's own blacklist".into(),
+        Obstacle::NotRequested => {
+            "outside the hosts and racks that the request is limited to".into()
+        }
+        Obstacle::Constraint => "ruled out by its placement constraint".into(),
+        Obstacle::Decommissioning => "being decommissioned".into(),
+        Obstacle::Unhealthy => format!("unhealthy ({nodes})"),
+    };
+    format!("{} {} {what}", nodes.total, if nodes.total == 1 { "is" } else { "are" })
+}
+
+impl Display for NodeNote {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Host(host) => host.fmt(f),
+            Self::Silent(node, span) => {
+                write!(f, "{node} has sent no heartbeat for {}", text::span(*span))
+            }
+            Self::ReservedBy(app) => app.fmt(f),
+            Self::Unhealthy(host, report) => write!(f, "{host}: {}", text::printable(report)),
+        }
+    }
+}
+
+impl Display for Conflict {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let (kind, name, fault) = match self {
+            Self::UnknownHost(host) => {
+                ("host", host, "has never registered; check the name".into())
+            }
+            Self::HostNotRunning(host) => ("host", host, "is not running".into()),
+            Self::EmptyRack(rack) => ("rack", rack, "has no nodes".into()),
+            Self::OtherPartition { host, actual, requested } => (
+                "host",
+                host,
+                format!(
+                    "is in {actual}, but it asks for {requested}; change the request's label or \
+                     the host's"
+                ),
+            ),
+        };
+        write!(f, "The request is limited to {kind} {}, which {fault}.", text::printable(name))
+    }
+}
+
+impl Display for ConstraintWait {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "{} of {} placed", self.placed, self.total)?;
+        for (objection, count) in &self.objections {
+            match *count {
+                all if all == self.nodes => write!(f, "; every node {objection}")?,
+                1 => write!(f, "; 1 node {objection}")?,
+                some => write!(f, "; each of {some} nodes {objection}")?,
+            }
+        }
+        match self.widens_in {
+            Some(span) => write!(f, ". Its next alternative opens in {}.", text::span(span)),
+            None => f.write_str("."),
+        }
+    }
+}
+
+/// Completes "the node ...".
+impl Display for Objection {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        match self {
+            Self::Each(parts) => {
+                f.write_str(&text::in_words(parts.iter().map(Self::to_string).collect()))
+            }
+            Self::NotInPartition(label) if label.is_empty() => {
+                f.write_str("is not in the default partition")
+            }
+            Self::NotInPartition(label) => write!(f, "is not in partition {label}"),
+            Self::Attribute { name, equal, values } => {
+                let more = if values.len() > NAMED { " or others" } else { "" };
+                let values = values[..values.len().min(NAMED)].join(" or ") + more;
+                let short =
+                    name.strip_prefix(SET_BY_ADMINS).unwrap_or(name).trim_start_matches('/');
+                match (&**name, equal) {
+                    (HOST_ATTRIBUTE, true) => write!(f, "is not {values}"),
+                    (RACK_ATTRIBUTE, true) => write!(f, "is not in rack {values}"),
+                    (_, true) => write!(f, "lacks the attribute {short}={values}"),
+                    (_, false) => write!(f, "has the attribute {short}={values}"),
+                }
+            }
+            Self::Tag { tag, whose, scope, bound } => {
+                let rack = if *scope == Scope::Rack { "is in a rack that " } else { "" };
+                let holds = match bound {
+                    Bound::AtLeast(1) => "holds no container".into(),
+                    Bound::AtLeast(least) => format!("holds fewer than {least} containers"),
+                    Bound::AtMost(0) => "already holds a container".into(),
+                    Bound::AtMost(most) => {
+                        format!("already holds more than {}", text::count(most, "container"))
+                    }
+                };
+                let whose = match whose {
+                    Namespace::Own => String::new(),
+                    Namespace::Others => " by another application".into(),
+                    Namespace::All => " by any application".into(),
+                    Namespace::App(other) => format!(" by {other}"),
+                    Namespace::AppsTagged(tag) => format!(" by an application tagged {tag}"),
+                };
+                write!(f, "{rack}{holds} tagged {tag}{whose}")
+            }
+        }
+    }
+}
