@@ -112,7 +112,7 @@ impl Node {
         let shared = Arc::new(Shared::new(id.clone(), settings, folders));
         let (publish, phase) = watch::channel(Phase::Joining);
         let stop = CancellationToken::new();
-        tokio::spawn(run(shared, listener, web, publish, stop.clone()));
+        spawn(shared, listener, web, publish, stop.clone());
         Ok(Self { id, phase, stop })
     }
 
@@ -148,6 +148,17 @@ impl Drop for Node {
     fn drop(&mut self) {
         self.stop.cancel();
     }
+}
+
+/// Not `async`, so that the node is compiled in this crate and not in the one that starts it.
+fn spawn(
+    shared: Arc<Shared>,
+    listener: Listener,
+    web: raddle_http::Listener,
+    phase: watch::Sender<Phase>,
+    stop: CancellationToken,
+) {
+    tokio::spawn(run(shared, listener, web, phase, stop));
 }
 
 async fn run(

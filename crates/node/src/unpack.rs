@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use flate2::bufread::MultiGzDecoder;
 use raddle_types::{Time, text};
 use raddle_wire::proto::{LocalResource, LocalResourceType};
-use regex::Regex;
+use regex_lite::Regex;
 use tar::EntryType;
 use tokio_util::sync::CancellationToken;
 

@@ -17,6 +17,7 @@ mod term;
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use raddle_config::{Recovery, RmAddresses, RmSettings, Source};
 use raddle_store::{Lease, Store};
 use tokio::sync::{oneshot, watch};
@@ -45,7 +46,17 @@ pub struct Server {
 
 impl Server {
     /// Returns once every port is listening; or, with ZooKeeper, once it is a standby that stands for election.
-    pub async fn start(mut settings: RmSettings, source: Source) -> Result<Self, StartError> {
+    ///
+    /// An unboxed future is compiled in the crate that polls it, which would build the whole server
+    /// a second time, in the binary.
+    pub fn start(
+        settings: RmSettings,
+        source: Source,
+    ) -> BoxFuture<'static, Result<Self, StartError>> {
+        Box::pin(Self::open(settings, source))
+    }
+
+    async fn open(mut settings: RmSettings, source: Source) -> Result<Self, StartError> {
         find_own_member(&mut settings).await?;
         let store = match &settings.recovery {
             Recovery::Folder(folder) => Some(Store::open(folder)?),

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use futures_util::future::BoxFuture;
 use raddle_core::{RefusalKind, View};
 use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity};
 use raddle_wire::proto::operator::*;
@@ -61,11 +62,8 @@ pub trait Change: Request<Response: Send> + Send {
     const PURPOSE: Purpose;
 
     fn subject(&self) -> Subject;
-    fn apply(
-        self,
-        rm: &Active,
-        who: &Identity,
-    ) -> impl Future<Output = Answer<Self::Response>> + Send;
+    /// Boxed, so that it is compiled here and not again in each crate that calls it.
+    fn apply<'a>(self, rm: &'a Active, who: &'a Identity) -> BoxFuture<'a, Answer<Self::Response>>;
 }
 
 macro_rules! changes {
@@ -79,8 +77,12 @@ macro_rules! changes {
                 $subject
             }
 
-            async fn apply(self, rm: &Active, who: &Identity) -> Answer<Self::Response> {
-                Clients(rm.0.clone()).$handler(who, self).await
+            fn apply<'a>(
+                self,
+                rm: &'a Active,
+                who: &'a Identity,
+            ) -> BoxFuture<'a, Answer<Self::Response>> {
+                Box::pin(async move { Clients(rm.0.clone()).$handler(who, self).await })
             }
         }
     )*

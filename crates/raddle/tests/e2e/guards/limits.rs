@@ -87,7 +87,11 @@ fn an_application_at_its_limit_of_requests_can_change_and_cancel_but_not_add() {
     let (_, mut master) = rm.ports.master("ada");
     let placed = [row(1, "*", 1), row(1, "/rack", 1), row(1, "host", 1)];
     let too_many = master.allocate(asking(placed.iter().cloned().chain([row(2, "host", 1)])));
-    assert_refused(too_many, Exception::InvalidResourceRequest, &["5 pending resource requests", "ask-rows"]);
+    assert_refused(
+        too_many,
+        Exception::InvalidResourceRequest,
+        &["5 pending resource requests", "ask-rows"],
+    );
     master.allocate(asking(placed.into_iter().chain([row(2, "*", 1)]))).unwrap();
     for more in [row(3, "*", 1), row(1, "other", 1), row(2, "/rack", 0)] {
         let refused = master.allocate(asking([more]));
