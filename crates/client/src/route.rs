@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use raddle_config::Address;
 use raddle_types::text;
-use raddle_wire::{CallError, Client, Exception, Login, Protocol, Request};
+use raddle_wire::{
+    CallError, Client, EncodedRequest, EncodedResponse, Exception, Login, Protocol, Request,
+};
 use tokio::time::{Instant, sleep};
 
 /// After this a frozen ResourceManager is given up.
@@ -33,14 +35,22 @@ impl Route {
         self.clients.iter_mut().for_each(|client| client.set_login(login.clone()));
     }
 
+    pub(crate) async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, CallError> {
+        let response = self.call_encoded(&EncodedRequest::new(request)).await?;
+        self.clients[0].decode(response)
+    }
+
     /// Tries each in turn for as long as a failover or a restart may take: every call that this
     /// crate makes may be repeated.
-    pub(crate) async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, CallError> {
+    async fn call_encoded(
+        &mut self,
+        request: &EncodedRequest,
+    ) -> Result<EncodedResponse, CallError> {
         let failover = if self.clients.len() > 1 { PATIENCE } else { Duration::ZERO };
         let (started, patience) = (Instant::now(), failover.max(self.restart_wait));
         let (mut tries, mut has_warned) = (0, false);
         loop {
-            let error = match self.clients[0].call(request).await {
+            let error = match self.clients[0].call_encoded(request).await {
                 Err(error) if another_may_answer(&error) => error,
                 outcome => return outcome,
             };

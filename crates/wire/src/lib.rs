@@ -16,7 +16,7 @@ pub use credentials::Credentials;
 pub use exception::{Exception, RemoteError};
 pub use methods::{Protocol, Request};
 pub use prost::Message;
-pub use rpc::client::{CallError, Client, Login};
+pub use rpc::client::{CallError, Client, EncodedRequest, EncodedResponse, Login};
 pub use rpc::listener::{BindError, Guards, Listener, connection_room, is_owners};
 pub use rpc::server::{Auth, Call, Reply, Service};
 pub use token::{Identifier, SigningKey};

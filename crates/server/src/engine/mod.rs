@@ -4,9 +4,11 @@ mod clock;
 mod snapshots;
 mod table;
 
+use std::any::Any;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures_util::FutureExt;
 use raddle_core::{Batch, Core, Refusal, RefusalKind, Reply, StoreProgress, View};
 use raddle_types::Time;
 use raddle_wire::{Exception, RemoteError};
@@ -27,7 +29,29 @@ pub enum Inbox {
     Clients,
 }
 
-pub type Job = Box<dyn FnOnce(&mut Core, Time) + Send>;
+/// A job's result. Its type is erased on the way, so that the way is compiled only once.
+type Value = Box<dyn Any + Send>;
+type Work = Box<dyn FnOnce(&mut Core, Time) -> Value + Send>;
+
+fn erase<T: Send + 'static>(job: impl FnOnce(&mut Core, Time) -> T + Send + 'static) -> Work {
+    Box::new(move |core, now| Box::new(job(core, now)))
+}
+
+fn restore<T: 'static>(value: Value) -> T {
+    *value.downcast().expect("a job returns the type that its caller expects")
+}
+
+pub struct Job {
+    work: Work,
+    reply: oneshot::Sender<Reply<Value>>,
+}
+
+impl Job {
+    pub fn run(self, core: &mut Core, now: Time) {
+        // The caller may have hung up.
+        let _ = self.reply.send(core.serve(|core| (self.work)(core, now)));
+    }
+}
 
 pub struct Engine {
     pub clock: Clock,
@@ -57,6 +81,12 @@ pub struct Settled<T> {
     pub value: T,
     /// Why it is not stored.
     pub trouble: Option<String>,
+}
+
+impl<T: 'static> Settled<T> {
+    fn restore(erased: Result<Settled<Value>, RemoteError>) -> Result<Self, RemoteError> {
+        erased.map(|Settled { value, trouble }| Self { value: restore(value), trouble })
+    }
 }
 
 impl<T> Settled<Result<T, Refusal>> {
@@ -107,20 +137,34 @@ impl Engine {
     }
 
     /// Runs `job` on the core, and then waits for whichever write the core says that it reveals.
-    pub async fn call<T: Send + 'static>(
+    pub fn call<T: Send + 'static>(
         &self,
         inbox: Inbox,
         job: impl FnOnce(&mut Core, Time) -> T + Send + 'static,
-    ) -> Result<Settled<T>, RemoteError> {
-        self.slot(inbox).await?.call(job).await
+    ) -> impl Future<Output = Result<Settled<T>, RemoteError>> {
+        self.call_erased(inbox, erase(job)).map(Settled::restore)
     }
 
     /// A client's call that changes nothing. Everyone waits for it, so it must be brief.
-    pub async fn read<T: Send + 'static>(
+    pub fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(View<'_>) -> T + Send + 'static,
-    ) -> Result<T, RemoteError> {
-        Ok(self.call(Inbox::Clients, |core, now| read(core.view(now))).await?.value)
+    ) -> impl Future<Output = Result<T, RemoteError>> {
+        let work = erase(|core, now| read(core.view(now)));
+        self.call_erased(Inbox::Clients, work).map(|settled| Ok(restore(settled?.value)))
+    }
+
+    async fn call_erased(&self, inbox: Inbox, work: Work) -> Result<Settled<Value>, RemoteError> {
+        let answer = self.slot(inbox).await?.send(work);
+        self.settle(answer).await
+    }
+
+    async fn settle(
+        &self,
+        answer: oneshot::Receiver<Reply<Value>>,
+    ) -> Result<Settled<Value>, RemoteError> {
+        let Reply { value, after } = answer.await.map_err(|_| stopping())?;
+        Ok(Settled { value, trouble: self.release(after).await? })
     }
 
     /// Waits until a reply may go out. Returns why it is not stored, if it is not.
@@ -141,21 +185,14 @@ impl InboxSlot<'_> {
         self,
         job: impl FnOnce(&mut Core, Time) -> T + Send + 'static,
     ) -> impl Future<Output = Result<Settled<T>, RemoteError>> {
-        let (engine, answer) = (self.engine, self.send(job));
-        async move {
-            let Reply { value, after } = answer.await.map_err(|_| stopping())?;
-            Ok(Settled { value, trouble: engine.release(after).await? })
-        }
+        let (engine, answer) = (self.engine, self.send(erase(job)));
+        engine.settle(answer).map(Settled::restore)
     }
 
     /// If the core is gone, so is the job, and with it the reply's sender.
-    fn send<T: Send + 'static>(
-        self,
-        job: impl FnOnce(&mut Core, Time) -> T + Send + 'static,
-    ) -> oneshot::Receiver<Reply<T>> {
+    fn send(self, work: Work) -> oneshot::Receiver<Reply<Value>> {
         let (reply, answer) = oneshot::channel();
-        self.permit
-            .send(Box::new(move |core, now| drop(reply.send(core.serve(|core| job(core, now))))));
+        self.permit.send(Job { work, reply });
         answer
     }
 }

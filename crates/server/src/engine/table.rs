@@ -8,7 +8,7 @@ use raddle_wire::RemoteError;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use super::{Engine, Inbox, stopping};
+use super::{Engine, Inbox, erase, restore, stopping};
 
 /// How long the core copies rows before others get their turn.
 const SLICE: Duration = Duration::from_micros(300);
@@ -97,8 +97,9 @@ async fn build<B: Build>(
             }
             (build, more, started.elapsed())
         };
-        let answer = engine.slot(Inbox::Clients).await?.send(slice);
-        let Reply { value: (build, more, took), after } = answer.await.map_err(|_| stopping())?;
+        let answer = engine.slot(Inbox::Clients).await?.send(erase(slice));
+        let Reply { value, after } = answer.await.map_err(|_| stopping())?;
+        let (build, more, took): (B, bool, Duration) = restore(value);
         (worked, unsaved) = (worked + took, unsaved.max(after));
         if !more {
             // One wait covers all the slices.

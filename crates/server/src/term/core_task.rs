@@ -52,7 +52,7 @@ pub async fn run(
             core.on_pause(gap, now);
         }
         let mut serve = |job: Job| {
-            job(&mut core, now);
+            job.run(&mut core, now);
             carry_out(&mut core, &rm, &mut launches);
         };
         waiting_in(node, nodes).for_each(&mut serve);

@@ -40,6 +40,19 @@ pub enum CallError {
     Refused(#[from] RemoteError),
 }
 
+pub struct EncodedRequest {
+    method: &'static str,
+    body: Vec<u8>,
+}
+
+impl EncodedRequest {
+    pub fn new<R: Request>(request: &R) -> Self {
+        Self { method: R::METHOD, body: request.encode_length_delimited_to_vec() }
+    }
+}
+
+pub struct EncodedResponse(Frame);
+
 /// Never retries: whether that is safe depends on the call.
 pub struct Client {
     host: String,
@@ -81,6 +94,15 @@ impl Client {
 
     /// Safe to cancel: the next call then opens a new connection.
     pub async fn call<R: Request>(&mut self, request: &R) -> Result<R::Response, CallError> {
+        let response = self.call_encoded(&EncodedRequest::new(request)).await?;
+        self.decode(response)
+    }
+
+    /// The half of [`Self::call`] that is the same for every type of request, and so is compiled once.
+    pub async fn call_encoded(
+        &mut self,
+        request: &EncodedRequest,
+    ) -> Result<EncodedResponse, CallError> {
         let reusable = self.connection.take().filter(|open| open.last_used.elapsed() < MAX_IDLE);
         let mut connection = match reusable {
             Some(connection) => connection,
@@ -92,7 +114,14 @@ impl Client {
             .await
             .map_err(|cause| CallError::NoAnswer { address: self.address(), cause })?;
         self.connection = connection.is_open.then_some(connection);
-        Ok(response?)
+        Ok(EncodedResponse(response?))
+    }
+
+    pub fn decode<M: prost::Message + Default>(
+        &self,
+        mut response: EncodedResponse,
+    ) -> Result<M, CallError> {
+        response.0.take().map_err(|cause| CallError::NoAnswer { address: self.address(), cause })
     }
 
     fn address(&self) -> String {
@@ -177,20 +206,23 @@ impl Connection {
 
     async fn sasl(&mut self, message: &RpcSasl) -> Outcome<RpcSasl> {
         self.queue(call_id::SASL, |out| put(out, message));
-        self.round_trip(call_id::SASL).await
+        Ok(match self.round_trip(call_id::SASL).await? {
+            Ok(mut frame) => Ok(frame.take()?),
+            Err(refusal) => Err(refusal),
+        })
     }
 
-    async fn call<R: Request>(&mut self, protocol: Protocol, request: &R) -> Outcome<R::Response> {
+    async fn call(&mut self, protocol: Protocol, request: &EncodedRequest) -> Outcome<Frame> {
         let id = self.next_call;
         self.next_call = id.wrapping_add(1) & i32::MAX;
         let header = RequestHeader {
-            method_name: R::METHOD.into(),
+            method_name: request.method.into(),
             declaring_class_protocol_name: protocol.name().into(),
             client_protocol_version: 1,
         };
         self.queue(id, |out| {
             put(out, &header);
-            put(out, request);
+            out.extend_from_slice(&request.body);
         });
         self.round_trip(id).await
     }
@@ -209,7 +241,7 @@ impl Connection {
         });
     }
 
-    async fn round_trip<M: prost::Message + Default>(&mut self, id: i32) -> Outcome<M> {
+    async fn round_trip(&mut self, id: i32) -> Outcome<Frame> {
         self.socket.write_all(&std::mem::take(&mut self.unsent)).await?;
         let mut frame: Frame = self.inbound.frame(&mut self.socket, MAX_FRAME).await?;
         self.last_used = Instant::now();
@@ -219,7 +251,7 @@ impl Connection {
             return Err(invalid("it answered another call"));
         }
         Ok(match header.status() {
-            RpcStatus::Success => Ok(frame.take()?),
+            RpcStatus::Success => Ok(frame),
             RpcStatus::Error | RpcStatus::Fatal => Err(RemoteError {
                 class: header.exception_class_name.unwrap_or_default(),
                 message: header.error_msg.unwrap_or_default(),
