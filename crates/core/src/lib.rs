@@ -75,12 +75,13 @@ impl Core {
         state: StoredState,
         max_value: usize,
         now: Time,
-    ) -> Self {
+    ) -> Result<Self, Damaged> {
+        state.check()?;
         let mut core = Self::new(settings, host_rules, now);
         let live;
         (core.journal, live) = persist::restore(&mut core.model, state, max_value, now);
         core.event(|core| recovery::resume(&mut core.model, live, now));
-        core
+        Ok(core)
     }
 
     /// Runs a caller's job, and says which write its reply must wait for. That follows from what the

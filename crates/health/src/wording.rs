@@ -55,7 +55,9 @@ impl Explanation {
             Adjustment::Capped => {
                 "It would stand worse, but its partition already avoids as many hosts as it may."
             }
-            Adjustment::OneUser => "Most evidence is from one user, who cannot bar it for others.",
+            Adjustment::OneUser => {
+                "Most evidence is from one user, which is not enough to keep others off it."
+            }
         }));
         if self.mode == HealthMode::Observe && self.standing != Standing::Healthy {
             meaning.push(
@@ -94,7 +96,7 @@ impl Next {
             ),
             Self::HealthyAfterSuccesses(left) => {
                 format!(
-                    "It is healthy again after {}; a failure bars it again.",
+                    "It is healthy again after {}; after a failure it is avoided again.",
                     text::count(left, "more good container")
                 )
             }

@@ -7,5 +7,5 @@ mod resolve;
 pub use axum::body::Bytes;
 pub use axum::http::{Request, StatusCode, header};
 pub use client::{Connection, ReplyBody, within};
-pub use listener::{Link, Listener};
+pub use listener::{Limits, Link, Listener};
 pub use resolve::resolve;

@@ -17,8 +17,6 @@ use tokio_io_timeout::TimeoutWriter;
 
 /// For a request's head to arrive, which also ends idle connections.
 const HEAD_PATIENCE: Duration = Duration::from_secs(20);
-/// For a client to take any more of a reply.
-const WRITE_PATIENCE: Duration = Duration::from_secs(60);
 const MAX_HEAD: usize = 64 << 10;
 
 /// Where a request came from. Every request has one among its extensions.
@@ -27,6 +25,13 @@ pub struct Link {
     pub peer: IpAddr,
     /// The port belongs to one OS user, and this is neither that user nor root.
     pub is_stranger: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub max_connections: usize,
+    /// How long a client may go without taking any more of a reply. `None` is for ever.
+    pub write_timeout: Option<Duration>,
 }
 
 pub struct Listener {
@@ -47,10 +52,10 @@ impl Listener {
 
     /// Serves until the future is dropped, which also closes every connection. `owner` is the uid
     /// of the OS user that the port belongs to, if any.
-    pub async fn serve(self, router: Router, max_connections: usize, owner: Option<u32>) {
+    pub async fn serve(self, router: Router, limits: Limits, owner: Option<u32>) {
         // The RPC ports leave a sixteenth of the open files, and a request may take two.
         let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let room = (files / 48).max(32).min(max_connections as u64) as usize;
+        let room = (files / 48).max(32).min(limits.max_connections as u64) as usize;
         let (mut connections, mut open) = (JoinSet::new(), Vec::<(IpAddr, AbortHandle)>::new());
         loop {
             tokio::select! {
@@ -60,7 +65,7 @@ impl Listener {
                         if open.len() >= room {
                             make_room(&mut open);
                         }
-                        let task = connections.spawn(converse(stream, peer, router.clone(), owner));
+                        let task = connections.spawn(converse(stream, peer, router.clone(), limits, owner));
                         open.push((peer.ip(), task));
                     }
                     Err(error) => {
@@ -85,7 +90,13 @@ fn make_room(open: &mut Vec<(IpAddr, AbortHandle)>) {
     }
 }
 
-async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, owner: Option<u32>) {
+async fn converse(
+    stream: TcpStream,
+    peer: SocketAddr,
+    router: Router,
+    limits: Limits,
+    owner: Option<u32>,
+) {
     let _ = stream.set_nodelay(true);
     let is_stranger = match owner {
         Some(owner) => !raddle_wire::is_owners(&stream, owner, peer).await,
@@ -97,7 +108,7 @@ async fn converse(stream: TcpStream, peer: SocketAddr, router: Router, owner: Op
         routes.call(request)
     });
     let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(WRITE_PATIENCE));
+    stream.set_timeout(limits.write_timeout);
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_header_size(MAX_HEAD);
     // A stranger may not hold on to a connection that the owner could use.

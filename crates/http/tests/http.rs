@@ -18,7 +18,14 @@ async fn serve(max_connections: usize) -> (SocketAddr, JoinHandle<()>) {
     let listener = Listener::bind(([127, 0, 0, 1], 0).into()).await.unwrap();
     let host = async |headers: HeaderMap| headers[header::HOST].as_bytes().to_vec();
     let router = Router::new().fallback(host);
-    (listener.address(), tokio::spawn(listener.serve(router, max_connections, None)))
+    (
+        listener.address(),
+        tokio::spawn(listener.serve(
+            router,
+            raddle_http::Limits { max_connections, write_timeout: None },
+            None,
+        )),
+    )
 }
 
 async fn connect(from: [u8; 4], to: SocketAddr) -> Connection {

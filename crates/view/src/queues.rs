@@ -27,8 +27,12 @@ impl Queues {
         self.rows.iter().find(|row| row.settings.path == path)
     }
 
+    /// `parent` must be one of `rows`.
     pub fn children<'a>(&'a self, parent: &'a QueueRow) -> impl Iterator<Item = &'a QueueRow> {
-        self.rows.iter().filter(|row| row.settings.parent_path() == Some(&parent.settings.path))
+        // They follow it, so the search neither starts at the top nor goes on past the last.
+        (self.rows.iter().skip_while(move |&row| !std::ptr::eq(row, parent)))
+            .filter(|row| row.settings.parent_path() == Some(&parent.settings.path))
+            .take(parent.children.len())
     }
 }
 

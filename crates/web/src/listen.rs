@@ -38,5 +38,9 @@ pub async fn serve(listener: Listener, routes: Router, owner: Option<u32>) {
     };
     // A router's own layers run only after it has chosen a route.
     let router = Router::new().fallback_service(routes).layer(map_request(normalise));
-    listener.serve(router, MAX_CONNECTIONS, owner).await;
+    let limits = raddle_http::Limits {
+        max_connections: MAX_CONNECTIONS,
+        write_timeout: Some(std::time::Duration::from_secs(60)),
+    };
+    listener.serve(router, limits, owner).await;
 }

@@ -75,7 +75,7 @@ fn joined(
 }
 
 impl Wishes {
-    /// Hosts and racks alone go as ordinary asks, which need no setting in the cluster.
+    /// Hosts and racks alone go as ordinary resource requests, which need no setting in the cluster.
     pub fn ask(
         &self,
         asked: &mut Asked,

@@ -36,7 +36,7 @@ pub struct Submission {
     pub launch: Opaque,
     pub log_aggregation: Option<Opaque>,
     /// The context as its client encoded it, with the fields that raddle does not read, and without
-    /// `launch`. It is dropped when the application ends, or if the store has no room for it.
+    /// `launch`. It is dropped when the application ends, or if it is too large to store.
     pub original: Option<Opaque>,
 }
 

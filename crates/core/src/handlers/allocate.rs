@@ -22,8 +22,8 @@ use crate::model::apps::App;
 use crate::persist::Journal;
 use crate::scheduler::{Filter, Scheduler, partition_for};
 
-/// The rest follow in the next response. Clients refuse one over 128 MB, and would get it again for
-/// ever.
+/// The most containers in one response; the rest go in the next. Hadoop's client rejects a response
+/// over 128 MB, and its retry would get the same one.
 const GRANTS_PER_RESPONSE: usize = 50_000;
 /// The same for node reports, which every AM gets at once when many nodes come or go.
 pub const NODES_PER_RESPONSE: usize = 500;
@@ -66,9 +66,9 @@ pub fn allocate(
     Ok(respond(model, id, response_id, held_back, now))
 }
 
-/// How many grants of each request to keep out of this response. An AM that handles its grants on
-/// another thread still counts those of the last response as wanted. Its next call will be right,
-/// and any grant that it then does not need is taken back.
+/// An asynchronous AM may send counts from which it has not yet subtracted the last response's
+/// grants. Returns how many new grants of each request to withhold until its next call. That call
+/// will be right, and any grant that it then does not need is taken back.
 fn maybe_counted_twice(
     model: &mut Model,
     id: AppId,
@@ -90,6 +90,7 @@ fn maybe_counted_twice(
     counts
 }
 
+/// Applies the call's progress, blacklist, requests and releases.
 /// `partitions` has one for each of the call's requests.
 fn apply(
     model: &mut Model,
@@ -118,9 +119,10 @@ fn apply(
         blacklist.extend(call.blacklist);
         call.unblacklist.iter().for_each(|place| _ = blacklist.remove(place));
     }
-    let mut risen = BTreeSet::new();
+    let mut wanting_more = BTreeSet::new();
     if blacklist_changes || !call.requests.is_empty() {
-        risen = update_requests(model, id, call.requests.iter().zip(partitions), placements, now);
+        wanting_more =
+            update_requests(model, id, call.requests.iter().zip(partitions), placements, now);
     }
 
     for container in call.release {
@@ -130,7 +132,7 @@ fn apply(
             None => recovered::release_unreported(model, container),
         }
     }
-    model.apps.unstarted_mut(id).after_call(&risen, now);
+    model.apps.unstarted_mut(id).after_call(&wanting_more, now);
 }
 
 /// Returns the priorities at which the AM now wants more than before.
@@ -151,13 +153,13 @@ fn update_requests<'a>(
         containers::refund(model, container, &model.allocations[container].clone(), now);
     }
 
-    let mut risen = BTreeSet::new();
+    let mut wanting_more = BTreeSet::new();
     for (sent, partition) in requests {
         model.edit_request(id, sent.key, now, |request| {
             let before = request.wanted();
             request.set(sent, partition, now);
             if request.wanted() > before {
-                risen.insert(sent.key.priority);
+                wanting_more.insert(sent.key.priority);
             }
         });
     }
@@ -169,7 +171,7 @@ fn update_requests<'a>(
             model.remove_container(container, now);
         }
     }
-    risen
+    wanting_more
 }
 
 /// Returns false if the request, as it now stands, would not have been given this container.

@@ -12,7 +12,7 @@ use crate::api::{AmRegistered, Constraint, Grant, Refusal, RefusalKind, Tags};
 use crate::model::Model;
 use crate::model::apps::{End, abridge};
 
-/// Of the text with which an AM unregisters, as `yarn.app.attempt.diagnostics.limit.kc` has it.
+/// How many bytes of an AM's final diagnostics are kept, as in `yarn.app.attempt.diagnostics.limit.kc`.
 const DIAGNOSTICS_KEPT: usize = 64 << 10;
 
 /// Counts a call as a sign of life. Unless `id` is a current attempt with an AM, it is refused with

@@ -15,7 +15,8 @@ use crate::scheduler::Filter;
 
 /// Past this, attempts that no longer count against the limit are dropped, oldest first.
 const ATTEMPTS_KEPT: usize = 100;
-/// Of a node's diagnostics for a failed AM. Hadoop's hold the last 4 KB of two log files.
+/// How many bytes of a node's diagnostics for a failed AM are kept. Hadoop's hold the last 4 KB of
+/// two log files.
 const DETAIL_KEPT: usize = 16 << 10;
 
 pub(super) fn start_attempt(model: &mut Model, id: AppId, now: Time) {

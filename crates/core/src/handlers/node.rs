@@ -168,7 +168,7 @@ fn take_health(model: &mut Model, key: NodeKey, health: NodeHealth, now: Time) {
         (NodeState::Unhealthy, false) => Some((NodeState::Running, "it recovered".into())),
         _ => None,
     };
-    model.cluster.link_mut(key).health = health;
+    model.cluster.set_health(key, health);
     if let Some((state, why)) = change {
         node_states::change(model, key, state, &why, now);
     }

@@ -10,7 +10,7 @@ use crate::model::allocations::{Container, Stage};
 use crate::model::apps::Phase;
 use crate::persist::Journal;
 
-/// How many releases of unknown containers one application is taken at its word for.
+/// The most containers that an AM may release before their nodes have reported them.
 const MAX_SETTLED: usize = 1 << 20;
 
 /// A container can slip in between a node's registration and its learning of the restart, so the

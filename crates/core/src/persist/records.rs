@@ -10,6 +10,7 @@ use raddle_types::{
     stored_enum,
 };
 use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use crate::api::{LaunchFault, Opaque};
 
@@ -97,7 +98,7 @@ pub struct AppRecord {
     pub saved: Time,
     /// See `Submission::original`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub original: Option<Opaque>,
+    pub original: Option<ByteBuf>,
 }
 
 impl AppRecord {
@@ -105,11 +106,11 @@ impl AppRecord {
         self.attempts.last().is_some_and(|last| !AttemptState::from(last.state).is_over())
     }
 
-    /// An AM that has unregistered has settled how its application ends.
+    /// An application that has ended, or whose AM has unregistered, must say how it ended.
     pub(super) fn is_consistent(&self) -> bool {
         let is_finishing =
             |last: &AttemptRecord| matches!(last.state, AttemptStateRecord::Finishing);
-        self.end.is_some() || !self.attempts.last().is_some_and(is_finishing)
+        self.end.is_some() || self.is_live() && !self.attempts.last().is_some_and(is_finishing)
     }
 }
 

@@ -54,7 +54,7 @@ pub fn restore(
     for (id, record) in apps {
         let mut app = app(model, id, record);
         if app.is_live() {
-            app.submission.launch = launches.remove(&id).unwrap_or_default();
+            app.submission.launch = launches.remove(&id).expect("the state has been checked");
             live.push(app);
         } else {
             ended.push(app);
@@ -159,7 +159,7 @@ fn app(model: &mut Model, id: AppId, record: AppRecord) -> App {
         lifetime: record.deadline.map(|deadline| deadline - record.submitted),
         launch: [].into(),
         log_aggregation: record.log_aggregation,
-        original: record.original,
+        original: record.original.map(|bytes| bytes.into_vec().into()),
     };
     let cluster = &mut model.cluster;
     let troubles = record.troubles.into_iter().map(|(host, record)| {

@@ -12,9 +12,9 @@ use crate::model::cluster::{Drain, Node};
 /// An application's record is kept under this whatever the store allows, since each change
 /// rewrites it.
 const LARGEST: usize = 1 << 20;
-/// Of the hosts where an application has failed, the worst are kept.
+/// How many of the hosts where an application has failed are stored, the worst first.
 const TROUBLES_KEPT: usize = 1000;
-/// Of the nodes that hold an ended application's logs.
+/// How many of the nodes that hold an ended application's logs are stored.
 const NODES_KEPT: usize = 16;
 /// What is left of a failure's detail when the record must shrink.
 const SHORT_DETAIL: usize = 300;
@@ -87,10 +87,12 @@ fn fit(mut record: AppRecord, limit: usize) -> Vec<u8> {
         let mut failures =
             record.attempts.iter_mut().filter_map(|attempt| attempt.failure.as_mut());
         let diagnostics = record.end.as_mut().map(|end| &mut end.diagnostics);
-        if let Some(failure) = failures.find(|failure| failure.detail.len() > 2 * SHORT_DETAIL) {
-            failure.detail = text::tail(&failure.detail, SHORT_DETAIL).into();
-        } else if record.original.is_some() {
+        if record.original.is_some() {
             record.original = None;
+        } else if let Some(failure) =
+            failures.find(|failure| failure.detail.len() > 2 * SHORT_DETAIL)
+        {
+            failure.detail = text::tail(&failure.detail, SHORT_DETAIL).into();
         } else if record.attempts.len() > 1 {
             record.attempts.drain(..record.attempts.len() / 2);
         } else if !record.troubles.is_empty() {
@@ -204,7 +206,7 @@ fn app(model: &Model, app @ App { submission, run, .. }: &App, now: Time) -> App
         ran_on: ran_on.map(|node| cluster[node].id.clone()).collect(),
         usage: (memory_mb, vcores),
         saved: now,
-        original: submission.original.clone(),
+        original: submission.original.as_deref().map(|bytes| bytes.to_vec().into()),
     }
 }
 

@@ -69,13 +69,18 @@ impl StoredState {
         if state.epoch.is_none() && !is_new {
             return Err(Damaged { key: "epoch".into(), fault: "is missing" });
         }
-        for (id, app) in state.apps.iter().filter(|(_, app)| app.is_live()) {
-            if !state.launches.contains_key(id) {
+        Ok(state)
+    }
+
+    /// Whether the records agree with each other, whichever store they came from.
+    pub fn check(&self) -> Result<(), Damaged> {
+        for (id, app) in &self.apps {
+            if app.is_live() && !self.launches.contains_key(id) {
                 return Err(Damaged { key: format!("launch/{id}"), fault: "is missing" });
             } else if !app.is_consistent() {
                 return Err(Damaged { key: format!("app/{id}"), fault: "contradicts itself" });
             }
         }
-        Ok(state)
+        Ok(())
     }
 }

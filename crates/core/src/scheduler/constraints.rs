@@ -9,7 +9,7 @@ use crate::model::Model;
 use crate::model::apps::Placement;
 use crate::model::cluster::Node;
 
-/// A request is filed in one partition, so room in another that it names is found by looking.
+/// A request is filed in one partition only, so it polls its other partitions this often.
 const OTHER_PARTITIONS_EVERY: Duration = Duration::from_millis(500);
 
 /// When a blocked request with this placement must be tried again, even if nothing has changed.

@@ -5,6 +5,10 @@
 //! whatever blocked its last try. The scheduler learns from the model's [`Change`]s which blocked
 //! requests are worth another try, and grants one container at a time, since each grant can change
 //! which queue is next.
+//!
+//! To *wake* a blocked request is to file it as ready again. A node that gains room is *offered*:
+//! the requests that wait for room and would fit there get a try. Each offer begins a new *round*,
+//! and a blocked request is tried at most once in a round.
 
 mod activation;
 pub mod census;
@@ -39,7 +43,7 @@ use crate::model::apps::Blocked;
 use crate::model::changes::Change;
 use crate::model::queues::AppOrder;
 
-/// A blacklist can make one try look at every node. That many nodes then count as another try.
+/// A failed try with a blacklist may scan every node, so it costs one more try for this many nodes.
 const NODES_PER_TRY: usize = 64;
 
 /// How many more tries the scheduler may make, so that a large request delays no heartbeat for long.
@@ -75,7 +79,7 @@ pub struct Scheduler {
     /// application likewise.
     awaiting_locality: BTreeSet<(AppId, PartitionKey, RequestKey)>,
     /// For each leaf, the last request that waited out avoided hosts and got a good one, and when.
-    last_rewarded: BTreeMap<(PartitionKey, QueueKey), (RequestOrder, Time)>,
+    last_good_host: BTreeMap<(PartitionKey, QueueKey), (RequestOrder, Time)>,
     /// Where the next search for room starts, so that work spreads over equal nodes.
     next_node: NodeKey,
     /// Every blocked request is due another try.
@@ -92,7 +96,7 @@ impl Scheduler {
             reservations: Reservations::default(),
             watchers: Watchers::default(),
             awaiting_locality: BTreeSet::new(),
-            last_rewarded: BTreeMap::new(),
+            last_good_host: BTreeMap::new(),
             next_node: NodeKey(0),
             wake_all: false,
             may_activate: false,
@@ -188,7 +192,8 @@ impl Scheduler {
     pub fn sweep(&mut self, model: &mut Model, now: Time) {
         self.catch_up(model);
         self.watchers.drop_stale(model);
-        // As the queues' use shifts, so does whom a reservation binds.
+        // A reservation blocks only the queues that rank behind its holder's. Ranks change with
+        // usage, so the reserved nodes are offered again.
         for node in Vec::from_iter(self.reservations.nodes()) {
             self.offer(model, node);
         }
@@ -234,7 +239,7 @@ impl Scheduler {
         }
         match to {
             Some(to) => _ = model.apps.channel_mut(id).session.partitions.insert(to.partition),
-            // With one user fewer wanting more, the other users' AMs may have more.
+            // The queue may have one active user fewer, which raises each user's AM limit.
             None => self.may_activate = true,
         }
         self.index.refile(from, to);
@@ -289,8 +294,8 @@ impl Scheduler {
         let app = &model.apps[order.app()];
         let request = &app.requests[&order.key];
         let mut avoiding_since = request.wait.avoiding_since.unwrap_or(now);
-        // While the requests ahead keep getting good hosts, waiting works, so the clock restarts.
-        if let Some(&(ahead, at)) = self.last_rewarded.get(&(partition, queue))
+        // If an earlier request in this queue just got a good host by waiting, this one's wait restarts.
+        if let Some(&(ahead, at)) = self.last_good_host.get(&(partition, queue))
             && ahead < order
         {
             avoiding_since = avoiding_since.max(at);
@@ -299,7 +304,7 @@ impl Scheduler {
         match decide::decide(search, avoiding_since + model.settings.avoidance_wait) {
             Ok(pick) => {
                 if request.wait.avoiding_since.is_some() && pick.concern < Concern::Avoided {
-                    self.last_rewarded.insert((partition, queue), (order, now));
+                    self.last_good_host.insert((partition, queue), (order, now));
                 }
                 self.grant(model, order, pick, now)
             }
@@ -455,6 +460,7 @@ impl Scheduler {
 }
 
 /// Where a request belongs when it is ready to be tried. `None` if it is gone or wants nothing.
+/// If the request now belongs in another partition, this also moves its pending totals there.
 #[inline]
 fn ready_position(model: &mut Model, id: AppId, key: RequestKey) -> Option<Position> {
     let app = model.apps.find(id)?;

@@ -87,7 +87,7 @@ impl Rounds {
                     index.mark_tried(position, *number);
                     return Some(position);
                 }
-                to_visit.remove(partition, &model.queues[queue].lineage);
+                to_visit.remove(model, partition, queue);
             }
         }
         offered.clear();
@@ -111,14 +111,18 @@ impl QueuesToVisit {
         }
     }
 
-    fn remove(&mut self, partition: PartitionKey, lineage: &[QueueKey]) {
-        for pair in lineage.windows(2).rev() {
+    fn remove(&mut self, model: &Model, partition: PartitionKey, leaf: QueueKey) {
+        for pair in model.queues[leaf].lineage.windows(2).rev() {
             let children = self.0.get_mut(&(partition, pair[0])).expect("the leaf was added");
             children.retain(|&child| child != pair[1]);
             if !children.is_empty() {
                 return;
             }
             self.0.remove(&(partition, pair[0]));
+            // A refresh has removed its children, and it may now have requests of its own.
+            if model.queues[pair[0]].is_leaf() {
+                return;
+            }
         }
     }
 
@@ -214,7 +218,7 @@ impl<F: FnOnce() -> Offers> Survey<'_, F> {
                 .maximum_in_the_way(queue, size + leaf.reserved_under_maximum(first))
                 .is_none(),
             Blocker::UserLimit(user) => !limits.is_over_user_limit(queue, user),
-            // Too little room to use may still be more than is free on the node that it reserved.
+            // If an offered node has more free memory than the one it reserved, the reservation can move.
             Blocker::Room => {
                 tried.is_none()
                     && offers.open != Resource::ZERO

@@ -276,3 +276,19 @@ fn pending_totals_survive_absurd_requests_and_return_to_zero() {
     }
     assert_eq!(pending(&world), (0, 0));
 }
+
+#[test]
+fn a_parent_that_has_just_become_a_leaf_is_served() {
+    let mut world = World::with(with_queues([queue("a", 100.0), queue("a.x", 100.0)]), 1);
+    let too_large = world.submit_with("ada", |app| {
+        (app.queue, app.am_requests) = ("x".into(), Some(vec![sized(8, 1)]));
+    });
+    let next = Submission { queue: "a".into(), ..world.submission("ada") };
+    let id = next.id;
+    // All between two runs of the scheduler.
+    world.core.on_kill(too_large, String::new(), world.now).unwrap();
+    world.core.on_queues(with_queues([queue("a", 100.0)]).queues, SECOND, SECOND).unwrap();
+    world.core.on_submit(next, world.now).unwrap();
+    world.settle();
+    assert!(world.am(id).is_some());
+}

@@ -344,16 +344,22 @@ fn a_damaged_record_is_named() {
         let mut disk = world.disk.clone();
         disk.remove(key);
         disk.extend(value.map(|value| (key.to_owned(), value.to_vec())));
-        StoredState::decode(Vec::from_iter(disk)).err().unwrap().to_string()
+        let recover =
+            |state| Core::recover(roomy(), HostRules::default(), state, MAX_VALUE, world.now);
+        StoredState::decode(Vec::from_iter(disk)).and_then(recover).err().unwrap().to_string()
     };
     assert_eq!(error("host/n1", Some(b"junk")), "the record \"host/n1\" does not decode");
     assert_eq!(error("what", Some(b"")), "the record \"what\" is of no known kind");
     assert_eq!(error("epoch", None), "the record \"epoch\" is missing");
     assert!(error(&format!("launch/{app}"), None).ends_with("is missing"));
 
-    let mut record = stored(&world).apps.remove(&app).unwrap();
-    record.attempts[0].state = records::AttemptStateRecord::Finishing;
-    assert!(error(&format!("app/{app}"), Some(&encode(&record))).ends_with("contradicts itself"));
+    for state in [records::AttemptStateRecord::Finishing, records::AttemptStateRecord::Failed] {
+        let mut record = stored(&world).apps.remove(&app).unwrap();
+        record.attempts[0].state = state;
+        assert!(
+            error(&format!("app/{app}"), Some(&encode(&record))).ends_with("contradicts itself")
+        );
+    }
 }
 
 #[test]
@@ -364,17 +370,22 @@ fn a_submissions_original_bytes_are_stored_for_as_long_as_it_is_live() {
     world.all_come_back();
     world.core.on_stopping();
     world.settle();
-    assert_eq!(stored(&world).apps[&app].original.as_deref(), Some(&b"as sent"[..]));
+    assert_eq!(stored(&world).apps[&app].original, Some(b"as sent".to_vec().into()));
     world.core.on_kill(app, String::new(), world.now).unwrap();
     world.settle();
     assert!(stored(&world).apps[&app].original.is_none());
 }
 
 #[test]
-fn original_bytes_that_the_store_has_no_room_for_do_not_cost_the_submission() {
+fn original_bytes_that_the_store_has_no_room_for_cost_nothing_else() {
     let mut world = durable(1);
-    let (app, _) = running(&mut world, 0, |app| app.original = Some(vec![7; MAX_VALUE].into()));
-    assert!(stored(&world).apps[&app].original.is_none());
+    let (app, _) =
+        running(&mut world, 0, |app| app.original = Some(vec![200; MAX_VALUE - 2000].into()));
+    assert!(stored(&world).apps[&app].original.is_some());
+    world.crash_am(app, 1, &"a long stack trace\n".repeat(200));
+    let record = &stored(&world).apps[&app];
+    assert!(record.original.is_none());
+    assert!(record.attempts[0].failure.as_ref().unwrap().detail.len() > 3000);
 }
 
 #[test]

@@ -129,7 +129,10 @@ impl World {
     /// With a store that takes each change at once.
     pub fn durable(settings: Settings, nodes: usize) -> Self {
         let state = StoredState::default();
-        Self::around(Core::recover(settings, HostRules::default(), state, MAX_VALUE, START), nodes)
+        Self::around(
+            Core::recover(settings, HostRules::default(), state, MAX_VALUE, START).unwrap(),
+            nodes,
+        )
     }
 
     fn around(core: Core, nodes: usize) -> Self {
@@ -157,7 +160,7 @@ impl World {
         self.settle();
         let rules = self.core.model.cluster.host_rules.clone();
         let state = StoredState::decode(Vec::from_iter(self.disk.clone())).unwrap();
-        self.core = Core::recover(settings, rules, state, MAX_VALUE, self.now);
+        self.core = Core::recover(settings, rules, state, MAX_VALUE, self.now).unwrap();
         (self.log, self.response_ids) = Default::default();
         self.nodes.values_mut().for_each(|node| node.silent = true);
         self.settle();

@@ -65,6 +65,12 @@ impl<'a> View<'a> {
         Ok(self.story(app, attempt))
     }
 
+    /// The latest attempt, and whether the application has ended. It is far cheaper than a whole row.
+    pub fn latest_attempt(self, id: AppId) -> Result<(Option<AttemptRow>, bool), Refusal> {
+        let app = self.shown(id)?;
+        Ok((app.run.attempts.last().map(|last| self.attempt_row(last)), app.finished().is_some()))
+    }
+
     pub fn blacklists(self, id: AppId) -> Result<Blacklists, Refusal> {
         let app = self.shown(id)?;
         Ok(Blacklists {

@@ -79,10 +79,9 @@ impl<'a> View<'a> {
         for container in cluster.nodes_on(key).flat_map(|node| &node.containers) {
             *counts.entry(container.app()).or_default() += 1;
         }
-        let tenant = |(id, containers)| Tenant {
-            id,
-            name: text::head(&model.apps[id].submission.name, 200).into(),
-            containers,
+        let tenant = |(id, containers)| {
+            let name = text::head(&self.shown(id).ok()?.submission.name, 200).into();
+            Some(Tenant { id, name, containers })
         };
         let nodes = cluster.listed_from(NodeKey(0)).filter(|node| node.host == key);
         Ok(HostRow {
@@ -91,7 +90,11 @@ impl<'a> View<'a> {
             health,
             trail: model.health.trail(key).to_vec(),
             nodes: nodes.map(|node| self.node_row(node)).collect(),
-            tenants: counts.into_iter().filter(|&(id, _)| may_view(id)).map(tenant).collect(),
+            tenants: counts
+                .into_iter()
+                .filter(|&(id, _)| may_view(id))
+                .filter_map(tenant)
+                .collect(),
         })
     }
 

@@ -45,7 +45,9 @@ pub(crate) async fn serve(listener: Listener, node: Arc<Shared>) {
         .fallback(async || missing("the built-in node serves only containers' logs".into()))
         .layer(middleware::from_fn_with_state(node.clone(), guard))
         .with_state(node);
-    listener.serve(router, MAX_CONNECTIONS, owner).await;
+    // A log may be read through a pager, which takes no more of it until its user scrolls.
+    let limits = raddle_http::Limits { max_connections: MAX_CONNECTIONS, write_timeout: None };
+    listener.serve(router, limits, owner).await;
 }
 
 async fn guard(State(node): Node, request: Request, next: Next) -> Response {

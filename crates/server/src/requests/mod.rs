@@ -34,6 +34,8 @@ const MAX_PROPERTIES: usize = 1000;
 const MAX_AM_REQUESTS: usize = 50_000;
 /// Of a completed container's diagnostics. Hadoop's nodes keep 10,000 characters.
 const MAX_DIAGNOSTICS: usize = 64 << 10;
+/// A larger submission is accepted, but no copy of it is kept: that is written with every change.
+const MAX_ORIGINAL: usize = 256 << 10;
 
 /// For what only informs, where a refusal would lose a heartbeat, a kill or an outcome with it.
 pub fn clipped(text: &str) -> String {
@@ -146,6 +148,7 @@ pub fn submission(
         MAX_PROPERTIES,
         "scheduling properties",
     )?;
+    let original = request.context_without_launch()?;
     Ok(Submission {
         id: required(context.application_id)?,
         owner: owner.clone(),
@@ -174,7 +177,7 @@ pub fn submission(
             .map(Duration::from_secs),
         launch: context.am_container_spec().into(),
         log_aggregation: context.log_aggregation_context.map(log_patterns).transpose()?,
-        original: Some(request.context_without_launch()?.into()),
+        original: (original.len() <= MAX_ORIGINAL).then(|| original.into()),
     })
 }
 

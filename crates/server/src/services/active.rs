@@ -7,8 +7,8 @@ use raddle_config::RmSettings;
 use raddle_core::{Refusal, RefusalKind, View};
 use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity, NodeId, QueueKey, Time};
 use raddle_view::{
-    AppRow, AttemptStory, Blacklists, Clearance, ContainerHistory, Detail, HostRow, NodeRow,
-    PartitionRow, QueuePartitionRow, Queues, RunningContainer, Totals,
+    AppRow, AttemptRow, AttemptStory, Blacklists, Clearance, ContainerHistory, Detail, HostRow,
+    NodeRow, PartitionRow, QueuePartitionRow, Queues, RunningContainer, Totals,
 };
 use raddle_wire::{Exception, RemoteError};
 
@@ -187,6 +187,11 @@ impl Active {
             Ok((view.app(id, Detail::Brief)?, view.attempts(id)?, view.blacklists(id)?))
         })
         .await
+    }
+
+    /// With whether the application has ended.
+    pub async fn latest_attempt(&self, id: AppId) -> Result<(Option<AttemptRow>, bool), Denial> {
+        self.read(move |view| view.latest_attempt(id)).await
     }
 
     pub async fn attempt(

@@ -94,7 +94,8 @@ async fn recover(
     let live = state.apps.iter().filter(|(_, app)| app.is_live());
     let attempts =
         Vec::from_iter(live.filter_map(|(id, app)| Some(id.attempt(app.attempts.last()?.number))));
-    let mut core = Core::recover(settings.core.clone(), rules, state, max_value, clock.now());
+    let mut core = Core::recover(settings.core.clone(), rules, state, max_value, clock.now())
+        .map_err(|cause| store.damaged(cause.to_string()))?;
     let keys = Keys::new(settings, clock, &core);
     if let Some(stored) = core.keys() {
         keys.restore(stored)

@@ -181,9 +181,9 @@ impl World {
             if self.rng.random_bool(0.1) { self.rng.random_range(-20_000..20_000) } else { 0 };
         let (now, records) = (self.rm.clock(self.now), Vec::from_iter(self.rm.disk.clone()));
         let (settings, rules) = (self.rm.settings.clone(), self.rm.host_rules.clone());
-        let state = StoredState::decode(records)
+        let mut core = StoredState::decode(records)
+            .and_then(|state| Core::recover(settings, rules, state, 1 << 20, now))
             .map_err(|damage| format!("the store does not open: {damage}"))?;
-        let mut core = Core::recover(settings, rules, state, 1 << 20, now);
         self.check_recovered(&core)?;
         let first = core.take_writes(now).ok_or("a new run stores no epoch")?;
         if self.crashes_writing(&first) || self.rm.disk_is_full {

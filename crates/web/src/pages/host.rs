@@ -6,7 +6,7 @@ use askama::Template;
 use axum::extract::Path;
 use raddle_health::{Mark, Standing, THRESHOLDS};
 use raddle_server::api;
-use raddle_types::{NodeState, Time, text};
+use raddle_types::{NodeState, Time};
 use raddle_view::{HostRow, NodeRow, Tenant};
 
 use super::chart::{Axis, Chart, Scale, Step, Tick, Trace};
@@ -41,8 +41,7 @@ pub async fn page(visit: Visit, Path(name): Path<String>) -> Shown {
     visit
         .show(move |visit| {
             let host = api::host(&row, visit.clock.now);
-            let HostRow { trail: marks, nodes, mut tenants, .. } = row;
-            tenants.iter_mut().for_each(|app| app.name = text::head(&app.name, 200).into());
+            let HostRow { trail: marks, nodes, tenants, .. } = row;
             let (clock, rows) = (&visit.clock, api::current(&nodes));
             let axis = marks.first().map(|first| {
                 // A little of the healthy time before, so that the first rise shows.

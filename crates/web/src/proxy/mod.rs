@@ -10,7 +10,6 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use raddle_server::links::{self, Links};
 use raddle_types::AppId;
-use raddle_view::{AppRow, Detail};
 
 pub use self::target::web_address;
 use self::upstream::Upstream;
@@ -84,11 +83,11 @@ async fn proxy(State(web): State<Web>, Rm(rm): Rm, caller: Caller, request: Requ
     if let Some(standalone) = settings.web_proxy.as_ref().filter(|&proxy| *proxy != own_address) {
         return found(wanted.under(&format!("http://{standalone}/proxy/{id}/")));
     }
-    let AppRow { attempt, finished, .. } = rm.app(id, Detail::Brief).await?;
+    let (attempt, has_ended) = rm.latest_attempt(id).await?;
     let Some(url) = attempt.as_ref().and_then(links::registered_url).and_then(web_address) else {
         return found(format!("/cluster/app/{id}"));
     };
-    if finished.is_some() {
+    if has_ended {
         return found(wanted.under(&url.to_string()));
     } else if wanted.was_bounced {
         // So that the page's relative links work.

@@ -190,7 +190,7 @@ impl App {
         self.run.attempts.last().map(|attempt| attempt.state)
     }
 
-    /// If so, its only request is the one for its AM.
+    /// Whether its attempt waits for an AM container, which is then its only request.
     #[inline]
     pub fn awaits_am(&self) -> bool {
         self.attempt_state() == Some(AttemptState::Waiting)

@@ -11,7 +11,7 @@ const KEPT: usize = 64;
 
 #[derive(Debug)]
 pub struct EndedContainer {
-    /// The numbers of its attempt and of itself, which with the application's id make its own.
+    /// The attempt's and the container's numbers. With the application's id they make its id.
     pub attempt: i32,
     pub number: i64,
     pub node: NodeKey,

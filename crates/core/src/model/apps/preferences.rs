@@ -24,7 +24,8 @@ impl Preferences {
         self.setbacks.push_back(node);
     }
 
-    /// Other setbacks on the same node go on from this grant's node, which spreads the replacements.
+    /// Uses up the oldest setback. Others on the same node now point at `granted_on`, so that their
+    /// replacements go to different nodes.
     pub fn use_setback(&mut self, granted_on: NodeKey) {
         if let Some(used) = self.setbacks.pop_front() {
             for node in self.setbacks.iter_mut().filter(|node| **node == used) {

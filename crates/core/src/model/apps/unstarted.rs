@@ -51,12 +51,12 @@ impl Unstarted {
     }
 
     /// Call at the end of each `allocate`, with the priorities at which it asked for more.
-    pub fn after_call(&mut self, risen: &BTreeSet<i32>, now: Time) {
-        let has_risen = |(_, priority): &(HostKey, i32)| risen.contains(priority);
+    pub fn after_call(&mut self, wanting_more: &BTreeSet<i32>, now: Time) {
+        let wants_more = |(_, priority): &(HostKey, i32)| wanting_more.contains(priority);
         let older =
             std::mem::replace(&mut self.given_up_before, std::mem::take(&mut self.given_up));
-        let replaced = (self.given_up_before.extract_if(.., |key, _| has_risen(key)))
-            .chain(older.into_iter().filter(|(key, _)| has_risen(key)));
+        let replaced = (self.given_up_before.extract_if(.., |key, _| wants_more(key)))
+            .chain(older.into_iter().filter(|(key, _)| wants_more(key)));
         let hosts: BTreeMap<_, _> = replaced.map(|((host, _), at)| (host, at)).collect();
         for (host, delivered) in hosts {
             let times = self.on(host, now).saturating_add(1);

@@ -21,8 +21,8 @@ pub struct Host {
 pub struct MissedStarts {
     cleared: Time,
     in_a_row: u32,
-    /// The owners of the latest. They count once the host is heard from, since a dead node refuses
-    /// nothing.
+    /// The applications whose grants did not start here since the host's last heartbeat. They count
+    /// once it is heard from, since a dead node refuses nothing.
     unheard: Vec<AppId>,
 }
 

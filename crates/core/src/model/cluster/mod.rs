@@ -16,7 +16,7 @@ use raddle_types::{
     Attributes, ContainerId, HostKey, Label, NodeId, NodeKey, NodeState, PartitionKey, RackKey,
     Resource, Sizes,
 };
-use raddle_view::NodeReport;
+use raddle_view::{NodeHealth, NodeReport};
 use rustc_hash::FxHashMap;
 
 pub use self::hold::RecoveryHold;
@@ -241,6 +241,15 @@ impl Cluster {
         }
         node.address = address;
         self.log.unsaved.push(Record::Host(host.name.clone()));
+    }
+
+    #[inline]
+    pub fn set_health(&mut self, key: NodeKey, health: NodeHealth) {
+        let node = &mut self.nodes[key];
+        if node.link.health.unhealthy != health.unhealthy {
+            self.log.unsaved.push(Record::Host(node.id.host.clone()));
+        }
+        node.link.health = health;
     }
 
     pub fn set_drain(&mut self, key: NodeKey, drain: Option<Drain>) {

@@ -94,14 +94,14 @@ impl Node {
         self.state.is_active() && now - self.link.last_heard > limit
     }
 
-    /// That includes a node which has not come back since the ResourceManager restarted.
+    /// Whether it has missed heartbeats, or has not come back since the ResourceManager restarted.
     pub fn is_silent(&self, limit: Duration, now: Time) -> bool {
         self.presence == Presence::Silent
             || (self.presence != Presence::Here && self.is_overdue(limit, now))
     }
 
-    /// Such a node may be over-committed: the last run can have given away the room of a container
-    /// that the node was never told to kill. There is no telling which, so all of them stay.
+    /// Whether all its containers are from earlier runs. It may then be over-committed: the last run
+    /// can have given away the room of a container that the node was never told to kill.
     pub fn holds_only_recovered(&self, epoch: u32) -> bool {
         self.containers.iter().all(|id| id.epoch() != epoch)
     }
