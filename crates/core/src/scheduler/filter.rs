@@ -154,7 +154,10 @@ impl<'a> Filter<'a> {
             let named = request.hosts.keys().filter_map(|name| cluster.hosts().find(name));
             (named.flat_map(|host| cluster[host].nodes.iter().copied()))
                 .filter(move |&node| cluster.room().may_fit(room, node))
-                .filter(|&node| self.locality_for(&cluster[node]) == Some(Locality::Host))
+                .filter(move |&node| {
+                    let rack = &cluster[cluster[node].rack].name;
+                    request.locality_in(rack, true) == Some(Locality::Host)
+                })
         });
         let racks = (locality == Locality::Rack).then(|| {
             let named = request.open_racks().filter_map(|(name, _)| cluster.racks().find(name));

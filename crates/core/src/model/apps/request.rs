@@ -183,11 +183,16 @@ impl PendingRequest {
 
     /// The closest locality at which the request accepts a container on this host.
     pub fn locality_for(&self, host: &str, rack: &str) -> Option<Locality> {
+        self.locality_in(rack, self.hosts.contains_key(host))
+    }
+
+    /// The same for a caller that already knows whether the request names the host.
+    pub fn locality_in(&self, rack: &str, names_host: bool) -> Option<Locality> {
         // An AM that maps racks differently does not name our rack. The host that it names still counts.
         let rack = self.racks.get(rack);
         if self.wanted() == 0 {
             None
-        } else if self.hosts.contains_key(host) && rack.is_none_or(|rack| rack.count > 0) {
+        } else if names_host && rack.is_none_or(|rack| rack.count > 0) {
             Some(Locality::Host)
         } else if rack.is_some_and(|rack| rack.relax && rack.count > 0) {
             Some(Locality::Rack)

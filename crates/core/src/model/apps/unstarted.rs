@@ -7,11 +7,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use raddle_types::{HostKey, Time};
+use rustc_hash::FxHashMap;
 
 use super::trouble::TASK_MEMORY;
 
 /// After this many in a row, with no start there in between, it is no longer chance.
 pub const REFUSES: u32 = 3;
+/// How many hosts one application may doubt. Were it all of them, each of its searches would have
+/// to look at every node.
+const HOSTS_DOUBTED: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Replaced {
@@ -35,8 +39,11 @@ pub struct Unstarted {
     given_up: BTreeMap<(HostKey, i32), Time>,
     /// The same for the call before, since an AM may take one more call to ask for a replacement.
     given_up_before: BTreeMap<(HostKey, i32), Time>,
-    replaced: BTreeMap<HostKey, Replaced>,
+    replaced: FxHashMap<HostKey, Replaced>,
     suspicions: Vec<Suspicion>,
+    /// How many hosts it has come to doubt since a container of its own last started. At
+    /// [`HOSTS_DOUBTED`] the hosts are not the cause, so it doubts none until one starts.
+    doubted_in_a_row: usize,
 }
 
 impl Unstarted {
@@ -47,7 +54,14 @@ impl Unstarted {
     }
 
     pub fn give_up(&mut self, host: HostKey, priority: i32, delivered: Time) {
-        self.given_up.entry((host, priority)).or_insert(delivered);
+        if self.has_room_for(host) {
+            self.given_up.entry((host, priority)).or_insert(delivered);
+        }
+    }
+
+    fn has_room_for(&self, host: HostKey) -> bool {
+        self.doubted_in_a_row < HOSTS_DOUBTED
+            && (self.replaced.len() < HOSTS_DOUBTED || self.replaced.contains_key(&host))
     }
 
     /// Call at the end of each `allocate`, with the priorities at which it asked for more.
@@ -58,17 +72,28 @@ impl Unstarted {
         let replaced = (self.given_up_before.extract_if(.., |key, _| wants_more(key)))
             .chain(older.into_iter().filter(|(key, _)| wants_more(key)));
         let hosts: BTreeMap<_, _> = replaced.map(|((host, _), at)| (host, at)).collect();
+        if self.replaced.len() == HOSTS_DOUBTED {
+            self.replaced.retain(|_, record| now - record.last <= TASK_MEMORY);
+        }
         for (host, delivered) in hosts {
+            if !self.has_room_for(host) {
+                continue;
+            }
             let times = self.on(host, now).saturating_add(1);
             self.replaced.insert(host, Replaced { times, last: now });
+            self.doubted_in_a_row += usize::from(times == 1);
             if self.suspicions.iter().all(|known| known.host != host) {
                 self.suspicions.push(Suspicion { host, delivered, replaced: now });
             }
         }
+        if self.doubted_in_a_row == HOSTS_DOUBTED {
+            self.retain(|_| false);
+        }
     }
 
-    /// Returns whether this changes the application's opinion of the host.
+    /// A container has started. Returns whether this changes the application's opinion of its host.
     pub fn clear(&mut self, host: HostKey) -> bool {
+        self.doubted_in_a_row = 0;
         let was_replaced = self.replaced.contains_key(&host);
         self.retain(|other| other != host);
         was_replaced
@@ -84,5 +109,37 @@ impl Unstarted {
     /// The suspicions that are borne out by the start of a container granted at this time.
     pub fn take_confirmed(&mut self, granted: Time) -> Vec<Suspicion> {
         self.suspicions.extract_if(.., |suspicion| suspicion.replaced <= granted).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn doubted_after(unstarted: &mut Unstarted, hosts: std::ops::Range<u32>, now: Time) -> usize {
+        hosts.for_each(|host| unstarted.give_up(HostKey(host), 1, now));
+        unstarted.after_call(&[1].into(), now);
+        (0..1000).filter(|&host| unstarted.on(HostKey(host), now) > 0).count()
+    }
+
+    #[test]
+    fn an_am_that_starts_nothing_anywhere_doubts_no_host() {
+        let unstarted = &mut Unstarted::default();
+        assert_eq!(doubted_after(unstarted, 0..40, Time(0)), 40);
+        assert_eq!(doubted_after(unstarted, 40..80, Time(0)), 0);
+        assert_eq!(doubted_after(unstarted, 80..90, Time(0)), 0);
+        unstarted.clear(HostKey(999));
+        assert_eq!(doubted_after(unstarted, 0..1, Time(0)), 1);
+    }
+
+    #[test]
+    fn only_so_many_hosts_are_doubted_at_a_time() {
+        let unstarted = &mut Unstarted::default();
+        assert_eq!(doubted_after(unstarted, 0..40, Time(0)), 40);
+        unstarted.clear(HostKey(999));
+        assert_eq!(doubted_after(unstarted, 40..500, Time(0)), HOSTS_DOUBTED);
+        let later = Time(1) + TASK_MEMORY;
+        assert_eq!(doubted_after(unstarted, 0..0, later), 0);
+        assert_eq!(doubted_after(unstarted, 900..901, later), 1);
     }
 }
