@@ -17,6 +17,20 @@ tests:
               description: New containers avoid it. See the evidence with `raddle why w7`.
       - {eval_time: 4m, alertname: RaddleHostQuarantined}
 
+  - name: an outage is one alert
+    interval: 1m
+    input_series:
+      - {series: 'raddle_outage{job="yarn", instance="rm1"}', values: 0 1 0}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: RaddleClusterWideFailures
+        exp_alerts:
+          - exp_labels: {job: yarn, severity: critical}
+            exp_annotations:
+              summary: Containers are failing all over the cluster
+              description: No host is blamed. Look for something that all hosts need, such as storage or DNS.
+      - {eval_time: 2m, alertname: RaddleClusterWideFailures}
+
   - name: a failover is no alert, but two standbys are
     interval: 1m
     input_series:

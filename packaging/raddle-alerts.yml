@@ -17,6 +17,13 @@ groups:
           summary: "ApplicationMasters avoid host {{ $labels.host }}"
           description: "See the evidence with `raddle why {{ $labels.host }}`."
 
+      - alert: RaddleClusterWideFailures
+        expr: max by (job) (raddle_outage) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Containers are failing all over the cluster
+          description: No host is blamed. Look for something that all hosts need, such as storage or DNS.
+
       - alert: RaddleNoActiveResourceManager
         expr: sum by (job) (raddle_active) == 0 or absent(raddle_active)
         for: 2m

@@ -27,8 +27,8 @@ use raddle_view::{AmRegistration, Detail};
 pub use crate::api::*;
 use crate::handlers::timers::Sweeps;
 use crate::handlers::{
-    admin, allocate, am, attributes, client, labels, lifecycle, node, recovery, scheduling, submit,
-    timers,
+    admin, allocate, am, attributes, client, labels, lifecycle, node, probes, recovery, scheduling,
+    submit, timers,
 };
 use crate::model::Model;
 use crate::model::apps::End;
@@ -108,6 +108,7 @@ impl Core {
     /// Places what can be placed. Returns true if it stopped with work left.
     pub fn schedule(&mut self, now: Time) -> bool {
         self.event(|Self { model, scheduler, journal, .. }| {
+            probes::start_due(model, now);
             scheduling::schedule(model, scheduler, journal, now)
         })
     }
@@ -271,14 +272,17 @@ impl Core {
         self.model.apps.sessions_mut().for_each(|session| session.node_tokens.clear());
     }
 
-    /// The answer to [`Effect::Launch`].
+    /// The answer to [`Effect::Launch`] or [`Effect::Probe`].
     pub fn on_launch_result(
         &mut self,
         container: ContainerId,
         result: Result<(), (LaunchFault, String)>,
         now: Time,
     ) {
-        self.event(|core| lifecycle::on_launch_result(&mut core.model, container, result, now));
+        self.event(|Self { model, .. }| match model.probes.running.contains_key(&container) {
+            true => probes::on_launch_result(model, container, result, now),
+            false => lifecycle::on_launch_result(model, container, result, now),
+        });
     }
 
     // ApplicationMasters.
@@ -412,6 +416,10 @@ impl Core {
         let host = self.model.cluster.require_host(host)?;
         self.event_revealing(Subject::Cluster, |core| core.model.set_override(host, standing));
         Ok(())
+    }
+
+    pub fn on_probe_request(&mut self, host: &str) -> Result<(), Refusal> {
+        self.event(|core| probes::request(&mut core.model, host))
     }
 
     pub fn on_add_labels(&mut self, labels: &[Label]) -> Result<(), Refusal> {

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use raddle_types::{HostKey, PartitionKey, UserKey};
+use raddle_types::{HostKey, PartitionKey};
 use rustc_hash::FxHashMap;
 
-use super::verdict::Verdict;
-use super::{Health, HealthSettings, Host, Override, Reason, Standing, StandingChange};
+use super::{Health, HealthSettings, Host, Override, Reason, Scope, Standing, StandingChange};
 
 /// With more accused hosts than this, ranking them waits for the next tick.
 const RANK_AT_ONCE: usize = 32;
 /// The lead that a barred host has over one that wants its place, so that they do not take turns.
-const INCUMBENT_POINTS: f32 = 3.0;
+const INCUMBENT_POINTS: f32 = 5.0;
 
 #[derive(Debug, Default)]
 pub(super) struct Partition {
@@ -61,19 +60,14 @@ fn take(places: &mut usize) -> bool {
 
 /// A verdict that has earned a bar.
 struct Claim {
-    user: Option<UserKey>,
+    scope: Scope,
     host: HostKey,
     earned: Standing,
     points: f32,
 }
 
 impl Host {
-    fn scopes(&self) -> impl Iterator<Item = (Option<UserKey>, &Verdict)> {
-        let own = self.own.iter().map(|(user, verdict)| (Some(*user), verdict));
-        std::iter::once((None, &self.shared)).chain(own)
-    }
-
-    fn is_accused(&self) -> bool {
+    pub(super) fn is_accused(&self) -> bool {
         self.overridden.is_none() && self.verdicts().any(|verdict| verdict.earned().bars_ams())
     }
 }
@@ -157,17 +151,18 @@ impl Health {
     fn apply(&mut self, host: HostKey, reason: Reason, may_bar: bool) {
         for index in 0..=self.hosts[host.index()].own.len() {
             let state = &self.hosts[host.index()];
-            let Some((user, verdict)) = state.scopes().nth(index) else { break };
+            let Some((scope, verdict)) = state.scopes().nth(index) else { break };
+            let scope = scope.clone();
             let (earned, held) = (verdict.earned(), verdict.in_force);
             let to = match state.overridden {
-                Some(Override::Quarantine) if user.is_none() => Standing::Quarantined,
+                Some(Override::Quarantine) if scope == Scope::Everyone => Standing::Quarantined,
                 Some(_) => Standing::Healthy,
                 None if may_bar || !earned.bars_ams() => earned,
                 None if held.bars_ams() => earned.min(held.max(Standing::NoMasters)),
                 None if self.will_rank_at_once(state) => held,
                 None => Standing::Suspect,
             };
-            self.put_in_force(host, user, to, reason);
+            self.put_in_force(host, scope, to, reason);
         }
         let state = &self.hosts[host.index()];
         let troubled = state.verdicts().any(|verdict| verdict.in_force != Standing::Healthy);
@@ -181,58 +176,59 @@ impl Health {
     }
 
     /// Hands out a partition's places, worst host first. Bars that hold for everyone come first,
-    /// and each user's own bars share what is left.
+    /// and the bars of each user or type share what is left.
     fn rank_accused(&mut self, key: PartitionKey, cause: Option<(HostKey, Reason)>) {
         let partition = &self.partitions[key.index()];
         let mut claims = Vec::new();
         for &host in &partition.accused {
-            for (user, verdict) in self.hosts[host.index()].scopes() {
+            for (scope, verdict) in self.hosts[host.index()].scopes() {
                 let lead = if verdict.in_force.bars_ams() { INCUMBENT_POINTS } else { 0.0 };
                 if verdict.earned().bars_ams() {
                     let (earned, points) = (verdict.earned(), verdict.score + lead);
-                    claims.push(Claim { user, host, earned, points });
+                    claims.push(Claim { scope: scope.clone(), host, earned, points });
                 }
             }
         }
-        claims.sort_by(|a, b| a.user.cmp(&b.user).then(b.points.total_cmp(&a.points)));
+        claims.sort_by(|a, b| a.scope.cmp(&b.scope).then(b.points.total_cmp(&a.points)));
         let mut shared_room = Room::of(partition.hosts, &self.settings);
         let mut own_rooms = FxHashMap::default();
         let mut crowded = false;
-        for Claim { user, host, earned, .. } in claims {
-            let granted = match user {
-                None => shared_room.grant(earned, Standing::Healthy),
-                Some(user) => {
-                    own_rooms.entry(user).or_insert(shared_room).grant(earned, self.standing(host))
-                }
+        for Claim { scope, host, earned, .. } in claims {
+            let granted = match scope {
+                Scope::Everyone => shared_room.grant(earned, Standing::Healthy),
+                Scope::Type(_) | Scope::User(_) => own_rooms
+                    .entry(scope.clone())
+                    .or_insert(shared_room)
+                    .grant(earned, self.standing(host)),
             };
             crowded |= granted != earned;
             let reason = cause.filter(|(moved, _)| *moved == host).map(|(_, reason)| reason);
-            self.put_in_force(host, user, granted, reason.unwrap_or(Reason::Caps));
+            self.put_in_force(host, scope, granted, reason.unwrap_or(Reason::Caps));
             self.troubled.insert(host.index());
         }
         let partition = &mut self.partitions[key.index()];
         (partition.stale, partition.crowded) = (false, crowded);
     }
 
-    fn put_in_force(&mut self, host: HostKey, user: Option<UserKey>, to: Standing, reason: Reason) {
+    fn put_in_force(&mut self, host: HostKey, scope: Scope, to: Standing, reason: Reason) {
         let state = &mut self.hosts[host.index()];
         let shared = state.shared.in_force;
-        let own = state.own.iter_mut().find(|(owner, _)| Some(*owner) == user);
+        let own = state.own.iter_mut().find(|(known, _)| *known == scope);
         let verdict = own.map_or(&mut state.shared, |(_, verdict)| verdict);
         let from = std::mem::replace(&mut verdict.in_force, to);
         state.mark(self.now);
-        // A user's own standing is news only where it is worse than everyone's.
-        let floor = if user.is_some() { shared } else { Standing::Healthy };
+        // A narrower standing is news only where it is worse than everyone's.
+        let floor = if scope != Scope::Everyone { shared } else { Standing::Healthy };
         let (from, to) = (from.max(floor), to.max(floor));
         let reason = match (from, to, reason) {
-            (_, _, Reason::Admin | Reason::Caps) => reason,
+            (_, _, Reason::Admin | Reason::Caps | Reason::Probe) => reason,
             (_, Standing::Probation, _) => Reason::TrialDue,
             (Standing::Probation, _, Reason::Failures) if to > from => Reason::Relapse,
             (_, _, Reason::Failures) if to < from => Reason::Reweighed,
             _ => reason,
         };
         if from != to {
-            self.announce(StandingChange { host, user, from, to, reason });
+            self.announce(StandingChange { host, scope, from, to, reason });
         }
     }
 }

@@ -1,48 +1,26 @@
-//! What one host is accused of, and the score that adds up to.
+//! The failures that are held against one host, and what becomes of them.
 
 use std::time::Duration;
 
-use raddle_types::{HostKey, Time, UserKey, text};
+use raddle_types::{HostKey, Time, text};
 
-use super::Exit;
+use super::pace::Lag;
 use super::records::{AppKey, Records, Tally};
-use super::verdict::Score;
+use super::{Exit, Fault, Outcome, Scope};
 
-const MAX_WITNESSES: usize = 12;
-const MAX_WITNESSES_PER_USER: usize = 4;
+/// Enough to bar a host even where one container in four fails anyway.
+pub(super) const MAX_WITNESSES: usize = 16;
 const MAX_CAUSE_BYTES: usize = 240;
-/// An application that fails again and again on a host says little more than it did the first time.
-const MAX_FAILURES_PER_WITNESS: f32 = 2.0;
-const MAX_POINTS_PER_WITNESS: f32 = 4.0;
-/// The most for an application that has not succeeded elsewhere since it failed here.
-const MAX_UNPROVEN_POINTS: f32 = 2.5;
-const MAX_POINTS_PER_USER: f32 = 6.0;
-/// The same for a user who has come back to fail again and again while others succeed: the fault
-/// is then between that user and the host, or staged. Indexed by [`Witness::lone_returns`].
-const MAX_POINTS_AFTER_LONE_RETURNS: [f32; 3] = [MAX_POINTS_PER_USER, 3.0, 1.5];
-/// What others than the strongest user must bring before a host is barred for everyone.
-const CORROBORATION_POINTS: f32 = 3.0;
-/// Other applications' points that excuse a failure, lest sick hosts make good jobs look buggy.
-const EXCUSING_POINTS: f32 = 2.0;
-/// A streak of this many failures excuses the next one, even if none of them is proven.
-const EXCUSING_STREAK: u32 = 2;
-/// An application that has failed on this many hosts gets no benefit of the doubt.
-const TOO_MANY_HOSTS: usize = 3;
+/// An application that fails again and again on a host soon says nothing new.
+const MAX_FAILURES_PER_WITNESS: f32 = 3.0;
 /// A failure worth less than this does not end a probation.
 const CREDIBLE_POINTS: f32 = 1.0;
-/// What a success on the host leaves of its evidence.
+/// What a success on the host leaves of the failures in its scope.
 const AFTER_SUCCESS: f32 = 0.8;
 /// What another user's success leaves of the evidence that steers a user's own work.
 const AFTER_OTHERS_SUCCESS: f32 = 0.97;
 /// A witness is dropped when this little is left of its failures.
 const FADED: f32 = 0.05;
-
-/// Whose work some evidence steers.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Scope {
-    Everyone,
-    User(UserKey),
-}
 
 /// What is left of one witness's failures.
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,8 +33,8 @@ pub(super) struct Failures {
 }
 
 impl Failures {
-    fn add(&mut self) {
-        self.unproven = (self.unproven + 1.0).min(MAX_FAILURES_PER_WITNESS);
+    fn add(&mut self, share: f32) {
+        self.unproven = (self.unproven + share).min(MAX_FAILURES_PER_WITNESS);
         self.answered = false;
     }
 
@@ -70,37 +48,18 @@ impl Failures {
         self.unproven *= factor;
     }
 
+    fn answer(&mut self) {
+        self.scale(AFTER_SUCCESS);
+        self.answered = true;
+    }
+
     fn revive(&mut self) {
         self.scale(1.0 / self.left().clamp(f32::EPSILON, 1.0));
         self.answered = false;
     }
 
-    fn left(self) -> f32 {
+    pub fn left(self) -> f32 {
         self.proven + self.unproven
-    }
-
-    fn points(self, weight: f32) -> Points {
-        let proven = (weight * self.proven).min(MAX_POINTS_PER_WITNESS);
-        let unproven = if self.answered { 0.0 } else { self.unproven.min(1.0) };
-        let unproven = unproven * weight.min(MAX_UNPROVEN_POINTS);
-        Points { proven, unproven: unproven.min(MAX_POINTS_PER_WITNESS - proven) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Points {
-    pub proven: f32,
-    pub unproven: f32,
-}
-
-impl Points {
-    pub fn total(self) -> f32 {
-        self.proven + self.unproven
-    }
-
-    fn add(&mut self, other: Self) {
-        self.proven += other.proven;
-        self.unproven += other.unproven;
     }
 }
 
@@ -108,92 +67,50 @@ impl Points {
 #[derive(Debug)]
 pub(super) struct Witness {
     pub app: AppKey,
-    pub user: UserKey,
     pub here: Tally,
+    /// Whether its failure began the host's present run of failures, and went into the failure rates.
+    pub began_run: bool,
     pub last_failure: Time,
+    /// The kind of its last failure.
+    pub fault: Fault,
     pub cause: Box<str>,
-    /// Failures since this application last succeeded here.
-    pub in_a_row: u32,
-    /// How often its user failed here anew after a success that was another user's.
-    pub lone_returns: usize,
-    /// As they count for everyone.
+    /// As they count for everyone: any success on the host forgives them.
     pub shared: Failures,
-    /// As they count for the user's own work, which other users' successes say little about.
+    /// As they count for its user, which other users' successes say little about.
     pub own: Failures,
+    /// As they count for its application type, which other types' successes say nothing about.
+    pub typed: Failures,
 }
 
 impl Witness {
-    pub const MOST_LONE_RETURNS: usize = MAX_POINTS_AFTER_LONE_RETURNS.len() - 1;
-
-    pub fn points(&self, records: &Records) -> Points {
-        self.shared.points(records.weight(self.app, self.here))
-    }
-
-    /// What it is or may become worth, to choose which witness gives way.
-    fn strength(&self, records: &Records) -> f32 {
-        records.weight(self.app, self.here) * (self.shared.left() + self.own.left()) / 2.0
-    }
-}
-
-#[derive(Clone, Copy)]
-struct UserPoints {
-    user: UserKey,
-    /// The most that `shared` counts for.
-    limit: f32,
-    shared: Points,
-    own: Points,
-    /// The most unproven points that one application brings to `own`.
-    loudest_unproven: f32,
-}
-
-/// A host's score for everyone, and for each user who has a witness on it.
-pub(super) struct Scores {
-    pub shared: Score,
-    users: Vec<UserPoints>,
-}
-
-/// Why a witness adds less to the score than it is worth alone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Discount {
-    /// Its user's applications together are worth more than one user may bring.
-    UserLimit,
-    /// It has not succeeded elsewhere since.
-    Unproven,
-}
-
-impl Scores {
-    /// A witness's part of the shared score: what its user adds, divided by worth.
-    pub fn part(&self, user: UserKey, worth: Points) -> (f32, Option<Discount>) {
-        let mut users = self.users.iter().zip(counted(&self.users));
-        let Some((sum, adds)) = users.find(|(sum, _)| sum.user == user) else { return (0.0, None) };
-        let share = |own: f32, adds: f32, of: f32| if of > 0.0 { own * adds / of } else { 0.0 };
-        let proven = share(worth.proven, adds.proven, sum.shared.proven);
-        let part = proven + share(worth.unproven, adds.unproven, sum.shared.unproven);
-        let discount = match worth.total() - part {
-            ..0.05 => None,
-            _ if adds.total() > sum.limit - 0.05 => Some(Discount::UserLimit),
-            _ => Some(Discount::Unproven),
+    /// Its failures as they count in a scope. `None` if it is outside that scope.
+    pub fn failures_in(&self, scope: &Scope, records: &Records) -> Option<Failures> {
+        let failures = match scope {
+            Scope::Everyone => self.shared,
+            Scope::User(_) => self.own,
+            Scope::Type(_) => self.typed,
         };
-        (part, discount)
+        scope.covers(records[self.app].work()).then_some(failures)
     }
 
-    pub fn own(&self) -> impl Iterator<Item = (UserKey, Score)> {
-        self.users.iter().map(|points| {
-            let total = points.own.total() - points.loudest_unproven;
-            (points.user, Score { points: total, proven: points.own.proven, corroborated: true })
-        })
+    fn each(&mut self) -> [&mut Failures; 3] {
+        [&mut self.shared, &mut self.own, &mut self.typed]
     }
 
-    pub fn of(&self, user: UserKey) -> Score {
-        self.own().find(|(owner, _)| *owner == user).map(|(_, score)| score).unwrap_or_default()
+    fn left(&self) -> f32 {
+        self.own.left().max(self.typed.left())
     }
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Evidence {
     pub witnesses: Vec<Witness>,
+    pub lag: Lag,
     pub last_success: Option<Time>,
+    /// Since that success, whoever was at fault.
     pub failures_in_a_row: u32,
+    /// Whether its last exit was a failure that the host could be to blame for.
+    pub is_failing: bool,
     pub aged_at: Time,
 }
 
@@ -202,32 +119,31 @@ impl Evidence {
     pub fn age(&mut self, now: Time, half_life: Option<Duration>) {
         let passed = now - std::mem::replace(&mut self.aged_at, now);
         if let Some(half_life) = half_life
-            && !self.witnesses.is_empty()
+            && (!self.witnesses.is_empty() || self.lag.points > 0.0)
             && !passed.is_zero()
         {
             let factor = (-passed.div_duration_f32(half_life)).exp2();
-            for witness in &mut self.witnesses {
-                witness.shared.scale(factor);
-                witness.own.scale(factor);
-            }
+            self.witnesses.iter_mut().flat_map(Witness::each).for_each(|each| each.scale(factor));
+            self.lag.scale(factor);
         }
     }
 
-    pub fn add_success(&mut self, now: Time, app: AppKey, user: UserKey) {
-        self.last_success = Some(now);
-        self.failures_in_a_row = 0;
+    pub fn add_success(&mut self, now: Time, app: AppKey, records: &Records) {
+        (self.last_success, self.failures_in_a_row, self.is_failing) = (Some(now), 0, false);
         for witness in &mut self.witnesses {
-            witness.shared.scale(AFTER_SUCCESS);
-            witness.shared.answered = true;
-            let same_user = witness.user == user;
-            witness.own.scale(if same_user { AFTER_SUCCESS } else { AFTER_OTHERS_SUCCESS });
-            if same_user {
-                witness.own.answered = true;
-                witness.lone_returns = 0;
+            let (failed, succeeded) = (&records[witness.app], &records[app]);
+            witness.began_run = false;
+            witness.shared.answer();
+            if failed.user == succeeded.user {
+                witness.own.answer();
+            } else {
+                witness.own.scale(AFTER_OTHERS_SUCCESS);
+            }
+            if failed.app_type == succeeded.app_type {
+                witness.typed.answer();
             }
             if witness.app == app {
                 witness.here.successes = witness.here.successes.saturating_add(1);
-                witness.in_a_row = 0;
             }
         }
     }
@@ -238,171 +154,129 @@ impl Evidence {
         now: Time,
         app: AppKey,
         exit: Exit<'_>,
+        share: f32,
+        is_own: bool,
         records: &mut Records,
     ) -> bool {
-        let excused = self.excuses(app, exit.host, records);
-        self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
-        records.add_failure(app, exit.host, excused);
+        let fault = if let Outcome::Failure(fault) = exit.outcome { fault } else { Fault::Fails };
         records.testify(app, exit.host);
-        let lone_returns = self.count_lone_return(exit.user);
         let known = self.witnesses.iter().position(|witness| witness.app == app);
         let at = known.unwrap_or(self.witnesses.len());
         if known.is_none() {
             self.witnesses.push(Witness {
                 app,
-                user: exit.user,
                 here: Tally { successes: records[app].successes_on(exit.host), ..Tally::default() },
+                began_run: false,
                 last_failure: now,
+                fault,
                 cause: Box::default(),
-                in_a_row: 0,
-                lone_returns,
                 shared: Failures::default(),
                 own: Failures::default(),
+                typed: Failures::default(),
             });
         }
         let witness = &mut self.witnesses[at];
-        witness.here.add_failure(excused);
-        witness.in_a_row = witness.in_a_row.saturating_add(1);
-        witness.last_failure = now;
+        witness.here.add_failure(is_own);
+        witness.began_run |= is_own;
+        (witness.last_failure, witness.fault) = (now, fault);
         witness.cause = text::head(exit.cause, MAX_CAUSE_BYTES).into();
-        witness.shared.add();
-        witness.own.add();
-        let credible = records.weight(app, witness.here) >= CREDIBLE_POINTS;
-        self.make_room(exit.host, exit.user, records);
+        witness.each().into_iter().for_each(|failures| failures.add(share));
+        let credible = records.weight(app, witness.here) * share >= CREDIBLE_POINTS;
+        self.make_room(exit.host, records);
         credible
+    }
+
+    /// Now that another application has failed here too, the first failure of the run was the host's,
+    /// and is taken out of the failure rates. Returns whether there was one.
+    pub fn own_up(&mut self, second: AppKey, records: &mut Records) -> bool {
+        let first = self.witnesses.iter_mut().find(|it| it.began_run && it.app != second);
+        let Some(first) = first else { return false };
+        first.began_run = false;
+        first.here.own_failures = first.here.own_failures.saturating_sub(1);
+        records.refund_failure(first.app);
+        true
     }
 
     /// Notes that an application which failed here has since succeeded elsewhere.
     pub fn prove(&mut self, app: AppKey) {
-        for witness in self.witnesses.iter_mut().filter(|witness| witness.app == app) {
-            witness.shared.prove();
-            witness.own.prove();
-        }
+        let witnesses = self.witnesses.iter_mut().filter(|witness| witness.app == app);
+        witnesses.flat_map(Witness::each).for_each(Failures::prove);
     }
 
     /// Restores what has faded, because a relapse shows that the fault never left.
-    pub fn revive(&mut self, scope: Scope) {
+    pub fn revive(&mut self, scope: &Scope, records: &Records) {
         for witness in &mut self.witnesses {
             match scope {
-                Scope::Everyone => {
-                    witness.lone_returns = 0;
-                    witness.shared.revive();
-                    witness.own.revive();
-                }
-                Scope::User(user) if user == witness.user => witness.own.revive(),
-                Scope::User(_) => {}
+                _ if !scope.covers(records[witness.app].work()) => {}
+                Scope::Everyone => witness.each().into_iter().for_each(Failures::revive),
+                Scope::User(_) => witness.own.revive(),
+                Scope::Type(_) => witness.typed.revive(),
             }
         }
     }
 
-    pub fn dismiss(&mut self, host: HostKey, scope: Scope, records: &mut Records) {
-        self.failures_in_a_row = 0;
-        self.remove(host, records, |witness| match scope {
-            Scope::Everyone => true,
-            Scope::User(user) => witness.user == user,
+    /// Forgets the failures within a scope, because the host has been repaired.
+    pub fn dismiss(&mut self, host: HostKey, scope: &Scope, records: &mut Records) {
+        (self.failures_in_a_row, self.is_failing) = (0, false);
+        self.remove(host, records, |witness, records| scope.covers(records[witness.app].work()));
+    }
+
+    pub fn dismiss_refusals(&mut self, host: HostKey, records: &mut Records) {
+        (self.failures_in_a_row, self.is_failing) = (0, false);
+        self.remove(host, records, |witness, _| witness.fault == Fault::Refuses);
+    }
+
+    /// Forgets what has failed since a wave began: one application, or with `None` all of them.
+    pub fn excuse(
+        &mut self,
+        host: HostKey,
+        app: Option<AppKey>,
+        since: Time,
+        records: &mut Records,
+    ) {
+        self.remove(host, records, |witness, _| {
+            witness.last_failure >= since && app.is_none_or(|app| app == witness.app)
         });
     }
 
     pub fn drop_faded(&mut self, host: HostKey, records: &mut Records) {
-        self.remove(host, records, |witness| witness.own.left() < FADED);
+        self.remove(host, records, |witness, _| witness.left() < FADED);
     }
 
-    pub fn scores(&self, records: &Records) -> Scores {
-        let mut users: Vec<UserPoints> = Vec::new();
-        for witness in &self.witnesses {
-            let weight = records.weight(witness.app, witness.here);
-            let (shared, own) = (witness.shared.points(weight), witness.own.points(weight));
-            if let Some(sum) = users.iter_mut().find(|sum| sum.user == witness.user) {
-                sum.shared.add(shared);
-                sum.own.add(own);
-                sum.loudest_unproven = sum.loudest_unproven.max(own.unproven);
-            } else {
-                let (user, loudest_unproven) = (witness.user, own.unproven);
-                let limit = MAX_POINTS_AFTER_LONE_RETURNS[witness.lone_returns];
-                users.push(UserPoints { user, limit, shared, own, loudest_unproven });
-            }
-        }
-        Scores { shared: shared_score(&users), users }
-    }
-
-    /// Brings [`Witness::lone_returns`] up to date for a user who has just failed, and returns it.
-    fn count_lone_return(&mut self, user: UserKey) -> usize {
-        let of_user = || self.witnesses.iter().filter(|witness| witness.user == user);
-        let returned = of_user().all(|witness| witness.shared.answered)
-            && of_user().any(|witness| !witness.own.answered);
-        let before = of_user().next().map_or(0, |witness| witness.lone_returns);
-        let count = (before + usize::from(returned)).min(Witness::MOST_LONE_RETURNS);
-        for witness in self.witnesses.iter_mut().filter(|witness| witness.user == user) {
-            witness.lone_returns = count;
-        }
-        count
-    }
-
-    /// Whether the host may be to blame for a failure, which then spares the application's record.
-    fn excuses(&self, app: AppKey, host: HostKey, records: &Records) -> bool {
-        let (mut others_points, mut own_streak) = (0.0, 0);
-        for witness in &self.witnesses {
-            if witness.app == app {
-                own_streak = witness.in_a_row;
-            } else {
-                others_points += witness.points(records).proven;
-            }
-        }
-        let untested = self.last_success.is_none() || self.failures_in_a_row >= EXCUSING_STREAK;
-        let other_hosts = records[app].failed_on.iter().filter(|&&other| other != host).count();
-        // Or one buggy job, submitted over and over, would make the streaks that excuse it.
-        let hosts_tried = records.user_is_failing_on(app).max(other_hosts + 1);
-        others_points >= EXCUSING_POINTS
-            || own_streak >= EXCUSING_STREAK
-            || untested && hosts_tried < TOO_MANY_HOSTS
-    }
-
-    /// Drops the weakest witness if the host, or this user on it, now has one too many.
-    fn make_room(&mut self, host: HostKey, user: UserKey, records: &mut Records) {
-        let of_user = self.witnesses.iter().filter(|witness| witness.user == user).count();
-        let user_is_over = of_user > MAX_WITNESSES_PER_USER;
-        if !user_is_over && self.witnesses.len() <= MAX_WITNESSES {
+    /// If there is one witness too many, drops the weakest of the user who has the most.
+    fn make_room(&mut self, host: HostKey, records: &mut Records) {
+        if self.witnesses.len() <= MAX_WITNESSES {
             return;
         }
-        let weakest = (self.witnesses.iter())
-            .filter(|witness| !user_is_over || witness.user == user)
-            .map(|witness| (witness.app, witness.strength(records)))
-            .min_by(|a, b| a.1.total_cmp(&b.1));
-        if let Some((app, _)) = weakest {
-            self.remove(host, records, |witness| witness.app == app);
+        let weakness = |witness: &Witness| {
+            let user = records[witness.app].user;
+            let of_user = self.witnesses.iter().filter(|other| records[other.app].user == user);
+            // Proof takes a while, so the latest must not crowd out those that have it.
+            let left = witness.shared.left() + witness.left() + witness.own.proven;
+            (of_user.count(), -records.weight(witness.app, witness.here) * left, witness.app)
+        };
+        let weakest = self
+            .witnesses
+            .iter()
+            .map(weakness)
+            .max_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        if let Some((.., app)) = weakest {
+            self.remove(host, records, |witness, _| witness.app == app);
         }
     }
 
-    fn remove(&mut self, host: HostKey, records: &mut Records, goes: impl Fn(&Witness) -> bool) {
-        for witness in self.witnesses.extract_if(.., |witness| goes(witness)) {
-            records.withdraw(witness.app, host);
-        }
+    fn remove(
+        &mut self,
+        host: HostKey,
+        records: &mut Records,
+        goes: impl Fn(&Witness, &Records) -> bool,
+    ) {
+        self.witnesses.retain(|witness| {
+            let goes = goes(witness, records);
+            if goes {
+                records.withdraw(witness.app, host);
+            }
+            !goes
+        });
     }
-}
-
-/// What each user adds to the shared score, in their order. Each is capped, and the one with the
-/// most unproven points has them struck out, so that one user's jobs, failing everywhere, add
-/// nothing even before that is known of them.
-fn counted(users: &[UserPoints]) -> impl Iterator<Item = Points> {
-    let capped = |sum: &UserPoints| {
-        let proven = sum.shared.proven.min(sum.limit);
-        Points { proven, unproven: sum.shared.unproven.min(sum.limit - proven) }
-    };
-    let loudest = (users.iter())
-        .max_by(|a, b| capped(a).unproven.total_cmp(&capped(b).unproven))
-        .map(|sum| sum.user);
-    users.iter().map(move |sum| match Some(sum.user) == loudest {
-        true => Points { unproven: 0.0, ..capped(sum) },
-        false => capped(sum),
-    })
-}
-
-fn shared_score(users: &[UserPoints]) -> Score {
-    let (mut all, mut strongest) = (Points::default(), 0.0_f32);
-    for points in counted(users) {
-        all.add(points);
-        strongest = strongest.max(points.total());
-    }
-    let corroborated = all.total() - strongest >= CORROBORATION_POINTS;
-    Score { points: all.total(), proven: all.proven, corroborated }
 }

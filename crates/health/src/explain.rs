@@ -4,12 +4,16 @@ use std::sync::Arc;
 
 use raddle_types::{AppId, HostKey, Time, UserKey};
 
-use super::evidence::{Discount, Scores, Witness};
+use super::evidence::Witness;
+use super::score::{Discount, Part};
 use super::verdict::Verdict;
-use super::{Health, HealthMode, Host, Override, Standing};
+use super::{Fault, Health, HealthMode, Host, Override, ProbeReport, Scope, Standing};
 
 /// An application that fails this many times for each success "rarely succeeds".
 const FAILURES_PER_RARE_SUCCESS: u32 = 4;
+
+/// A witness with fewer points does not name a kind of fault.
+const TELLING_POINTS: f32 = 0.5;
 
 /// Why a host has its standing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,14 +24,17 @@ pub struct Explanation {
     pub earned: Standing,
     /// What keeps the standing from following the score.
     pub adjustment: Option<Adjustment>,
-    /// Points: 3 make a host suspect, 7 bar AMs and 9 quarantine it.
+    /// What is wrong with it, for anyone. Empty if it is healthy for all.
+    pub faults: Vec<Fault>,
+    /// In points. [`THRESHOLDS`](crate::THRESHOLDS) has what they earn.
     pub score: f32,
     /// The strongest first.
     pub witnesses: Vec<Testimony>,
     /// The cause that most witnesses give, and how many give it. Untrusted text.
     pub common_error: Option<(Arc<str>, usize)>,
-    /// The users for whom it stands worse than for everyone.
-    pub users: Vec<UserStanding>,
+    /// The users and application types for which it stands worse than for everyone.
+    pub worse_for: Vec<ScopedStanding>,
+    pub probe: Option<ProbeReport>,
     pub next: Next,
     /// How often it has been barred again during or soon after a probation.
     pub relapses: u32,
@@ -50,6 +57,8 @@ pub enum Adjustment {
 pub struct Testimony {
     pub app: AppId,
     pub user: UserKey,
+    pub app_type: Arc<str>,
+    pub fault: Fault,
     pub failures_here: u32,
     pub failures_elsewhere: u32,
     /// Those of them on hosts that were in doubt themselves, which do not weaken its word.
@@ -65,9 +74,9 @@ pub struct Testimony {
     pub cause: Arc<str>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct UserStanding {
-    pub user: UserKey,
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScopedStanding {
+    pub scope: Scope,
     pub standing: Standing,
     pub score: f32,
     pub next: Next,
@@ -86,6 +95,8 @@ pub enum Next {
     HealthyAfterSuccesses(u8),
     /// The override holds until an admin lifts it.
     AwaitsAdmin,
+    /// It is quarantined until it passes a probe.
+    AwaitsProbe,
 }
 
 /// Grounds for telling a user that the application is at fault, not the hosts.
@@ -102,23 +113,26 @@ pub struct FaultFollowsApp {
 impl Health {
     pub fn explain(&self, host: HostKey, now: Time) -> Explanation {
         let Some(state) = self.hosts.get(host.index()) else { return Explanation::default() };
-        let scores = state.evidence.scores(&self.records);
+        let parts = state.parts(&Scope::Everyone, self.counts_unproven(host), &self.records);
         let mut witnesses: Vec<_> =
-            state.evidence.witnesses.iter().map(|each| self.testimony(each, &scores)).collect();
+            state.evidence.witnesses.iter().map(|each| self.testimony(each, &parts)).collect();
         apportion(state.shared.score, &mut witnesses);
         witnesses
             .sort_by(|a, b| b.counted.total_cmp(&a.counted).then(b.points.total_cmp(&a.points)));
         let standing = state.shared.in_force;
-        let users: Vec<_> = (state.own.iter())
+        let worse_for: Vec<_> = (state.own.iter())
             .filter(|(_, verdict)| verdict.in_force > standing)
-            .map(|(user, verdict)| UserStanding {
-                user: *user,
+            .map(|(scope, verdict)| ScopedStanding {
+                scope: scope.clone(),
                 standing: verdict.in_force,
                 score: verdict.score,
                 next: self.next(state, verdict, now),
             })
             .collect();
-        let barred_for_one = state.own.iter().any(|(_, verdict)| verdict.earned().bars_ams());
+        let barred_for_one = state
+            .own
+            .iter()
+            .any(|(scope, verdict)| scope.user().is_some() && verdict.earned().bars_ams());
         let adjustment = match state.overridden {
             Some(overridden) => Some(Adjustment::Admin(overridden)),
             None if standing < state.shared.earned() => Some(Adjustment::Capped),
@@ -132,7 +146,9 @@ impl Health {
             score: state.shared.score,
             common_error: common_error(&witnesses),
             witnesses,
-            users,
+            worse_for,
+            probe: state.probe.clone(),
+            faults: self.faults(host),
             next: self.next(state, &state.shared, now),
             relapses: state.shared.relapses,
             last_success: state.evidence.last_success,
@@ -141,10 +157,30 @@ impl Health {
         }
     }
 
+    /// The kinds of fault behind a host's standings, for anyone.
+    pub fn faults(&self, host: HostKey) -> Vec<Fault> {
+        let Some(state) = self.hosts.get(host.index()) else { return Vec::new() };
+        let mut faults = Vec::from_iter(state.evidence.lag.fault);
+        for (scope, verdict) in state.scopes().filter(|(_, it)| it.earned() != Standing::Healthy) {
+            let parts = state.parts(scope, self.counts_unproven(host), &self.records);
+            let counts = |witness: &&Witness| {
+                parts.iter().any(|part| part.app == witness.app && part.counted() >= TELLING_POINTS)
+            };
+            if verdict.has_points() {
+                faults.extend(state.evidence.witnesses.iter().filter(counts).map(|it| it.fault));
+            }
+        }
+        let confirmed = state.probe.iter().filter(|probe| probe.is_confirmed);
+        faults.extend(confirmed.filter_map(|probe| Some(probe.failure.as_ref()?.0)));
+        faults.sort();
+        faults.dedup();
+        faults
+    }
+
     /// Whether an application keeps failing on hosts that work for others. Ask before
     /// [`forget_app`](Self::forget_app).
     pub fn fault_follows_app(&self, app: AppId) -> Option<FaultFollowsApp> {
-        let record = self.records.running(app)?;
+        let record = self.records.running(app).filter(|_| self.outages.current().is_none())?;
         let (failures, successes) = (record.tally.failures, record.tally.successes);
         let (mut hosts, mut working_hosts) = (0, 0);
         for &host in &record.failed_on {
@@ -159,21 +195,22 @@ impl Health {
             .then_some(FaultFollowsApp { hosts, working_hosts, failures, successes })
     }
 
-    fn testimony(&self, witness: &Witness, scores: &Scores) -> Testimony {
-        let worth = witness.points(&self.records);
-        let (counted, discount) = scores.part(witness.user, worth);
+    fn testimony(&self, witness: &Witness, parts: &[Part]) -> Testimony {
+        let part = parts.iter().find(|part| part.app == witness.app);
         let record = &self.records[witness.app];
         let elsewhere = record.tally.without(witness.here);
         Testimony {
             app: record.id,
-            user: witness.user,
+            user: record.user,
+            app_type: record.app_type.clone(),
+            fault: witness.fault,
             failures_here: witness.here.failures,
             failures_elsewhere: elsewhere.failures,
             excused_elsewhere: elsewhere.failures.saturating_sub(elsewhere.own_failures),
             successes_elsewhere: elsewhere.successes,
-            points: worth.total(),
-            counted,
-            discount,
+            points: part.map_or(0.0, |part| part.worth),
+            counted: part.map_or(0.0, Part::counted),
+            discount: part.and_then(|part| part.discount),
             last_failure: witness.last_failure,
             cause: Arc::from(&*witness.cause),
         }
@@ -182,12 +219,17 @@ impl Health {
     fn next(&self, state: &Host, verdict: &Verdict, now: Time) -> Next {
         if state.overridden.is_some() {
             Next::AwaitsAdmin
+        } else if state.fails_probe() {
+            Next::AwaitsProbe
         } else if let Some(until) = verdict.barred_until() {
             Next::ProbationAt(until.max(now))
         } else if let Some(left) = verdict.trials_left() {
             Next::HealthyAfterSuccesses(left)
         } else if verdict.earned() == Standing::Suspect {
-            Next::HealthyBy(now + verdict.fades_in(self.settings.half_life))
+            let half_life = self.settings.half_life;
+            let lag = &state.evidence.lag;
+            let lags_for = lag.fault.map(|_| lag.fades_in(half_life)).unwrap_or_default();
+            Next::HealthyBy(now + verdict.fades_in(half_life).max(lags_for))
         } else {
             Next::Nothing
         }

@@ -3,8 +3,7 @@
 use fixedbitset::FixedBitSet;
 use raddle_types::{HostKey, UserKey};
 
-use super::evidence::Scope;
-use super::{Health, Host};
+use super::{Health, Host, Scope};
 
 impl Health {
     /// Whether an admin has overridden it, or it is worse than healthy for anyone.
@@ -17,14 +16,17 @@ impl Health {
     pub fn forget_hosts(&mut self, gone: &FixedBitSet) {
         for host in gone.ones().map(HostKey::from) {
             let Some(state) = self.hosts.get_mut(host.index()) else { break };
-            state.evidence.dismiss(host, Scope::Everyone, &mut self.records);
+            state.evidence.dismiss(host, &Scope::Everyone, &mut self.records);
             if let Some(due) = state.review_at {
                 self.reviews.remove(&(due, host));
             }
             *state = Host::default();
+            self.probes.forget(host);
+            self.doubted.remove(host.index());
         }
         let stays = |host: HostKey| !gone.contains(host.index());
         self.records.retain_hosts(stays);
+        self.outages.retain_hosts(stays);
         self.changed_hosts.retain(|&host| stays(host));
         self.changes.retain(|change| stays(change.host));
         self.trials.retain(|&host, _| stays(host));
@@ -34,8 +36,9 @@ impl Health {
 
     /// The users that some record refers to. A user may come up more than once.
     pub fn users_in_evidence(&self) -> impl Iterator<Item = UserKey> {
-        let own = self.hosts.iter().flat_map(|state| &state.own).map(|&(user, _)| user);
-        let announced = self.changes.iter().filter_map(|change| change.user);
+        let own =
+            self.hosts.iter().flat_map(|state| &state.own).filter_map(|(scope, _)| scope.user());
+        let announced = self.changes.iter().filter_map(|change| change.scope.user());
         self.records.owners().chain(own).chain(announced)
     }
 
@@ -44,7 +47,7 @@ impl Health {
     }
 
     pub fn forget_user(&mut self, user: UserKey) {
-        self.records.restore_habits(user, (0.0, 0.0));
+        self.records.forget_user(user);
         self.changed_users.remove(&user);
     }
 }

@@ -7,9 +7,14 @@ mod caps;
 mod evidence;
 mod explain;
 mod forget;
+mod outage;
 mod outcome;
+mod pace;
 mod placement;
+mod probes;
+mod recording;
 mod records;
+mod score;
 mod settings;
 mod standing;
 mod stored;
@@ -17,6 +22,7 @@ mod stored;
 mod tests;
 mod trail;
 mod verdict;
+mod wave;
 mod wording;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -26,19 +32,24 @@ use fixedbitset::FixedBitSet;
 use raddle_types::{AppId, ContainerId, HostKey, PartitionKey, Time, UserKey};
 
 use caps::Partition;
-pub use evidence::Discount;
-use evidence::{Evidence, Scope};
-pub use explain::{Adjustment, Explanation, FaultFollowsApp, Next, Testimony, UserStanding};
-pub use outcome::{Exit, Outcome};
+use evidence::{Evidence, Witness};
+pub use explain::{Adjustment, Explanation, FaultFollowsApp, Next, ScopedStanding, Testimony};
+pub use outage::Outage;
+use outage::Outages;
+pub use outcome::{Exit, Fault, Outcome, Run, Work};
 pub use placement::Openings;
-use records::{AppKey, Records};
+pub use probes::ProbeReport;
+use probes::Probes;
+use records::Records;
+pub use score::Discount;
+use score::{Part, Score};
 pub use settings::{HealthMode, HealthSettings};
-pub use standing::{Badness, Override, Reason, Standing, StandingChange};
+pub use standing::{Badness, Override, Reason, Scope, Standing, StandingChange};
 pub use stored::{Names, ScoreRecord, UserRecord};
 pub use trail::Mark;
 use trail::Trail;
 pub use verdict::THRESHOLDS;
-use verdict::Verdict;
+use verdict::{DOUBTED_AT, Verdict};
 
 /// How often a host that is not healthy is judged again when nothing happens on it.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(600);
@@ -60,8 +71,14 @@ pub struct Health {
     now: Time,
     hosts: Vec<Host>,
     partitions: Vec<Partition>,
+    /// How many hosts are in some partition.
+    in_service: usize,
     records: Records,
+    outages: Outages,
+    probes: Probes,
     troubled: FixedBitSet,
+    /// The hosts that have enough points for AMs to prefer others, whatever their standing.
+    doubted: FixedBitSet,
     reviews: BTreeSet<(Time, HostKey)>,
     changes: VecDeque<StandingChange>,
     /// The hosts on probation for anyone, each with the container that is now testing it.
@@ -81,15 +98,37 @@ struct Host {
     evidence: Evidence,
     /// What holds for everyone.
     shared: Verdict,
-    /// What holds for single users, on their own evidence.
-    own: Vec<(UserKey, Verdict)>,
+    /// What holds for single users and application types, on their own evidence.
+    own: Vec<(Scope, Verdict)>,
     review_at: Option<Time>,
     trail: Trail,
+    probe: Option<ProbeReport>,
+    /// When it was last due a probe because of failures.
+    suspected_at: Option<Time>,
 }
 
 impl Host {
-    fn own(&self, user: UserKey) -> Option<&Verdict> {
-        self.own.iter().find(|(owner, _)| *owner == user).map(|(_, verdict)| verdict)
+    fn fails_probe(&self) -> bool {
+        self.probe.as_ref().is_some_and(|probe| probe.is_confirmed)
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = (&Scope, &Verdict)> {
+        let own = self.own.iter().map(|(scope, verdict)| (scope, verdict));
+        std::iter::once((&Scope::Everyone, &self.shared)).chain(own)
+    }
+
+    /// Each witness's part of the score for a scope. If one application type alone is barred here,
+    /// the fault is with that framework, so its failures say nothing in any other scope.
+    fn parts(&self, scope: &Scope, counts_unproven: bool, records: &Records) -> Vec<Part> {
+        let is_barred_type = |(scope, verdict): &(&Scope, &Verdict)| {
+            matches!(scope, Scope::Type(_)) && verdict.earned().bars_ams()
+        };
+        let mut types = self.scopes().filter(is_barred_type).map(|(scope, _)| scope);
+        let apart =
+            types.next().filter(|_| types.next().is_none() && !matches!(scope, Scope::Type(_)));
+        let counts =
+            |witness: &&Witness| apart.is_none_or(|it| !it.covers(records[witness.app].work()));
+        score::parts(self.evidence.witnesses.iter().filter(counts), scope, counts_unproven, records)
     }
 
     fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
@@ -120,28 +159,10 @@ impl Health {
     /// Puts a host in service in a partition, or with `None` takes it out. A host out of service
     /// keeps its evidence and its standing, but counts toward no cap.
     pub fn set_host(&mut self, host: HostKey, partition: Option<PartitionKey>) {
+        self.know(host);
+        self.in_service += usize::from(partition.is_some());
+        self.in_service -= usize::from(self.hosts[host.index()].partition.is_some());
         self.move_host(host, Reason::Caps, |state| state.partition = partition);
-    }
-
-    /// Takes in one container's end, or one AM that could not be launched or never registered.
-    pub fn record(&mut self, now: Time, exit: Exit<'_>) {
-        self.now = self.now.max(now);
-        if exit.outcome == Outcome::NoEvidence {
-            return;
-        }
-        self.know(exit.host);
-        let app = self.records.key(exit.app, exit.user);
-        self.changed_users.insert(exit.user);
-        self.hosts[exit.host.index()].age_evidence(self.now, &self.settings);
-        if exit.outcome == Outcome::Success {
-            self.on_success(app, exit);
-            self.end_rest(exit.host);
-        } else {
-            self.on_failure(app, exit);
-        }
-        for host in self.records.hosts_to_judge_again(app) {
-            self.judge(host, Reason::Reweighed);
-        }
     }
 
     /// Ends an application; call it after recording its last exit. Its testimony stays for as long
@@ -162,6 +183,8 @@ impl Health {
         }
         self.rank_stale_partitions();
         self.end_due_rests(now);
+        self.outages.tick(self.now);
+        self.probe_failed_hosts_again();
     }
 
     /// The next change of standing, for everyone or for one user, oldest first.
@@ -169,14 +192,29 @@ impl Health {
         self.changes.pop_front()
     }
 
+    /// The next beginning or end of a cluster-wide outage.
+    pub fn poll_outage(&mut self) -> Option<Outage> {
+        (!self.outages.news.is_empty()).then(|| self.outages.news.remove(0))
+    }
+
+    /// The latest cluster-wide outage, which may still be going on.
+    pub fn outage(&self) -> Option<Outage> {
+        self.outages.latest
+    }
+
     /// The standing that holds for everyone, after caps and overrides.
     pub fn standing(&self, host: HostKey) -> Standing {
         self.hosts.get(host.index()).map_or(Standing::Healthy, |state| state.shared.in_force)
     }
 
-    /// The worse of [`standing`](Self::standing) and what this user's own evidence says.
-    pub fn standing_for(&self, host: HostKey, user: UserKey) -> Standing {
-        self.badness(host, user).standing
+    /// The worst of the standings for everyone, for this user and for this application type.
+    pub fn standing_for(&self, host: HostKey, work: Work<'_>) -> Standing {
+        self.badness(host, work).standing
+    }
+
+    /// The highest of the scores for everyone, for this user and for this application type.
+    pub fn score_for(&self, host: HostKey, work: Work<'_>) -> f32 {
+        self.badness(host, work).points as f32
     }
 
     /// Every host that is worse than healthy for someone. It may be shorter than the host table.
@@ -184,17 +222,17 @@ impl Health {
         &self.troubled
     }
 
-    /// What the evidence says of a host for this user's work, whatever the mode.
-    fn badness(&self, host: HostKey, user: UserKey) -> Badness {
+    /// What the evidence says of a host for some work, whatever the mode.
+    fn badness(&self, host: HostKey, work: Work<'_>) -> Badness {
         let Some(state) = self.hosts.get(host.index()) else { return Badness::default() };
         if state.overridden == Some(Override::Trust) {
             return Badness::default();
         }
-        let own = state.own(user).unwrap_or(&state.shared);
+        let verdicts = || state.scopes().filter(|(scope, _)| scope.covers(work)).map(|(_, it)| it);
         Badness {
-            standing: state.shared.in_force.max(own.in_force),
+            standing: verdicts().map(|verdict| verdict.in_force).max().unwrap_or_default(),
             quarantined_by_admin: state.overridden == Some(Override::Quarantine),
-            points: state.shared.score.max(own.score) as u32,
+            points: verdicts().map(|verdict| verdict.score).fold(0.0, f32::max) as u32,
             failures_in_a_row: state.evidence.failures_in_a_row,
         }
     }
@@ -231,7 +269,10 @@ impl Health {
     pub fn clear(&mut self, host: HostKey) {
         self.know(host);
         let state = &mut self.hosts[host.index()];
-        state.evidence.dismiss(host, Scope::Everyone, &mut self.records);
+        state.evidence.dismiss(host, &Scope::Everyone, &mut self.records);
+        (state.evidence.lag, state.probe) = Default::default();
+        self.probes.forget(host);
+        self.doubted.remove(host.index());
         state.shared.reset();
         state.own.iter_mut().for_each(|(_, verdict)| verdict.reset());
         self.set_override(host, None);
@@ -242,77 +283,70 @@ impl Health {
         if host.index() >= self.hosts.len() {
             self.hosts.resize_with(host.index() + 1, Host::default);
             self.troubled.grow(host.index() + 1);
+            self.doubted.grow(host.index() + 1);
         }
-    }
-
-    fn on_success(&mut self, app: AppKey, exit: Exit<'_>) {
-        let proven_on = self.records.add_success(app, exit.host);
-        let state = &mut self.hosts[exit.host.index()];
-        let had_witnesses = !state.evidence.witnesses.is_empty();
-        if state
-            .evidence
-            .last_success
-            .is_none_or(|at| at.0 / SUCCESS_GRAIN != self.now.0 / SUCCESS_GRAIN)
-        {
-            self.changed_hosts.insert(exit.host);
-        }
-        state.evidence.add_success(self.now, app, exit.user);
-        if had_witnesses || self.troubled.contains(exit.host.index()) {
-            let cleared = state.shared.pass_trial(self.now);
-            for (user, verdict) in &mut state.own {
-                if cleared {
-                    verdict.acquit(self.now);
-                } else if *user == exit.user && verdict.pass_trial(self.now) {
-                    state.evidence.dismiss(exit.host, Scope::User(*user), &mut self.records);
-                }
-            }
-            if cleared {
-                state.evidence.dismiss(exit.host, Scope::Everyone, &mut self.records);
-            }
-            self.judge(exit.host, Reason::Successes);
-        }
-        for host in proven_on {
-            self.hosts[host.index()].evidence.prove(app);
-            self.judge(host, Reason::Failures);
-        }
-    }
-
-    fn on_failure(&mut self, app: AppKey, exit: Exit<'_>) {
-        let state = &mut self.hosts[exit.host.index()];
-        let credible = state.evidence.add_failure(self.now, app, exit, &mut self.records);
-        if credible {
-            if state.shared.fail_trial(self.now, &self.settings) {
-                state.evidence.revive(Scope::Everyone);
-            }
-            for (user, verdict) in &mut state.own {
-                if *user == exit.user && verdict.fail_trial(self.now, &self.settings) {
-                    state.evidence.revive(Scope::User(*user));
-                }
-            }
-        }
-        self.judge(exit.host, Reason::Failures);
     }
 
     /// Weighs a host's evidence afresh and puts the resulting standings in force.
     fn judge(&mut self, host: HostKey, reason: Reason) {
         self.changed_hosts.insert(host);
-        let (now, settings) = (self.now, &self.settings);
+        let (now, settings, counts_unproven) =
+            (self.now, &self.settings, self.counts_unproven(host));
         let state = &mut self.hosts[host.index()];
         state.age_evidence(now, settings);
         state.evidence.drop_faded(host, &mut self.records);
-        let scores = state.evidence.scores(&self.records);
-        state.shared.update(scores.shared, now, settings);
-        for (user, score) in scores.own() {
-            if score.is_suspicious() && state.own(user).is_none() {
-                state.own.push((user, Verdict::default()));
+        let records = &self.records;
+        let score = |state: &Host, scope: &Scope| {
+            Score::of(&state.parts(scope, counts_unproven, records), scope, records)
+        };
+        // One witness is too weak to make a host suspect.
+        let witnesses = state.evidence.witnesses.len();
+        for at in (0..witnesses).filter(|_| witnesses > 1) {
+            let witness = &state.evidence.witnesses[at];
+            let app = &records[witness.app];
+            // A type stands apart only where other types succeed.
+            let is_apart = state.evidence.witnesses.iter().any(|witness| {
+                records[witness.app].app_type == app.app_type
+                    && witness.typed.left() > witness.shared.left()
+            });
+            let app_type = is_apart.then(|| Scope::Type(app.app_type.clone()));
+            for scope in app_type.into_iter().chain([Scope::User(app.user)]) {
+                if state.own.iter().all(|(known, _)| *known != scope)
+                    && score(state, &scope).is_suspicious()
+                {
+                    state.own.push((scope, Verdict::default()));
+                    state.own.sort_by(|a, b| a.0.cmp(&b.0));
+                }
             }
         }
-        for (user, verdict) in &mut state.own {
-            verdict.update(scores.of(*user), now, settings);
+        for at in 0..state.own.len() {
+            let score = score(state, &state.own[at].0);
+            state.own[at].1.update(score, false, now, settings);
         }
+        let lags = state.evidence.lag.fault.is_some();
+        state.shared.update(score(state, &Scope::Everyone), lags, now, settings);
+        if state.fails_probe() {
+            state.shared.quarantine(now, settings);
+        }
+        let is_doubted = state.shared.score >= DOUBTED_AT;
+        if self.doubted.contains(host.index()) && !is_doubted {
+            self.openings.hosts.push(host);
+        }
+        if is_doubted && !self.doubted.contains(host.index()) {
+            self.probe_on_suspicion(host);
+        }
+        self.doubted.set(host.index(), is_doubted);
         self.enforce(host, reason);
         self.hosts[host.index()].mark(now);
         self.schedule_review(host);
+    }
+
+    /// While other hosts are beginning to fail too, that may turn out to be an outage. Unproven
+    /// failures then count only against a host that is well ahead of those, or is barred already.
+    fn counts_unproven(&self, host: HostKey) -> bool {
+        let state = &self.hosts[host.index()];
+        let others = self.outages.wave().hosts().iter().filter(|&&other| other != host).count();
+        state.evidence.failures_in_a_row as usize >= 2 * others || state.is_accused()
     }
 
     fn schedule_review(&mut self, host: HostKey) {
@@ -335,6 +369,9 @@ impl Health {
         self.openings.anywhere = true;
         if change.to == Standing::Probation {
             self.trials.entry(change.host).or_default();
+            if change.reason != Reason::Probe {
+                self.probe_before_trial(change.host);
+            }
         }
         if self.changes.len() == MAX_UNPOLLED_CHANGES {
             self.changes.pop_front();

@@ -1,13 +1,39 @@
+//! What one container's end says about its host.
+
 use std::time::Duration;
 
-use raddle_types::{AppId, ExitStatus, HostKey, UserKey};
+use raddle_types::{AppId, ExitStatus, HostKey, Resource, UserKey};
 
-/// What a container's end says about its host.
+/// The ways in which a host can be bad.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    /// Containers exit with an error, or tasks fail inside them.
+    Fails,
+    /// Containers never start.
+    Refuses,
+    /// Containers start and never finish.
+    Hangs,
+    Slow,
+}
+
+impl Fault {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fails => "fails",
+            Self::Refuses => "refuses",
+            Self::Hangs => "hangs",
+            Self::Slow => "slow",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Success,
+    /// It was stopped after a long run. That is a success, unless it outlasted its peers.
+    Stopped,
     /// The host's fault or the application's: no exit code is trusted to say which.
-    Failure,
+    Failure(Fault),
     NoEvidence,
 }
 
@@ -24,7 +50,7 @@ impl Outcome {
             | ExitStatus::KILLED_AFTER_APP_ENDED
                 if ran_for >= Self::LONG_RUN =>
             {
-                Self::Success
+                Self::Stopped
             }
             ExitStatus::KILLED_BY_APPMASTER
             | ExitStatus::KILLED_BY_RESOURCE_MANAGER
@@ -35,9 +61,34 @@ impl Outcome {
             | ExitStatus::PREEMPTED
             | ExitStatus::OVER_VIRTUAL_MEMORY
             | ExitStatus::OVER_PHYSICAL_MEMORY => Self::NoEvidence,
-            _ => Self::Failure,
+            ExitStatus::INVALID => Self::Failure(Fault::Refuses),
+            _ => Self::Failure(Fault::Fails),
         }
     }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failure(_))
+    }
+
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Success | Self::Stopped)
+    }
+}
+
+/// Whose container it is, as far as a host's standing depends on that.
+#[derive(Clone, Copy, Debug)]
+pub struct Work<'a> {
+    pub user: UserKey,
+    /// The application type, such as `SPARK`.
+    pub app_type: &'a str,
+}
+
+/// How long a container ran. Its peers are those of its application with this priority and size.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub priority: i32,
+    pub size: Resource,
+    pub took: Duration,
 }
 
 /// One container's end.
@@ -45,8 +96,10 @@ impl Outcome {
 pub struct Exit<'a> {
     pub host: HostKey,
     pub app: AppId,
-    pub user: UserKey,
+    pub work: Work<'a>,
     pub outcome: Outcome,
+    /// `None` if it has no peers to be compared with.
+    pub run: Option<Run>,
     /// A line about a failure, best without ids so that equal causes match. An application can
     /// forge it, so it explains and never convicts. Only its start is kept.
     pub cause: &'a str,

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use raddle_types::{ContainerId, HostKey, Time, UserKey};
+use raddle_types::{ContainerId, HostKey, Time};
 
-use super::{Badness, Exit, Health, HealthMode, Outcome};
+use super::{Badness, Exit, Health, HealthMode, Outcome, Work};
 
 /// How long ago a success still shows that a host works.
 const RECENT: Duration = Duration::from_secs(3600);
@@ -18,7 +18,7 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 pub struct Openings {
     /// A standing or a trial has changed, which can affect any request.
     pub anywhere: bool,
-    /// The hosts whose rest has ended.
+    /// The hosts whose rest has ended, or that are no longer doubted.
     pub hosts: Vec<HostKey>,
 }
 
@@ -29,13 +29,13 @@ impl Health {
         std::mem::take(&mut self.openings)
     }
 
-    /// Ranks a host for this user's work: the least is the best.
+    /// Ranks a host for some work: the least is the best.
     #[inline]
-    pub fn rank(&self, host: HostKey, user: UserKey) -> Badness {
-        if !self.troubled.contains(host.index()) {
+    pub fn rank(&self, host: HostKey, work: Work<'_>) -> Badness {
+        if !self.troubled.contains(host.index()) && !self.doubted.contains(host.index()) {
             return Badness::default();
         }
-        let badness = self.badness(host, user);
+        let badness = self.badness(host, work);
         match self.settings.mode {
             HealthMode::Observe if !badness.quarantined_by_admin => Badness::default(),
             HealthMode::Observe | HealthMode::Enforce => badness,
@@ -53,7 +53,7 @@ impl Health {
     }
 
     pub fn awaits_trial(&self, host: HostKey) -> bool {
-        self.trials.get(&host) == Some(&None)
+        self.trials.get(&host) == Some(&None) && !self.is_untested(host)
     }
 
     pub fn start_trial(&mut self, host: HostKey, container: ContainerId) {
@@ -70,19 +70,19 @@ impl Health {
     }
 
     /// A trial container that keeps running has passed, since an executor may not exit for days.
-    /// `run_of` gives a container's owner, and how long it has been seen to run.
-    pub fn review_trials(
+    /// `run_of` gives whose a container is, and how long it has been seen to run.
+    pub fn review_trials<'a>(
         &mut self,
         now: Time,
-        run_of: impl Fn(ContainerId) -> (UserKey, Duration),
+        run_of: impl Fn(ContainerId) -> (Work<'a>, Duration),
     ) {
         for (host, container) in self.trials.clone() {
             if let Some(container) = container
-                && let (user, ran_for) = run_of(container)
+                && let (work, ran_for) = run_of(container)
                 && ran_for >= Outcome::LONG_RUN
             {
                 let (app, outcome) = (container.app(), Outcome::Success);
-                self.record(now, Exit { host, app, user, outcome, cause: "" });
+                self.record(now, Exit { host, app, work, outcome, run: None, cause: "" });
                 self.on_container_gone(host, container);
             }
             if !self.is_on_probation_for_anyone(host) {

@@ -2,18 +2,25 @@
 
 use std::collections::BTreeSet;
 use std::ops::Index;
+use std::sync::Arc;
 
 use raddle_types::{AppId, HostKey, UserKey};
 use rustc_hash::FxHashMap;
 
+use super::Work;
+use super::pace::Peers;
+use super::wave::Wave;
+
 /// No application is believed to fail less often than this.
-const MIN_FAILURE_RATE: f32 = 0.01;
+const MIN_FAILURE_RATE: f32 = 0.001;
 /// A user's failure rate stands in for this many exits of each of their applications.
-const USER_PRIOR_EXITS: f32 = 2.0;
-/// A new user is taken to have had this many exits, at the least failure rate.
-const NEW_USER_EXITS: f32 = 50.0;
-/// A user's counts are halved at this many exits, so that they follow a change of habits.
-const USER_MEMORY_EXITS: f32 = 400.0;
+const USER_PRIOR_EXITS: f32 = 30.0;
+/// The cluster's failure rate stands in for this many exits of each user.
+const CLUSTER_PRIOR_EXITS: f32 = 100.0;
+/// Counts of exits are halved at this many, so that they follow a change of habits.
+const MEMORY_EXITS: f32 = 2000.0;
+/// For how many application types it is known whether more than one user runs them.
+const TYPES_KEPT: usize = 64;
 /// How many hosts an application's record names, for its successes and for its failures.
 const NAMED_HOSTS: usize = 16;
 /// An application's testimony is weighed again when its weight has moved by this many points.
@@ -26,14 +33,14 @@ pub(super) struct AppKey(u32);
 pub(super) struct Tally {
     pub successes: u32,
     pub failures: u32,
-    /// The failures that no fault of their host could excuse.
+    /// The failures on hosts that worked until then, which make up the failure rate.
     pub own_failures: u32,
 }
 
 impl Tally {
-    pub fn add_failure(&mut self, excused: bool) {
+    pub fn add_failure(&mut self, is_own: bool) {
         self.failures = self.failures.saturating_add(1);
-        self.own_failures = self.own_failures.saturating_add(u32::from(!excused));
+        self.own_failures = self.own_failures.saturating_add(u32::from(is_own));
     }
 
     pub fn without(self, part: Self) -> Self {
@@ -49,7 +56,11 @@ impl Tally {
 pub(super) struct AppRecord {
     pub id: AppId,
     pub user: UserKey,
+    pub app_type: Arc<str>,
     pub tally: Tally,
+    /// While it is on, the application fails on too many hosts to say anything of one.
+    pub wave: Wave,
+    pub peers: Peers,
     /// The first hosts it failed on.
     pub failed_on: Vec<HostKey>,
     /// The first hosts it succeeded on, and how often.
@@ -68,17 +79,35 @@ impl AppRecord {
         self.ended && self.witness_on.is_empty()
     }
 
+    pub fn work(&self) -> Work<'_> {
+        Work { user: self.user, app_type: &self.app_type }
+    }
+
     pub fn successes_on(&self, host: HostKey) -> u32 {
         self.succeeded_on.iter().find(|(named, _)| *named == host).map_or(0, |(_, count)| *count)
     }
 }
 
-#[derive(Clone, Debug, Default)]
-struct UserRecord {
+/// Recent exits, and the failures among them.
+#[derive(Clone, Copy, Debug, Default)]
+struct Habits {
     exits: f32,
     failures: f32,
-    /// Where applications that failed on several hosts have failed since the user's last success.
-    failing_on: Vec<HostKey>,
+}
+
+impl Habits {
+    fn add(&mut self, failed: bool) {
+        self.exits += 1.0;
+        self.failures += f32::from(failed);
+        if self.exits >= MEMORY_EXITS {
+            (self.exits, self.failures) = (self.exits / 2.0, self.failures / 2.0);
+        }
+    }
+
+    /// The failure rate without `left_out` failures, starting from `exits` exits at the `prior` rate.
+    fn rate(self, left_out: u32, prior: f32, exits: f32) -> f32 {
+        ((self.failures - left_out as f32).max(0.0) + prior * exits) / (self.exits + exits)
+    }
 }
 
 /// Holds running applications, and ended ones while some host holds their testimony.
@@ -87,7 +116,10 @@ pub(super) struct Records {
     running: FxHashMap<AppId, AppKey>,
     apps: Vec<AppRecord>,
     vacant: Vec<AppKey>,
-    users: Vec<UserRecord>,
+    users: Vec<Habits>,
+    cluster: Habits,
+    /// The one user who runs each application type, or `None` if there are several.
+    type_users: FxHashMap<Box<str>, Option<UserKey>>,
 }
 
 impl Index<AppKey> for Records {
@@ -110,15 +142,19 @@ impl Records {
     }
 
     /// Finds a running application's record, or starts one.
-    pub fn key(&mut self, id: AppId, user: UserKey) -> AppKey {
+    pub fn key(&mut self, id: AppId, Work { user, app_type }: Work<'_>) -> AppKey {
         if let Some(&key) = self.running.get(&id) {
             return key;
         }
         self.know(user);
+        self.note_user_of(app_type, user);
         let record = AppRecord {
             id,
             user,
+            app_type: app_type.into(),
             tally: Tally::default(),
+            wave: Wave::default(),
+            peers: Peers::default(),
             failed_on: Vec::new(),
             succeeded_on: Vec::new(),
             witness_on: BTreeSet::new(),
@@ -135,9 +171,30 @@ impl Records {
         key
     }
 
+    fn note_user_of(&mut self, app_type: &str, user: UserKey) {
+        if let Some(only) = self.type_users.get_mut(app_type) {
+            *only = only.filter(|&only| only == user);
+        } else if self.type_users.len() < TYPES_KEPT {
+            self.type_users.insert(app_type.into(), Some(user));
+        }
+    }
+
+    pub fn has_one_user(&self, app_type: &str) -> bool {
+        self.type_users.get(app_type).is_some_and(Option::is_some)
+    }
+
+    pub fn is_only_user(&self, user: UserKey) -> bool {
+        self.type_users.values().all(|&only| only == Some(user))
+    }
+
+    pub fn forget_user(&mut self, user: UserKey) {
+        self.restore_habits(user, (0.0, 0.0));
+        self.type_users.retain(|_, only| *only != Some(user));
+    }
+
     fn know(&mut self, user: UserKey) {
         if user.index() >= self.users.len() {
-            self.users.resize(user.index() + 1, UserRecord::default());
+            self.users.resize(user.index() + 1, Habits::default());
         }
     }
 
@@ -148,7 +205,7 @@ impl Records {
 
     pub fn restore_habits(&mut self, user: UserKey, (exits, failures): (f32, f32)) {
         self.know(user);
-        self.users[user.index()] = UserRecord { exits, failures, failing_on: Vec::new() };
+        self.users[user.index()] = Habits { exits, failures };
     }
 
     /// Each host stores its own copy of a witness's record. The fullest is the latest.
@@ -162,7 +219,8 @@ impl Records {
 
     pub fn forget(&mut self, id: AppId) {
         if let Some(key) = self.running.remove(&id) {
-            self.app_mut(key).ended = true;
+            let app = self.app_mut(key);
+            (app.ended, app.wave, app.peers) = (true, Wave::default(), Peers::default());
             self.vacate_if_unused(key);
         }
     }
@@ -176,14 +234,13 @@ impl Records {
         for app in &mut self.apps {
             app.failed_on.retain(|&host| stays(host));
             app.succeeded_on.retain(|&(host, _)| stays(host));
+            app.wave.retain_hosts(&stays);
         }
-        self.users.iter_mut().for_each(|user| user.failing_on.retain(|&host| stays(host)));
     }
 
     /// Returns the hosts whose failures this success turns into proof.
     pub fn add_success(&mut self, key: AppKey, host: HostKey) -> BTreeSet<HostKey> {
-        self.add_user_exit(key, 0.0);
-        self.user_mut(key).failing_on.clear();
+        self.add_exit(key, false);
         let app = self.app_mut(key);
         app.tally.successes = app.tally.successes.saturating_add(1);
         if let Some((_, count)) = app.succeeded_on.iter_mut().find(|(named, _)| *named == host) {
@@ -198,25 +255,25 @@ impl Records {
         proven_on
     }
 
-    pub fn add_failure(&mut self, key: AppKey, host: HostKey, excused: bool) {
-        if !excused {
-            self.add_user_exit(key, 1.0);
+    /// One that `is_own` goes into the failure rates.
+    pub fn add_failure(&mut self, key: AppKey, host: HostKey, is_own: bool) {
+        if is_own {
+            self.add_exit(key, true);
         }
         let app = self.app_mut(key);
-        app.tally.add_failure(excused);
+        app.tally.add_failure(is_own);
         if app.failed_on.len() < NAMED_HOSTS && !app.failed_on.contains(&host) {
             app.failed_on.push(host);
         }
-        let is_spreading = app.failed_on.len() > 1;
-        let failing_on = &mut self.user_mut(key).failing_on;
-        if is_spreading && failing_on.len() < NAMED_HOSTS && !failing_on.contains(&host) {
-            failing_on.push(host);
-        }
     }
 
-    /// On how many hosts this application's user has had retries fail, with no success since.
-    pub fn user_is_failing_on(&self, key: AppKey) -> usize {
-        self.users[self[key].user.index()].failing_on.len()
+    /// Takes one failure back out of the failure rates.
+    pub fn refund_failure(&mut self, key: AppKey) {
+        let (user, tally) = (self[key].user, &mut self.app_mut(key).tally);
+        tally.own_failures = tally.own_failures.saturating_sub(1);
+        for habits in [&mut self.users[user.index()], &mut self.cluster] {
+            habits.failures = (habits.failures - 1.0).max(0.0);
+        }
     }
 
     /// Notes that a host holds a new failure of this application.
@@ -242,14 +299,13 @@ impl Records {
         if elsewhere.successes == 0 && elsewhere.own_failures > 0 {
             return 0.0;
         }
-        let user = &self.users[app.user.index()];
-        let user_failures = (user.failures - here.own_failures as f32).max(0.0);
-        let user_rate =
-            (user_failures + NEW_USER_EXITS * MIN_FAILURE_RATE) / (user.exits + NEW_USER_EXITS);
+        let cluster = self.cluster.rate(here.own_failures, MIN_FAILURE_RATE, CLUSTER_PRIOR_EXITS);
+        let user =
+            self.users[app.user.index()].rate(here.own_failures, cluster, CLUSTER_PRIOR_EXITS);
         let failures = elsewhere.own_failures as f32;
-        let rate = (failures + USER_PRIOR_EXITS * user_rate)
-            / (failures + elsewhere.successes as f32 + USER_PRIOR_EXITS);
-        let rate = rate.max(MIN_FAILURE_RATE);
+        let own = Habits { exits: failures + elsewhere.successes as f32, failures };
+        // A job that has not failed elsewhere may just have been luckier than its user's others.
+        let rate = own.rate(0, user, USER_PRIOR_EXITS).max(user).max(MIN_FAILURE_RATE);
         (0.5 * (1.0 - rate) / rate).ln_1p()
     }
 
@@ -275,21 +331,16 @@ impl Records {
         app.witness_on.iter().copied().collect()
     }
 
-    fn app_mut(&mut self, key: AppKey) -> &mut AppRecord {
+    pub fn app_mut(&mut self, key: AppKey) -> &mut AppRecord {
         &mut self.apps[key.0 as usize]
     }
 
-    fn user_mut(&mut self, key: AppKey) -> &mut UserRecord {
+    fn add_exit(&mut self, key: AppKey, failed: bool) {
         let user = self[key].user;
-        &mut self.users[user.index()]
-    }
-
-    fn add_user_exit(&mut self, key: AppKey, failures: f32) {
-        let user = self.user_mut(key);
-        user.exits += 1.0;
-        user.failures += failures;
-        if user.exits >= USER_MEMORY_EXITS {
-            (user.exits, user.failures) = (user.exits / 2.0, user.failures / 2.0);
+        self.users[user.index()].add(failed);
+        // A job that has never succeeded is no measure of how often other users' containers fail.
+        if !failed || self[key].tally.successes > 0 {
+            self.cluster.add(failed);
         }
     }
 

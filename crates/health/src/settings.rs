@@ -4,6 +4,8 @@ use std::time::Duration;
 #[derive(Clone, Debug, PartialEq)]
 pub struct HealthSettings {
     pub mode: HealthMode,
+    /// Whether anyone will run the probes that fall due.
+    pub probes: bool,
     /// How long evidence takes to lose half its weight.
     pub half_life: Duration,
     /// How long a host is barred before its first probation. Each relapse doubles it.
@@ -21,6 +23,7 @@ impl Default for HealthSettings {
     fn default() -> Self {
         Self {
             mode: HealthMode::Enforce,
+            probes: false,
             half_life: Duration::from_secs(2 * 3600),
             probation_delay: Duration::from_secs(5 * 60),
             max_probation_delay: Duration::from_secs(4 * 3600),

@@ -1,6 +1,10 @@
 use std::fmt;
+use std::sync::Arc;
 
 use raddle_types::{HostKey, UserKey};
+
+use super::Work;
+use super::verdict::DOUBTED_AT;
 
 /// How far work avoids a host, from best to worst.
 ///
@@ -62,6 +66,13 @@ pub struct Badness {
     pub(super) failures_in_a_row: u32,
 }
 
+impl Badness {
+    /// Whether there is evidence against the host, even if too little to change its standing.
+    pub fn is_doubted(self) -> bool {
+        self.standing != Standing::Healthy || self.points >= DOUBTED_AT as u32
+    }
+}
+
 /// An admin's decision, which holds until it is lifted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Override {
@@ -71,11 +82,43 @@ pub enum Override {
     Quarantine,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whose work a standing steers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scope {
+    Everyone,
+    /// One application type.
+    Type(Arc<str>),
+    User(UserKey),
+}
+
+impl Scope {
+    pub fn covers(&self, work: Work<'_>) -> bool {
+        match self {
+            Self::Everyone => true,
+            Self::Type(app_type) => **app_type == *work.app_type,
+            Self::User(user) => *user == work.user,
+        }
+    }
+
+    pub fn app_type(&self) -> Option<&Arc<str>> {
+        match self {
+            Self::Type(app_type) => Some(app_type),
+            Self::Everyone | Self::User(_) => None,
+        }
+    }
+
+    pub fn user(&self) -> Option<UserKey> {
+        match self {
+            Self::User(user) => Some(*user),
+            Self::Everyone | Self::Type(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StandingChange {
     pub host: HostKey,
-    /// `None` if it holds for everyone, else the one user whose own evidence moved it.
-    pub user: Option<UserKey>,
+    pub scope: Scope,
     pub from: Standing,
     pub to: Standing,
     pub reason: Reason,
@@ -85,6 +128,8 @@ pub struct StandingChange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     Failures,
+    Lags,
+    Probe,
     Successes,
     Reweighed,
     Faded,

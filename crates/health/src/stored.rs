@@ -8,9 +8,10 @@ use raddle_types::{AppId, HostKey, Time, UserKey, stored_enum};
 use serde::{Deserialize, Serialize};
 
 use super::evidence::{Failures, Witness};
+use super::pace::Lag;
 use super::records::Tally;
 use super::verdict::{Phase, Verdict};
-use super::{Health, Override, Reason, Standing};
+use super::{Fault, Health, Override, Reason, Scope, Standing, Work};
 
 /// Finds the keys for the names in stored records, and adds those that are new.
 pub struct Names<'a> {
@@ -19,6 +20,7 @@ pub struct Names<'a> {
 }
 
 stored_enum!(OverrideRecord for Override { Trust = Trust, Quarantine = Quarantine });
+stored_enum!(FaultRecord for Fault { Fails = Fails, Refuses = Refuses, Hangs = Hangs, Slow = Slow });
 stored_enum!(StandingRecord for Standing {
     Healthy = Healthy,
     Suspect = Suspect,
@@ -110,10 +112,18 @@ struct WitnessRecord {
     here: TallyRecord,
     last_failure: Time,
     cause: Box<str>,
+    /// These two are no longer read. Earlier releases need them, should an operator go back to one.
     in_a_row: u32,
     lone_returns: usize,
     shared: FailuresRecord,
     own: FailuresRecord,
+    #[serde(default)]
+    app_type: Box<str>,
+    /// The same as `shared` if it is missing.
+    #[serde(default)]
+    typed: Option<FailuresRecord>,
+    #[serde(default)]
+    fault: Option<FaultRecord>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,12 +135,17 @@ pub struct ScoreRecord {
     last_success: Option<Time>,
     failures_in_a_row: u32,
     aged_at: Time,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    types: Vec<(Arc<str>, VerdictRecord)>,
+    /// Its points for slow containers, once they have named a fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lag: Option<(f32, FaultRecord)>,
 }
 
 impl ScoreRecord {
     /// Whether it is worth keeping for a host that has no node.
     pub fn matters(&self) -> bool {
-        self.overridden.is_some() || !self.witnesses.is_empty()
+        self.overridden.is_some() || !self.witnesses.is_empty() || self.lag.is_some()
     }
 }
 
@@ -160,22 +175,36 @@ impl Health {
             let app = &self.records[witness.app];
             WitnessRecord {
                 app: app.id,
-                user: user_name(witness.user),
+                user: user_name(app.user),
                 everywhere: app.tally.into(),
                 failed_on: app.failed_on.iter().map(|&host| host_name(host)).collect(),
                 here: witness.here.into(),
                 last_failure: witness.last_failure,
                 cause: witness.cause.clone(),
-                in_a_row: witness.in_a_row,
-                lone_returns: witness.lone_returns,
+                in_a_row: 0,
+                lone_returns: 0,
+                app_type: (*app.app_type).into(),
+                typed: Some(witness.typed.into()),
+                fault: Some(witness.fault.into()),
                 shared: witness.shared.into(),
                 own: witness.own.into(),
             }
         };
+        let (mut own, mut types) = (Vec::new(), Vec::new());
+        for (scope, verdict) in &state.own {
+            match scope {
+                Scope::Everyone => {}
+                Scope::Type(app_type) => types.push((app_type.clone(), verdict.into())),
+                Scope::User(user) => own.push((user_name(*user), verdict.into())),
+            }
+        }
+        let lag = &state.evidence.lag;
         let record = ScoreRecord {
             overridden: state.overridden.map(Into::into),
             shared: (&state.shared).into(),
-            own: state.own.iter().map(|(user, own)| (user_name(*user), own.into())).collect(),
+            own,
+            types,
+            lag: lag.fault.map(|fault| (lag.points, fault.into())),
             witnesses: state.evidence.witnesses.iter().map(witness).collect(),
             last_success: state.evidence.last_success,
             failures_in_a_row: state.evidence.failures_in_a_row,
@@ -204,11 +233,15 @@ impl Health {
                 .collect();
             let state = &mut self.hosts[host.index()];
             state.shared = record.shared.into();
-            state.own = (record.own.into_iter())
-                .map(|(user, verdict)| ((names.user)(&user), verdict.into()))
-                .collect();
+            let types = record.types.into_iter().map(|(name, it)| (Scope::Type(name), it.into()));
+            let users = (record.own.into_iter())
+                .map(|(name, it)| (Scope::User((names.user)(&name)), it.into()));
+            state.own = types.chain(users).collect();
             let evidence = &mut state.evidence;
             (evidence.witnesses, evidence.aged_at) = (witnesses, record.aged_at.min(now));
+            if let Some((points, fault)) = record.lag {
+                evidence.lag = Lag::restored(points, Some(fault.into()));
+            }
             evidence.last_success = record.last_success;
             evidence.failures_in_a_row = record.failures_in_a_row;
         }
@@ -228,21 +261,22 @@ impl Health {
         names: &mut Names<'_>,
     ) -> Witness {
         let user = (names.user)(&record.user);
-        let app = self.records.key(record.app, user);
+        let app = self.records.key(record.app, Work { user, app_type: &record.app_type });
         let failed_on = Vec::from_iter(record.failed_on.iter().map(|name| (names.host)(name)));
         // They may have no record of their own.
         failed_on.iter().for_each(|&other| self.know(other));
         self.records.restore_app(app, record.everywhere.into(), failed_on);
         self.records.testify(app, host);
+        let shared = record.shared.into();
         Witness {
             app,
-            user,
+            fault: record.fault.map_or(Fault::Fails, Into::into),
             here: record.here.into(),
+            began_run: false,
             last_failure: record.last_failure,
             cause: record.cause,
-            in_a_row: record.in_a_row,
-            lone_returns: record.lone_returns.min(Witness::MOST_LONE_RETURNS),
-            shared: record.shared.into(),
+            shared,
+            typed: record.typed.map_or(shared, Into::into),
             own: record.own.into(),
         }
     }

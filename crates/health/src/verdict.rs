@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use raddle_types::Time;
 
+use super::score::Score;
 use super::{HealthSettings, Standing};
 
-const SUSPECT_AT: f32 = 3.0;
-const BAR_AT: f32 = 7.0;
-const QUARANTINE_AT: f32 = 9.0;
+/// From here AMs prefer other hosts. That costs next to nothing, so nobody is told.
+pub(super) const DOUBTED_AT: f32 = 3.0;
+const SUSPECT_AT: f32 = 7.0;
+const BAR_AT: f32 = 10.5;
+const QUARANTINE_AT: f32 = 15.0;
 /// The score that earns each standing.
 pub const THRESHOLDS: [(f32, Standing); 3] = [
     (SUSPECT_AT, Standing::Suspect),
@@ -18,19 +21,10 @@ pub const THRESHOLDS: [(f32, Standing); 3] = [
 /// A standing is kept until the score falls to this share of what earned it, so it does not flap.
 const KEEP_SHARE: f32 = 2.0 / 3.0;
 /// A probation that no container comes to ends when the score has faded to this.
-const PROBATION_LAPSES_AT: f32 = 1.0;
+const PROBATION_LAPSES_AT: f32 = 2.0;
 const TRIALS_TO_PASS: u8 = 3;
 /// A host barred again this soon after a probation has relapsed.
 const RELAPSE_WINDOW: Duration = Duration::from_secs(24 * 3600);
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Score {
-    pub points: f32,
-    /// The part from applications that went on to succeed elsewhere.
-    pub proven: f32,
-    /// Whether enough of it comes from others than the strongest witness to bar the host.
-    pub corroborated: bool,
-}
 
 impl Score {
     pub fn is_suspicious(self) -> bool {
@@ -98,12 +92,18 @@ impl Verdict {
         Duration::try_from_secs_f32(half_life.as_secs_f32() * halvings).unwrap_or(Duration::MAX)
     }
 
+    /// Whether failures, and not only slowness, keep it from being healthy.
+    pub fn has_points(&self) -> bool {
+        self.earned().bars_ams() || self.score >= SUSPECT_AT * KEEP_SHARE
+    }
+
     /// Whether it holds nothing worth keeping.
     pub fn is_blank(&self, now: Time) -> bool {
         self.phase == Phase::Clear && self.in_force == Standing::Healthy && !self.may_relapse(now)
     }
 
-    pub fn update(&mut self, score: Score, now: Time, settings: &HealthSettings) {
+    /// A host that `lags` is at least suspect.
+    pub fn update(&mut self, score: Score, lags: bool, now: Time, settings: &HealthSettings) {
         self.score = score.points;
         let quarantines = |was: bool| {
             let needed = if was { QUARANTINE_AT * KEEP_SHARE } else { QUARANTINE_AT };
@@ -111,7 +111,7 @@ impl Verdict {
         };
         self.phase = match self.phase {
             Phase::Probation { .. } if score.points > PROBATION_LAPSES_AT => self.phase,
-            Phase::Barred { until, quarantined } if score.points >= BAR_AT * KEEP_SHARE => {
+            Phase::Barred { until, quarantined } if score.points >= SUSPECT_AT * KEEP_SHARE => {
                 if now >= until {
                     Phase::Probation { passed: 0 }
                 } else {
@@ -126,7 +126,7 @@ impl Verdict {
                     quarantined: quarantines(false),
                 }
             }
-            _ if score.is_suspicious() => Phase::Suspect,
+            _ if lags || score.is_suspicious() => Phase::Suspect,
             Phase::Clear => Phase::Clear,
             _ if score.points >= SUSPECT_AT * KEEP_SHARE => Phase::Suspect,
             _ => Phase::Clear,
@@ -152,6 +152,18 @@ impl Verdict {
             self.phase = Phase::Barred { until: self.bar_ends(now, settings), quarantined: false };
         }
         on_trial
+    }
+
+    /// Whatever the score, and with no probation to come.
+    pub fn quarantine(&mut self, now: Time, settings: &HealthSettings) {
+        self.phase = Phase::Barred { until: self.bar_ends(now, settings), quarantined: true };
+    }
+
+    /// Lets a probation begin with the next update.
+    pub fn end_bar(&mut self, now: Time) {
+        if let Phase::Barred { until, .. } = &mut self.phase {
+            *until = now;
+        }
     }
 
     pub fn acquit(&mut self, now: Time) {

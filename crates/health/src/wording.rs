@@ -4,21 +4,63 @@ use std::fmt;
 
 use raddle_types::{Time, text};
 
+use super::verdict::DOUBTED_AT;
 use super::{
-    Adjustment, Discount, Explanation, FaultFollowsApp, Health, HealthMode, Next, Override, Reason,
-    Standing, StandingChange,
+    Adjustment, Discount, Explanation, Fault, FaultFollowsApp, Health, HealthMode, Next, Outage,
+    Override, Reason, Scope, Standing, StandingChange,
 };
 
 impl Health {
     /// The line for the log, given the names of the change's host and user.
-    pub fn describe(&self, change: StandingChange, host: &str, user: Option<&str>) -> String {
+    pub fn describe(&self, change: &StandingChange, host: &str, user: Option<&str>) -> String {
         let StandingChange { from, to, reason, .. } = change;
-        let whom = user.map_or(String::new(), |user| format!(" for user {user}"));
+        let whom = match &change.scope {
+            Scope::Everyone => String::new(),
+            Scope::Type(app_type) => format!(" for {app_type} applications"),
+            Scope::User(_) => format!(" for user {}", user.unwrap_or_default()),
+        };
         let mode = match self.settings.mode {
             HealthMode::Enforce => "",
             HealthMode::Observe => " (observe-only mode)",
         };
-        format!("host {host} is now {to}{whom}, was {from}: {reason}{mode}")
+        let faults = Vec::from_iter(self.faults(change.host).into_iter().map(Fault::name));
+        let faults = if to > from && !faults.is_empty() {
+            format!(" ({})", faults.join(", "))
+        } else {
+            String::new()
+        };
+        format!("host {host} is now {to}{whom}, was {from}: {reason}{faults}{mode}")
+    }
+}
+
+impl Fault {
+    /// Completes "on this host ...".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Fails => "containers fail",
+            Self::Refuses => "containers never start",
+            Self::Hangs => "containers hang",
+            Self::Slow => "containers are slow",
+        }
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (failures, span) =
+            (text::count(self.failures, "container"), text::span(self.last_failure - self.since));
+        if self.is_over {
+            write!(
+                f,
+                "The cluster-wide failures have stopped: {failures} failed in {span}. They count against no host."
+            )
+        } else {
+            write!(
+                f,
+                "Containers are failing all over the cluster: {failures} so far. They count against no host. \
+                Look for something that all hosts need, such as storage or DNS."
+            )
+        }
     }
 }
 
@@ -26,6 +68,8 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Failures => "applications fail here and not elsewhere",
+            Self::Lags => "containers take far longer here than their peers elsewhere",
+            Self::Probe => "that is what its latest probe showed",
             Self::Successes => "containers succeed here",
             Self::Reweighed => {
                 "more is known of how the applications that failed here do elsewhere"
@@ -43,6 +87,12 @@ impl Explanation {
     /// What the standing means for placement, and anything that keeps it from following the score.
     pub fn meaning(&self) -> String {
         let mut meaning = vec![match self.standing {
+            Standing::Healthy if self.worse_for.iter().any(|it| it.standing.bars_ams()) => {
+                "It takes all other work."
+            }
+            Standing::Healthy if self.score >= DOUBTED_AT => {
+                "It takes any work, but for now AMs prefer other hosts."
+            }
             Standing::Healthy => "It takes any work.",
             Standing::Suspect => "AMs go to other hosts if those have room.",
             Standing::Probation => "It takes one container at a time, as a test.",
@@ -100,6 +150,9 @@ impl Next {
                     text::count(left, "more good container")
                 )
             }
+            Self::AwaitsProbe => format!(
+                "It is probed every minute, and serves again once it passes. To test it now, run `raddle host probe {host}`."
+            ),
             Self::AwaitsAdmin => {
                 format!("Nothing, until an admin runs `raddle host clear {host}`.")
             }

@@ -242,6 +242,7 @@ fn small_cluster(nodes: u16) -> Pairs {
             "${yarn.nodemanager.resource.cpu-vcores}".into(),
         ),
         ("yarn.scheduler.capacity.maximum-am-resource-percent", "0.5".into()),
+        ("raddle.probe.user", "raddle".into()),
         ("yarn.resourcemanager.hostname", "127.0.0.1".into()),
         ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "250".into()),
         ("yarn.resourcemanager.placement-constraints.handler", "scheduler".into()),

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use raddle_sim::History;
+use trials::synthetic::Workload;
 use trials::{Fault, Trial, as_one_account, barred, load, never_succeeding};
 
 fn main() -> ExitCode {
@@ -31,6 +32,22 @@ fn main() -> ExitCode {
         trial.add_buggy_jobs();
         trial.add_framing_user();
         println!("seed {seed}, buggy jobs and a framing user: {} barred", trial.count_barred());
+        let slow = Trial::new(&google, seed).slow_hosts();
+        println!(
+            "seed {seed}, slow hosts: {} of {} named; {} others",
+            slow.barred, slow.broken, slow.others_barred
+        );
+        for rate in [0.01, 0.03, 0.05] {
+            println!(
+                "seed {seed}, random failures at {rate}: {:?}",
+                Workload::failing_at_random(rate).blame(seed)
+            );
+        }
+        for hosts in [10, 100, 4000] {
+            let blames = [30.0, 120.0, 600.0]
+                .map(|seconds| Workload::with_outage(hosts, seconds).blame(seed));
+            println!("seed {seed}, outages on {hosts} hosts: {blames:?}");
+        }
         for (name, history, fault, from) in [
             ("failing everything", &google, Fault::FailsShare(1.0), 0.0),
             ("failing everything from halfway", &google, Fault::FailsShare(1.0), 0.5),

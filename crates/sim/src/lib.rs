@@ -6,4 +6,4 @@ mod replay;
 
 pub use faults::{Broken, Passed, Tally, simulate};
 pub use history::{History, ReadError, Row};
-pub use replay::{HostReport, Report, WitnessReport, replay};
+pub use replay::{HostReport, OutageReport, Report, WitnessReport, replay};

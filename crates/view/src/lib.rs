@@ -3,6 +3,7 @@
 //! can show one.
 
 mod apps;
+mod cause;
 mod containers;
 mod nodes;
 mod queues;
@@ -16,6 +17,7 @@ pub use apps::{
     AmRegistration, AmRow, AppRow, AttemptRow, AttemptStory, Blacklists, Clearance, Detail,
     Holding, RequestRow,
 };
+pub use cause::telling_line;
 pub use containers::{ContainerHistory, ContainerRow, LogLocation, RunningContainer};
 pub use nodes::{HostRow, NodeHealth, NodeReport, NodeRow, Tenant, Utilization};
 pub use queues::{

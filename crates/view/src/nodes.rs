@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use raddle_health::{Explanation, Mark, Standing};
-use raddle_types::{AppId, Attributes, NodeId, NodeState, Resource, Time, UserKey};
+use raddle_health::{Explanation, Fault, Mark, Scope, Standing};
+use raddle_types::{AppId, Attributes, NodeId, NodeState, Resource, Time, UserKey, text};
 
 /// What a node reports of its own health and load.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -50,6 +50,10 @@ pub struct NodeRow {
     pub score: f32,
     /// The users whose own failures keep their AMs off the host, whatever its standing.
     pub avoided_by: Vec<Arc<str>>,
+    /// The same for application types.
+    pub avoided_by_types: Vec<Arc<str>>,
+    /// What is wrong with the host, for anyone.
+    pub faults: Vec<Fault>,
     /// The NodeManager's version.
     pub version: Arc<str>,
     /// The size of the whole machine, as the node reported it.
@@ -69,6 +73,63 @@ pub struct HostRow {
     pub trail: Vec<Mark>,
     pub nodes: Vec<NodeRow>,
     pub tenants: Vec<Tenant>,
+}
+
+impl HostRow {
+    /// What matters most: that it takes no work, else whose work avoids it, and then its standing.
+    pub fn headline(&self) -> String {
+        let (name, health) = (&self.name, &self.health);
+        let takes_work =
+            |node: &&NodeRow| node.report.state == NodeState::Running && node.silent_for.is_none();
+        let standing = format!("{}, with {:.1} points against it", health.standing, health.score);
+        if !self.nodes.iter().any(|node| takes_work(&node)) {
+            let latest = self
+                .nodes
+                .iter()
+                .max_by_key(|node| (node.report.state.is_active(), node.report.health.checked));
+            let condition = match latest {
+                None => "has no node".into(),
+                Some(NodeRow { silent_for: Some(span), .. }) => {
+                    format!("has sent no heartbeat for {}", text::span(*span))
+                }
+                Some(node) => format!("is {}", node.report.state.name()),
+            };
+            return format!(
+                "{name} {condition}, so it takes no new work. Its standing is {standing}."
+            );
+        }
+        let faults = match &health.faults[..] {
+            [] => String::new(),
+            faults => format!(
+                " There, {}.",
+                text::in_words(faults.iter().map(|it| it.describe().into()).collect())
+            ),
+        };
+        let avoiding =
+            Vec::from_iter(health.worse_for.iter().filter(|own| own.standing.bars_ams()).map(
+                |own| match &own.scope {
+                    Scope::Everyone => "all applications".into(),
+                    Scope::Type(app_type) => format!("{app_type} applications"),
+                    Scope::User(user) => format!("the applications of {}", self.users[user]),
+                },
+            ));
+        if health.probe.as_ref().is_some_and(|probe| probe.is_confirmed) {
+            return format!(
+                "{name} is {}, because it fails its probe.{faults} {}",
+                health.standing,
+                health.meaning()
+            );
+        }
+        if avoiding.is_empty() || health.standing.bars_ams() {
+            format!("{name} is {standing}.{faults} {}", health.meaning())
+        } else {
+            format!(
+                "{name} is avoided by {}.{faults} For others it is {standing}. {}",
+                text::in_words(avoiding),
+                health.meaning()
+            )
+        }
+    }
 }
 
 /// An application with containers on a host.

@@ -22,8 +22,11 @@ pub enum Wait {
         host: Arc<str>,
         trouble: Option<String>,
     },
+    /// The attempt fails when the time that is `left` is up.
     AmRegistration {
         host: Arc<str>,
+        waited: Duration,
+        left: Duration,
     },
     Request(Box<RequestWait>),
     /// This many more requests are pending than are described.

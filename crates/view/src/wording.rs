@@ -1,6 +1,7 @@
 //! The one place where reasons for waiting are put into words.
 
 use std::fmt::{Display, Formatter, Result};
+use std::time::Duration;
 
 use raddle_types::{HOST_ATTRIBUTE, RACK_ATTRIBUTE, SET_BY_ADMINS, text};
 
@@ -10,6 +11,8 @@ use crate::waits::{
     Wait,
 };
 
+/// spark-submit prints a report each time it changes, so a usual start is not counted out.
+const USUAL_START: Duration = Duration::from_secs(5);
 const KEYS: &str = "yarn.scheduler.capacity";
 
 impl Display for Wait {
@@ -29,7 +32,14 @@ impl Display for Wait {
             Self::Store { host, trouble: None } => {
                 write!(f, "The AM starts on {host} once that is stored.")
             }
-            Self::AmRegistration { host } => {
+            Self::AmRegistration { host, waited, left } if *waited >= USUAL_START => write!(
+                f,
+                "The AM was started on {host} {} ago and has yet to register. Its attempt fails in {} \
+                 (raddle.am.register-timeout).",
+                text::span(*waited),
+                text::span(*left),
+            ),
+            Self::AmRegistration { host, .. } => {
                 write!(f, "The AM is starting on {host} and has yet to register.")
             }
             Self::Request(request) => request.fmt(f),

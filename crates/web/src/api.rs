@@ -16,7 +16,7 @@ use crate::error::{Answer, Error, unknown_route};
 use crate::json::respond;
 use crate::viewer::{Caller, Rm, Viewer};
 
-const ACTIONS: [&str; 3] = ["clear", "trust", "quarantine"];
+const ACTIONS: [&str; 4] = ["clear", "trust", "quarantine", "probe"];
 
 pub fn router() -> Router<Web> {
     Router::new()

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use raddle_core::{Avoidance, ConstraintHandler, Settings};
+use raddle_core::{Avoidance, ConstraintHandler, ProbeSettings, Settings};
 use raddle_health::{HealthMode, HealthSettings};
 use raddle_types::{
     Acl, ExtraResource, Label, MAX_EXTRA_RESOURCES, Resource, Sizes, convert_units,
@@ -97,6 +97,9 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
             threshold: share(reader, &key("am-scheduling.node-blacklisting-disable-threshold"))
                 .unwrap_or(default.avoidance.threshold),
         },
+        register_timeout: reader
+            .duration("raddle.am.register-timeout", SECOND)
+            .filter(|it| !it.is_zero()),
         avoidance_wait: reader
             .duration("raddle.avoidance.max-wait", SECOND)
             .unwrap_or(default.avoidance_wait),
@@ -104,6 +107,15 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
             .int_in("raddle.avoidance.free-launches", 0..=100)
             .unwrap_or(default.free_launches),
         health: health(reader, default.health),
+        probe: ProbeSettings {
+            user: reader
+                .string("raddle.probe.user")
+                .filter(|user| !user.is_empty())
+                .map(Into::into),
+            command: reader.string("raddle.probe.command"),
+            timeout: (reader.duration("raddle.probe.timeout", SECOND).filter(|it| !it.is_zero()))
+                .unwrap_or(default.probe.timeout),
+        },
     }
 }
 
@@ -257,6 +269,7 @@ fn health(reader: &mut Reader<'_>, default: HealthSettings) -> HealthSettings {
         span
     };
     HealthSettings {
+        probes: default.probes,
         half_life: span("half-life", default.half_life),
         probation_delay: span("probation-delay", default.probation_delay),
         max_probation_delay: span("max-probation-delay", default.max_probation_delay),

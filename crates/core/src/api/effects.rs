@@ -10,6 +10,8 @@ use super::am::{Grant, Opaque};
 pub enum Effect {
     /// Start an AM, then report with `Core::on_launch_result`.
     Launch(Launch),
+    /// Start a probe, whose context is left to the caller. Report as for `Launch`.
+    Probe(Launch),
     /// Stop an AM now; its node would hear of it only at its next heartbeat.
     StopAm {
         container: ContainerId,

@@ -23,7 +23,9 @@ pub use node::{
 };
 pub(crate) use refusal::refuse;
 pub use refusal::{Refusal, RefusalKind};
-pub use settings::{Avoidance, ConstraintHandler, NodeRemoval, RequestLimits, Settings};
+pub use settings::{
+    Avoidance, ConstraintHandler, NodeRemoval, ProbeSettings, RequestLimits, Settings,
+};
 pub use submission::Submission;
 
 /// Nodes and AMs number their calls. The numbers wrap from 2^31 - 1 to 0.

@@ -1,5 +1,6 @@
 //! What an operator can set. The defaults are Hadoop 3.4's wherever Hadoop has the setting.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use raddle_health::HealthSettings;
@@ -18,6 +19,8 @@ pub struct Settings {
     pub node_silence: Duration,
     pub node_removal: NodeRemoval,
     pub am_expiry: Duration,
+    /// How long a launched AM has to register, if that is to be less than `am_expiry`.
+    pub register_timeout: Option<Duration>,
     /// How long a delivered container may stay unstarted.
     pub allocation_expiry: Duration,
     /// For an application that gives no number of its own.
@@ -53,6 +56,16 @@ pub struct Settings {
     /// How many launches that never ran user code an application gets back.
     pub free_launches: u32,
     pub health: HealthSettings,
+    pub probe: ProbeSettings,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProbeSettings {
+    /// Whose containers probes are. There are none without one.
+    pub user: Option<Arc<str>>,
+    /// A check of the operator's own, for bash.
+    pub command: Option<String>,
+    pub timeout: Duration,
 }
 
 impl Default for Settings {
@@ -77,6 +90,7 @@ impl Default for Settings {
                 max_departed: 5000,
             },
             am_expiry: minutes(15),
+            register_timeout: None,
             allocation_expiry: minutes(10),
             default_max_attempts: 2,
             most_attempts: 2,
@@ -99,6 +113,7 @@ impl Default for Settings {
             avoidance_wait: minutes(2),
             free_launches: 3,
             health: HealthSettings::default(),
+            probe: ProbeSettings { user: None, command: None, timeout: minutes(1) },
         }
     }
 }

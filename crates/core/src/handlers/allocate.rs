@@ -13,7 +13,7 @@ use raddle_types::{
 
 use super::containers::{self, Ending};
 use super::scheduling_requests::{self, Placements};
-use super::{am, lifecycle, recovered, request_checks, request_limits, scheduling};
+use super::{am, inquest, lifecycle, recovered, request_checks, request_limits, scheduling};
 use crate::api::{
     AllocateRequest, AllocateResponse, Refusal, RefusalKind, ResourceRequest, next_response_id,
 };
@@ -115,6 +115,7 @@ fn apply(
 
     let blacklist_changes = !call.blacklist.is_empty() || !call.unblacklist.is_empty();
     if blacklist_changes {
+        inquest::note_blacklisted(model, id, &call.blacklist, now);
         let blacklist = &mut model.apps.edit_preferences(id).blacklist;
         blacklist.extend(call.blacklist);
         call.unblacklist.iter().for_each(|place| _ = blacklist.remove(place));

@@ -7,7 +7,7 @@ use raddle_health::Outcome;
 use raddle_types::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, Time};
 use raddle_view::AmRegistration;
 
-use super::{evidence, lifecycle};
+use super::{evidence, inquest, lifecycle};
 use crate::api::{AmRegistered, Constraint, Grant, Refusal, RefusalKind, Tags};
 use crate::model::Model;
 use crate::model::apps::{End, abridge};
@@ -132,8 +132,16 @@ pub fn unregister(
         return Err(not_registered(attempt));
     };
     let mut diagnostics = abridge(diagnostics, DIAGNOSTICS_KEPT);
-    if status == FinalStatus::Failed {
-        diagnostics.extend(model.health.fault_follows_app(id).map(|note| format!("\n{note}")));
+    if status == FinalStatus::Succeeded {
+        inquest::blame_suspects(model, id, now);
+    } else if status == FinalStatus::Failed {
+        let app = &model.apps[id];
+        if app.inquest.has_tasks()
+            && app.run.troubles.worst(1, now).iter().all(|(_, it)| it.task_failures == 0)
+        {
+            inquest::open(model, id, String::new(), &diagnostics, now);
+        }
+        diagnostics.extend(inquest::verdict(model, id).map(|note| format!("\n{note}")));
     }
 
     let run = model.apps.edit(id);

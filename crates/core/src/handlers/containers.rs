@@ -3,10 +3,10 @@
 //! The end of an AM's container also decides the fate of its attempt. That is handed back to the
 //! caller as an [`AmGone`], so nothing here calls into the lifecycle.
 
-use raddle_health::Outcome;
+use raddle_health::{Outcome, Run};
 use raddle_types::{AttemptState, ContainerId, ExitStatus, HostKey, Time};
 
-use super::evidence;
+use super::{evidence, inquest};
 use crate::api::Completion;
 use crate::model::Model;
 use crate::model::allocations::{Container, Stage};
@@ -90,13 +90,16 @@ pub fn end(model: &mut Model, id: ContainerId, ending: Ending, now: Time) -> Opt
         });
     }
 
-    match outcome {
-        Outcome::NoEvidence => {}
-        Outcome::Success => evidence::record(model, app, host, outcome, "", now),
-        Outcome::Failure => {
-            let cause = gist(FailureCause::Exited(status), &completion.diagnostics);
-            evidence::record(model, app, host, outcome, &cause, now);
-        }
+    if outcome.is_failure() {
+        let cause = gist(FailureCause::Exited(status), &completion.diagnostics);
+        evidence::record(model, app, host, outcome, &cause, now);
+    } else if outcome.is_success() {
+        let run = container.is_running().then(|| Run {
+            priority: container.shape.key.priority,
+            size: container.shape.size,
+            took: evidence::seen_alive_for(&model.cluster, &model.apps[app], &container),
+        });
+        inquest::credit(model, app, host, outcome, run, now);
     }
     model.apps.note_task_outcome(app, host, outcome, now);
     if status != ExitStatus::SUCCESS && node_is_active {
@@ -135,7 +138,7 @@ fn outcome_of(model: &Model, id: ContainerId, container: &Container, ending: &En
         Ending::NodeLost | Ending::Unused => return Outcome::NoEvidence,
     };
     match Outcome::of(status, evidence::seen_alive_for(&model.cluster, app, container)) {
-        Outcome::Failure if container.died_of_signal(status) => Outcome::NoEvidence,
+        Outcome::Failure(_) if container.died_of_signal(status) => Outcome::NoEvidence,
         outcome => outcome,
     }
 }

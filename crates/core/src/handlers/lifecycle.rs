@@ -4,11 +4,11 @@ use raddle_health::Outcome;
 use raddle_types::{AppId, AttemptState, ContainerId, FinalStatus, Time, text};
 
 use super::containers::{self, AmGone, Ending};
-use super::{evidence, silence};
+use super::{evidence, inquest, silence};
 use crate::api::{Effect, Launch, LaunchFault};
 use crate::model::Model;
 use crate::model::apps::{
-    Am, App, Attempt, End, Failure, FailureCause, SentCompletions, Session, abridge, gist,
+    Am, App, Attempt, End, Failure, FailureCause, REPEATED, SentCompletions, Session, abridge, gist,
 };
 use crate::persist::Journal;
 use crate::scheduler::Filter;
@@ -140,7 +140,7 @@ fn on_am_gone(
     let app = &model.apps[id];
     let attempt = app.run.current();
     if attempt.state != AttemptState::Finishing {
-        let after_signal = died_of_signal && cause.outcome() == Outcome::Failure;
+        let after_signal = died_of_signal && cause.outcome().is_failure();
         return fail(model, id, cause, after_signal, &completion.diagnostics, now);
     }
     // Having unregistered, the AM's word counts for more than its exit code.
@@ -148,7 +148,10 @@ fn on_am_gone(
     let outcome = match outcome {
         _ if succeeded && attempt.am.as_ref().is_some_and(|am| am.credited) => Outcome::NoEvidence,
         _ if succeeded => Outcome::Success,
-        Outcome::Failure if app.run.troubles.tasks_fail_away_from(host, now) => Outcome::NoEvidence,
+        _ if app.inquest.has_tasks() => Outcome::NoEvidence,
+        Outcome::Failure(_) if app.run.troubles.tasks_fail_away_from(host, now) => {
+            Outcome::NoEvidence
+        }
         outcome => outcome,
     };
     evidence::record(model, id, host, outcome, &gist(cause, &completion.diagnostics), now);
@@ -183,12 +186,22 @@ fn fail(
     let node_died =
         cause.is_lack_of_answer() && node.is_some_and(|node| silence::check(model, node, now));
 
+    // An AM that has run containers may have given up because of them, wherever they ran.
+    let gave_up = matches!(cause, FailureCause::Exited(status) if status.0 >= 0)
+        && model.apps[id].inquest.has_tasks()
+        && !after_signal;
+    if gave_up && !after_task_failures {
+        // Unlike the inquest, an application's troubles outlast a restart.
+        for named in inquest::open(model, id, gist(cause, detail), detail, now) {
+            (0..REPEATED).for_each(|_| model.apps.edit(id).troubles.task_failed(named, now));
+        }
+    }
     if let Some(host) = host.filter(|_| cause.could_be_the_host() && !after_signal) {
-        let is_excused = after_task_failures || node_died;
+        let is_excused = after_task_failures || node_died || gave_up;
         model.apps.edit(id).troubles.am_failed(host, is_excused);
         if !is_excused {
             evidence::record(model, id, host, cause.outcome(), &gist(cause, detail), now);
-            if cause.outcome() == Outcome::Failure {
+            if cause.outcome().is_failure() {
                 model.health.consider_rest(host, now);
             }
         }
@@ -222,7 +235,7 @@ fn fail(
     } else {
         format!("Application {id} failed {}.", text::count(attempt.number, "time"))
     };
-    headline.extend(model.health.fault_follows_app(id).map(|note| format!(" {note}")));
+    headline.extend(inquest::verdict(model, id).map(|note| format!(" {note}")));
     abort(model, id, End::failed(headline, now));
 }
 
@@ -297,6 +310,10 @@ fn end_attempt(
             evidence::record(model, id, host, outcome, "", now);
         }
     }
+
+    let has_failed =
+        state == AttemptState::Failed || model.apps[id].final_status() == FinalStatus::Failed;
+    inquest::end_attempt(model, id, has_failed, now);
 
     let channel = model.apps.channel_mut(id);
     channel.repeat_last_completions();

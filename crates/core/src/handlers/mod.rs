@@ -11,6 +11,7 @@ pub mod attributes;
 pub mod client;
 pub mod labels;
 pub mod node;
+pub mod probes;
 pub mod recovery;
 pub mod scheduling;
 pub mod submit;
@@ -19,6 +20,7 @@ pub mod timers;
 // The steps that they share.
 mod containers;
 mod evidence;
+mod inquest;
 pub mod lifecycle;
 mod node_states;
 mod recovered;

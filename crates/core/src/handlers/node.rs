@@ -4,7 +4,7 @@ use raddle_types::{AppId, ContainerId, ExitStatus, LogStatus, NodeId, NodeKey, N
 use raddle_view::NodeHealth;
 
 use super::containers::Ending;
-use super::{evidence, lifecycle, node_states, recovered, silence};
+use super::{evidence, lifecycle, node_states, probes, recovered, silence};
 use crate::api::{
     Admission, ContainerStatus, Heartbeat, HeartbeatReply, NodeRefusal, NodeRegistration,
     next_response_id,
@@ -55,6 +55,7 @@ pub fn register(model: &mut Model, node: NodeRegistration, now: Time) -> Result<
             if health.unhealthy { NodeState::Unhealthy } else { NodeState::Running },
         );
         silence::doubt_other_nodes_of_host(model, key, now);
+        model.health.request_probe(model.cluster[key].host, true);
     }
 
     take_health(model, key, health, now);
@@ -187,14 +188,20 @@ fn take_containers(model: &mut Model, key: NodeKey, statuses: Vec<ContainerStatu
             (Some(held), None) => {
                 running.push(id);
                 if !held.is_running() {
-                    let granted = held.created;
+                    let (granted, is_am) = (held.created, held.is_am);
                     model.mark_running(id, now);
                     model.note_app_on(key, id.app());
-                    evidence::note_start(model, id.app(), key, granted, now);
+                    evidence::note_own_start(model, id.app(), key, granted, is_am, now);
                 }
             }
             (Some(_), Some(exit)) => take_exit(model, key, id, exit, now),
             (None, _) if model.cluster[key].link.unacknowledged.contains(&id) => {}
+            (None, exit) if model.probes.running.contains_key(&id) => {
+                if let Some((status, diagnostics)) = exit {
+                    model.cluster.link_mut(key).actions.forget.push(id);
+                    probes::on_exit(model, id, status, &diagnostics, now);
+                }
+            }
             (None, exit) => {
                 model.note_app_on(key, id.app());
                 // Its AM may have started and released it between two heartbeats.
@@ -230,7 +237,7 @@ fn take_exit(
     model.note_app_on(key, id.app());
     let held = &model.allocations[id];
     if !held.is_running() {
-        evidence::note_start(model, id.app(), key, held.created, now);
+        evidence::note_own_start(model, id.app(), key, held.created, held.is_am, now);
     }
     lifecycle::end_container(model, id, Ending::Exited(status, diagnostics), now);
 }

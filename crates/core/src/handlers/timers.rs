@@ -5,7 +5,7 @@ use std::time::Duration;
 use raddle_types::{AppId, AttemptState, NodeKey, NodeState, Time, text};
 
 use super::containers::Ending;
-use super::{evidence, lifecycle, node_states, silence};
+use super::{evidence, inquest, lifecycle, node_states, probes, silence};
 use crate::model::Model;
 use crate::model::allocations::Stage;
 use crate::model::apps::{End, FailureCause};
@@ -58,6 +58,7 @@ pub fn tick(
         sweep_containers(model, now);
     }
     evidence::review(model, now);
+    probes::sweep(model, now);
     scheduler.sweep(model, now);
 }
 
@@ -101,8 +102,8 @@ fn sweep_app(model: &mut Model, id: AppId, now: Time) {
         let why = format!("Killed because it outlived its lifetime of {lifetime}.");
         return lifecycle::abort(model, id, End::killed(why, now));
     }
-    if now - app.channel.session.last_heard <= model.settings.am_expiry {
-        return;
+    if now - app.channel.session.last_heard <= app.patience(&model.settings) {
+        return inquest::sweep(model, id, now);
     }
     match app.run.current().state {
         AttemptState::Launching | AttemptState::Launched => {

@@ -109,6 +109,7 @@ impl Model {
         for app in self.apps.iter_mut() {
             app.run.troubles.retain(stays);
             app.unstarted.retain(stays);
+            app.inquest.retain(stays);
         }
         self.health.forget_hosts(&gone);
         gone.ones().for_each(|host| self.cluster.forget_host(host.into()));

@@ -17,12 +17,13 @@ mod forget;
 pub mod invariants;
 mod nodes;
 mod outbox;
+mod probes;
 pub mod queues;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use raddle_health::Health;
+use raddle_health::{Health, HealthSettings};
 use raddle_types::{PartitionKey, QueueKey, QueueTree, Resource, Time, UserKey};
 
 pub use self::access::AccessRules;
@@ -33,6 +34,8 @@ use self::cluster::Cluster;
 #[cfg(test)]
 pub use self::forget::IDLE_USERS_KEPT;
 pub use self::outbox::Outbox;
+use self::probes::Probes;
+pub use self::probes::RunningProbe;
 use self::queues::{Limits, Queues};
 use crate::api::{HostRules, Settings};
 use crate::collections::Table;
@@ -51,6 +54,7 @@ pub struct Model {
     pub allocations: Allocations,
     pub queues: Queues,
     pub health: Health,
+    pub probes: Probes,
     pub outbox: Outbox,
     users: Table<UserKey, Arc<str>>,
     last_pass: forget::LastPass,
@@ -69,7 +73,11 @@ impl Model {
             cluster,
             allocations: Allocations::default(),
             queues,
-            health: Health::new(settings.health.clone()),
+            health: Health::new(HealthSettings {
+                probes: settings.probe.user.is_some(),
+                ..settings.health.clone()
+            }),
+            probes: Probes::default(),
             outbox: Outbox::default(),
             users: Table::default(),
             last_pass: forget::LastPass::default(),

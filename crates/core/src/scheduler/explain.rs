@@ -1,6 +1,7 @@
 //! Why an application waits, as the typed values that the `view` crate puts into words, and why an
 //! AM was placed where it was.
 
+use raddle_health::Standing;
 use raddle_types::{PartitionKey, QueueKey, RequestKey, Resource, Time};
 use raddle_view::Detail;
 use raddle_view::waits::{
@@ -164,9 +165,10 @@ pub(super) fn am_placement(model: &Model, app: &App, pick: Pick, now: Time) -> O
         let filter = Filter::for_am(model, app, request, now);
         match filter.own_concern(host) {
             Concern::None if filter.is_resting(host) => "other AMs had just failed there".into(),
-            Concern::Trial | Concern::None => {
-                format!("its standing was {}", model.health.rank(host, app.user).standing)
-            }
+            Concern::Trial | Concern::None => match model.health.rank(host, app.work()).standing {
+                Standing::Healthy => "another application had failed there".into(),
+                standing => format!("its standing was {standing}"),
+            },
             Concern::Doubtful | Concern::Avoided => {
                 String::from("this application had failed there")
             }

@@ -1,12 +1,12 @@
 //! Which nodes a request accepts, and what speaks against each host. It reads only the model, so
 //! handlers use it too.
 
-use raddle_health::Standing;
+use raddle_health::{HealthMode, Standing};
 use raddle_types::{HostKey, NodeKey, NodeState, PartitionKey, QueueKey, Resource, Time};
 
 use super::constraints::Check;
 use crate::model::Model;
-use crate::model::apps::{App, Locality, PendingRequest, REFUSES, REPEATED};
+use crate::model::apps::{App, Locality, PendingRequest, REFUSES, REPEATED, Suspected};
 use crate::model::cluster::Node;
 
 /// The partition that a request is served in and charged to. If the operator allows it, a request
@@ -189,14 +189,17 @@ impl<'a> Filter<'a> {
     pub(super) fn own_concern(&self, host: HostKey) -> Concern {
         let trouble = self.app.run.troubles.on(host, self.now);
         let unstarted = self.app.unstarted.on(host, self.now);
-        let keeps_failing = if self.for_am {
-            trouble.am_failures > 0 && self.avoids_failed_hosts
-        } else {
-            trouble.task_failures >= REPEATED || unstarted >= REFUSES
-        };
+        let suspected = self.app.inquest.suspects(host);
+        let keeps_failing = suspected == Suspected::WasNamed
+            || if self.for_am {
+                trouble.am_failures > 0 && self.avoids_failed_hosts
+            } else {
+                trouble.task_failures >= REPEATED || unstarted >= REFUSES
+            };
         let has_failed = trouble.am_failures > 0
             || trouble.task_failures > 0
             || unstarted > 0
+            || suspected == Suspected::WasUsed
             || (trouble.am_gave_up && self.for_am);
         match (self.app.avoidance.enabled, keeps_failing, has_failed) {
             (true, true, _) => Concern::Avoided,
@@ -208,16 +211,25 @@ impl<'a> Filter<'a> {
     /// From other applications' failures.
     fn shared_concern(&self, host: HostKey) -> Concern {
         let health = &self.model.health;
-        match (health.rank(host, self.app.user).standing, self.for_am) {
+        let badness = health.rank(host, self.app.work());
+        match (badness.standing, self.for_am) {
             _ if self.is_resting(host) => Concern::Avoided,
-            (Standing::Healthy, _) | (Standing::Suspect | Standing::NoMasters, false) => {
-                Concern::None
-            }
+            _ if self.awaits_probe(host) => Concern::Avoided,
+            _ if !badness.is_doubted() => Concern::None,
             // A retry may be the job's last chance, so it is no way to find out more.
-            (Standing::Suspect, true) if self.is_retry() && health.failures_in_a_row(host) > 0 => {
+            (Standing::Healthy | Standing::Suspect, true)
+                if self.is_retry() && health.failures_in_a_row(host) > 0 =>
+            {
                 Concern::Avoided
             }
-            (Standing::Suspect, true) => Concern::Doubtful,
+            (Standing::Healthy | Standing::Suspect, true) => Concern::Doubtful,
+            // This container replaces one that did not succeed.
+            (Standing::Suspect | Standing::NoMasters, false)
+                if !self.app.preferences.setbacks.is_empty() =>
+            {
+                Concern::Doubtful
+            }
+            (Standing::Healthy | Standing::Suspect | Standing::NoMasters, false) => Concern::None,
             (Standing::Probation, _) if self.can_test(host) => Concern::Trial,
             (Standing::Probation | Standing::Quarantined, _) | (Standing::NoMasters, true) => {
                 Concern::Avoided
@@ -235,6 +247,14 @@ impl<'a> Filter<'a> {
             && self.app.avoidance.enabled
             && self.model.health.is_resting(host)
             && self.app.run.troubles.on(host, self.now).am_failures == 0
+    }
+
+    /// An AM does not go first where a probe is about to.
+    pub(super) fn awaits_probe(&self, host: HostKey) -> bool {
+        self.for_am
+            && self.app.avoidance.enabled
+            && self.model.health.is_untested(host)
+            && self.model.settings.health.mode == HealthMode::Enforce
     }
 
     /// An AM tests a host only if it can afford to fail there.

@@ -105,7 +105,8 @@ impl<'a> Search<'a> {
         filter.has_node(|node| {
             let may_be_alive = node.presence == Presence::Here
                 || filter.now - node.link.last_heard < LONGEST_PAUSE;
-            may_be_alive && filter.concern(node.host) < Concern::Avoided
+            may_be_alive
+                && (filter.concern(node.host) < Concern::Avoided || filter.awaits_probe(node.host))
         })
     }
 
@@ -145,14 +146,17 @@ impl<'a> Search<'a> {
             Concern::Doubtful | Concern::Avoided => (
                 app.run.troubles.on(node.host, now),
                 app.unstarted.on(node.host, now),
-                model.health.rank(node.host, app.user),
+                model.health.rank(node.host, app.work()),
             ),
         };
         Rank {
             concern,
             has_bad_standing: badness.standing.bars_ams(),
             am_failures: trouble.am_failures,
-            task_failures: trouble.task_failures.saturating_add(unstarted),
+            task_failures: trouble
+                .task_failures
+                .saturating_add(unstarted)
+                .saturating_add(app.inquest.suspects(node.host) as u32),
             badness,
             unproven: self.filter.is_retry() && !model.health.is_known_to_work(node.host, now),
             tie_break: self.tie_break(node),

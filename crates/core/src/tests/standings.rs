@@ -30,7 +30,7 @@ fn once_two_users_have_failed_on_the_empty_hosts_the_next_waits_for_a_good_one()
     let mut world = after_failures(roomy(), &["ada", "bo"]);
     assert!(world.standing("n9").bars_ams() && world.standing("n10").bars_ams());
     assert!(
-        world.log.iter().any(|line| line.starts_with("host n9 is now no-masters, was suspect")),
+        world.log.iter().any(|line| line.starts_with("host n9 is now no-masters, was healthy")),
         "{:#?}",
         world.log
     );
@@ -166,11 +166,11 @@ fn a_host_that_fails_an_am_rests_instead_of_drawing_the_whole_backlog() {
 }
 
 #[test]
-fn a_retry_is_not_spent_on_a_suspect_host_that_has_not_worked_since() {
+fn a_retry_is_not_spent_on_a_doubted_host_that_has_not_worked_since() {
     let mut world = after_failures(roomy(), &["ada"]);
     let app = world.submit("bo");
     let (_, first) = world.am(app).unwrap();
     world.fill(&GOOD);
     world.crash_am(app, 1, "");
-    assert_eq!((world.standing("n9"), world.am_hosts(app)), (Standing::Suspect, vec![&*first]));
+    assert_eq!((world.standing("n9"), world.am_hosts(app)), (Standing::Healthy, vec![&*first]));
 }

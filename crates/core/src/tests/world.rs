@@ -108,6 +108,8 @@ pub struct World {
     pub log: Vec<String>,
     pub stopped_ams: Vec<ContainerId>,
     pub launched: Vec<ContainerId>,
+    /// The probes that have been sent to nodes, and that no test has ended yet.
+    pub probes: Vec<Grant>,
     pub disk: BTreeMap<String, Vec<u8>>,
     pub disk_is_full: bool,
     pub disk_hangs: bool,
@@ -140,6 +142,7 @@ impl World {
             core,
             now: START,
             launched: Vec::new(),
+            probes: Vec::new(),
             disk: BTreeMap::new(),
             disk_is_full: false,
             disk_hangs: false,
@@ -215,6 +218,7 @@ impl World {
         while let Some(effect) = self.core.poll_effect() {
             match effect {
                 Effect::Launch(launch) => self.launched.push(launch.grant.id),
+                Effect::Probe(launch) => self.probes.push(launch.grant),
                 Effect::Info(line) | Effect::Warning(line) => self.log.push(line),
                 Effect::StopAm { container, .. } => self.stopped_ams.push(container),
                 _ => {}

@@ -162,7 +162,9 @@ impl<'a> View<'a> {
                 vec![Wait::Store { host, trouble: journal.progress().trouble.clone() }]
             }
             (AttemptState::Launching | AttemptState::Launched, Some(host)) => {
-                vec![Wait::AmRegistration { host }]
+                let waited = now - app.channel.session.last_heard;
+                let left = app.patience(&model.settings).saturating_sub(waited);
+                vec![Wait::AmRegistration { host, waited, left }]
             }
             _ => {
                 let mut waits = explain::request_waits(model, scheduler, app, detail, now);

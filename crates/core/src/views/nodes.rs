@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use raddle_health::Outage;
 use raddle_types::{
     Access, AppId, Attributes, Identity, Label, NodeId, NodeKey, PartitionKey, text,
 };
@@ -41,7 +42,7 @@ impl<'a> View<'a> {
     fn node_row(self, node: &Node) -> NodeRow {
         let Self { model, now, .. } = self;
         let health = model.health.explain(node.host, now);
-        let avoiding = health.users.iter().filter(|own| own.standing.bars_ams());
+        let avoiding = || health.worse_for.iter().filter(|own| own.standing.bars_ams());
         NodeRow {
             report: model.cluster.report(node),
             silent_for: node
@@ -49,11 +50,20 @@ impl<'a> View<'a> {
                 .then(|| now - node.link.last_heard),
             standing: health.standing,
             score: health.score,
-            avoided_by: avoiding.map(|own| model.users()[own.user].clone()).collect(),
+            avoided_by: avoiding()
+                .filter_map(|own| Some(model.users()[own.scope.user()?].clone()))
+                .collect(),
+            avoided_by_types: avoiding().filter_map(|own| own.scope.app_type().cloned()).collect(),
+            faults: health.faults,
             version: node.link.version.clone(),
             machine: node.link.machine,
             tags: model.allocations.tags().tally(node.containers.iter().copied()),
         }
+    }
+
+    /// The latest cluster-wide outage, which may still be going on.
+    pub fn outage(self) -> Option<Outage> {
+        self.model.health.outage()
     }
 
     pub fn host(self, name: &str, viewer: &Identity) -> Result<HostRow, Refusal> {
@@ -73,7 +83,7 @@ impl<'a> View<'a> {
             .witnesses
             .iter()
             .map(|witness| witness.user)
-            .chain(health.users.iter().map(|own| own.user));
+            .chain(health.worse_for.iter().filter_map(|own| own.scope.user()));
 
         let mut counts = BTreeMap::<AppId, usize>::new();
         for container in cluster.nodes_on(key).flat_map(|node| &node.containers) {

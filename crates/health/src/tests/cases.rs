@@ -3,8 +3,9 @@ use super::*;
 #[test]
 fn only_exits_that_could_be_the_hosts_doing_are_evidence() {
     let of = |status, seconds| Outcome::of(ExitStatus(status), Duration::from_secs(seconds));
-    assert_eq!([of(0, 0), of(-105, 60), of(-107, 600)], [Success; 3]);
-    assert_eq!([of(1, 600), of(137, 1), of(-1000, 0), of(-101, 0)], [Failure; 4]);
+    assert_eq!([of(0, 0), of(-105, 60), of(-107, 600)], [Success, Stopped, Stopped]);
+    assert_eq!([of(1, 600), of(137, 1), of(-101, 0)], [FAILURE; 3]);
+    assert_eq!(of(-1000, 0), Outcome::Failure(Fault::Refuses));
     assert_eq!([of(-105, 59), of(-102, 600), of(-100, 600), of(-104, 600)], [NoEvidence; 4]);
 }
 
@@ -31,9 +32,9 @@ fn a_buggy_job_submitted_50_times_is_told_so_and_demotes_no_host() {
     let mut cluster = Cluster::working(3);
     for round in 0..50 {
         let app = cluster.submit(0);
-        cluster.exit(app, round % 3, Failure);
+        cluster.exit(app, round % 3, FAILURE);
         assert_eq!(cluster.health.fault_follows_app(app.0), None);
-        cluster.exit(app, (round + 1) % 3, Failure);
+        cluster.exit(app, (round + 1) % 3, FAILURE);
         let expected = FaultFollowsApp { hosts: 2, working_hosts: 2, failures: 2, successes: 0 };
         assert_eq!(cluster.health.fault_follows_app(app.0), Some(expected));
         cluster.health.forget_app(app.0);
@@ -46,7 +47,7 @@ fn a_job_that_turns_bad_after_many_successes_demotes_no_host() {
     let mut cluster = Cluster::working(4);
     let app = cluster.submit(0);
     (0..1000).for_each(|exit| cluster.exit(app, exit % 4, Success));
-    (0..100).for_each(|exit| cluster.exit(app, exit % 4, Failure));
+    (0..100).for_each(|exit| cluster.exit(app, exit % 4, FAILURE));
     assert_eq!(cluster.changes_for_everyone(), []);
 }
 
@@ -54,11 +55,11 @@ fn a_job_that_turns_bad_after_many_successes_demotes_no_host() {
 fn a_job_found_flaky_withdraws_its_testimony() {
     let mut cluster = Cluster::working(10);
     let app = cluster.submit(0);
-    cluster.exit(app, 9, Failure);
+    cluster.exit(app, 9, FAILURE);
     cluster.exit(app, 0, Success);
-    assert_eq!(cluster.standing(9), Suspect);
-    (1..4).for_each(|host| cluster.exit(app, host, Failure));
-    assert_eq!(cluster.standing(9), Healthy);
+    assert!(cluster.explain(9).score > 6.0);
+    (1..4).for_each(|host| cluster.exit(app, host, FAILURE));
+    assert!(cluster.explain(9).score < 2.0);
 }
 
 #[test]
@@ -128,11 +129,11 @@ fn admins_overrule_the_evidence() {
     cluster.health.set_override(HostKey(9), None);
     assert_eq!(cluster.standing(9), Quarantined);
     cluster.health.set_override(HostKey(1), Some(Override::Quarantine));
-    let badness = |host| cluster.health.badness(HostKey(host), UserKey(0));
+    let badness = |host| cluster.health.badness(HostKey(host), work(0));
     assert!(badness(0) < badness(9) && badness(9) < badness(1));
     cluster.changes_for_everyone();
     cluster.health.clear(HostKey(9));
-    let change = cluster.changes_for_everyone()[0];
+    let change = cluster.changes_for_everyone().remove(0);
     assert_eq!((change.from, change.to, change.reason), (Quarantined, Healthy, Reason::Admin));
     assert_eq!(cluster.explain(9).witnesses, []);
 }

@@ -1,12 +1,14 @@
 mod cases;
+mod faults;
 mod properties;
 
-use raddle_types::ExitStatus;
+use raddle_types::{ExitStatus, Resource};
 
 use super::*;
-use Outcome::{Failure, NoEvidence, Success};
+use Outcome::{NoEvidence, Stopped, Success};
 use Standing::{Healthy, NoMasters, Probation, Quarantined, Suspect};
 
+const FAILURE: Outcome = Outcome::Failure(Fault::Fails);
 const MINUTE: u64 = 60;
 const HOUR: u64 = 3600;
 
@@ -17,7 +19,11 @@ struct Cluster {
 }
 
 #[derive(Clone, Copy)]
-struct App(AppId, UserKey);
+struct App(AppId, Work<'static>);
+
+fn work(user: u32) -> Work<'static> {
+    Work { user: UserKey(user), app_type: "SPARK" }
+}
 
 impl Cluster {
     fn of(hosts: u32) -> Self {
@@ -35,18 +41,33 @@ impl Cluster {
 
     fn submit(&mut self, user: u32) -> App {
         self.apps += 1;
-        App(AppId { cluster: 1, number: self.apps }, UserKey(user))
+        App(AppId { cluster: 1, number: self.apps }, work(user))
     }
 
-    fn exit(&mut self, App(app, user): App, host: u32, outcome: Outcome) {
-        let exit = Exit { host: HostKey(host), app, user, outcome, cause: "disk full" };
+    fn exit(&mut self, app: App, host: u32, outcome: Outcome) {
+        self.exit_after(app, host, outcome, None);
+    }
+
+    fn exit_after(
+        &mut self,
+        App(app, work): App,
+        host: u32,
+        outcome: Outcome,
+        seconds: Option<u64>,
+    ) {
+        let run = seconds.map(|seconds| Run {
+            priority: 1,
+            size: Resource::ZERO,
+            took: Duration::from_secs(seconds),
+        });
+        let exit = Exit { host: HostKey(host), app, work, outcome, run, cause: "disk full" };
         self.health.record(self.now, exit);
     }
 
     /// A whole job of AMs alone.
     fn job(&mut self, user: u32, fails_on: &[u32], succeeds_on: Option<u32>) {
         let app = self.submit(user);
-        fails_on.iter().for_each(|&host| self.exit(app, host, Failure));
+        fails_on.iter().for_each(|&host| self.exit(app, host, FAILURE));
         succeeds_on.into_iter().for_each(|host| self.exit(app, host, Success));
         self.health.forget_app(app.0);
     }
@@ -66,7 +87,7 @@ impl Cluster {
     }
 
     fn standing_for(&self, host: u32, user: u32) -> Standing {
-        self.health.standing_for(HostKey(host), UserKey(user))
+        self.health.standing_for(HostKey(host), work(user))
     }
 
     fn explain(&self, host: u32) -> Explanation {
@@ -75,6 +96,6 @@ impl Cluster {
 
     fn changes_for_everyone(&mut self) -> Vec<StandingChange> {
         let changes = std::iter::from_fn(|| self.health.poll_change());
-        changes.filter(|change| change.user.is_none()).collect()
+        changes.filter(|change| change.scope == Scope::Everyone).collect()
     }
 }

@@ -70,7 +70,7 @@ fn one_users_jobs_failing_everywhere_move_no_standing() {
         for _ in 0..500 {
             let host = rng.random_range(0..hosts);
             match rng.random_bool(0.8) {
-                true => cluster.exit(buggy[rng.random_range(0..buggy.len())], host, Failure),
+                true => cluster.exit(buggy[rng.random_range(0..buggy.len())], host, FAILURE),
                 false => cluster.job(rng.random_range(0..USERS), &[], Some(host)),
             }
         }
@@ -114,7 +114,7 @@ fn time_alone_returns_every_host_and_frees_every_record() {
     for_seeds(10, |seed, rng| {
         let mut cluster = Cluster::working(10);
         (0..3000).for_each(|_| churn(&mut cluster, 10, rng));
-        assert!(cluster.health.records.size().1 <= 10 * 12 + 1, "seed {seed}");
+        assert!(cluster.health.records.size().1 <= 10 * evidence::MAX_WITNESSES + 1, "seed {seed}");
         (0..10).for_each(|host| cluster.health.set_override(HostKey(host), None));
         (0..48).for_each(|_| cluster.wait(HOUR));
         assert!(cluster.health.troubled().is_clear(), "seed {seed}");
@@ -140,14 +140,14 @@ fn a_burst_of_short_jobs_wastes_few_attempts_on_two_broken_hosts() {
                 let slot = &mut running[host as usize];
                 if let Some((_, (app, buggy, failed_on))) = slot.take_if(|(end, _)| *end <= step) {
                     let fails = buggy || host < 2;
-                    cluster.exit(app, host, if fails { Failure } else { Success });
+                    cluster.exit(app, host, if fails { FAILURE } else { Success });
                     wasted += usize::from(host < 2);
                     if fails && Option::is_none(&failed_on) {
                         waiting.push_front((app, buggy, Some(host)));
                     }
                 }
                 let fits = |&(app, _, failed_on): &(App, bool, Option<u32>)| {
-                    failed_on != Some(host) && !cluster.standing_for(host, app.1.0).bars_ams()
+                    failed_on != Some(host) && !cluster.standing_for(host, app.1.user.0).bars_ams()
                 };
                 if slot.is_none() {
                     let job = waiting.iter().position(fits).and_then(|at| waiting.remove(at));

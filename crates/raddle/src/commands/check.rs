@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (queues, problems) = read(&args.conf.source());
+    let (queues, has_probes, problems) = read(&args.conf.source());
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
     if args.json {
         let queues: Vec<_> = queues.iter().map(|queue| json!({ "path": queue.path })).collect();
@@ -35,6 +35,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         for problem in &problems {
             print::line(format_args!("{}: {problem}", problem.severity))?;
         }
+        if !has_probes && errors == 0 {
+            print::line(
+                "note: set raddle.probe.user, and raddle tests hosts with containers of its own instead of users' jobs.",
+            )?;
+        }
         let verdict = if errors == 0 { "would start" } else { "would not start" };
         let (errors, warnings) =
             (text::count(errors, "error"), text::count(problems.len() - errors, "warning"));
@@ -43,12 +48,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn read(source: &Source) -> (Vec<QueueSettings>, Vec<Problem>) {
+/// The queues, whether probes are on, and the problems.
+fn read(source: &Source) -> (Vec<QueueSettings>, bool, Vec<Problem>) {
     match source.load() {
-        Err(problem) => (Vec::new(), vec![problem]),
+        Err(problem) => (Vec::new(), false, vec![problem]),
         Ok(configuration) => {
             let mut reader = Reader::new(&configuration);
-            (RmSettings::read(&mut reader).core.queues.queues, reader.finish())
+            let core = RmSettings::read(&mut reader).core;
+            (core.queues.queues, core.probe.user.is_some(), reader.finish())
         }
     }
 }

@@ -92,7 +92,7 @@ async fn play(cluster: &LocalCluster) -> anyhow::Result<Round> {
         }
     }
     // The temporary folder's name says nothing, and it is about to go.
-    let verdict = why::tell(&why::ask(client, BROKEN.into()).await?)
+    let verdict = why::tell(&why::ask(client, BROKEN.into()).await?, false)
         .replace(&format!("{}/", cluster.dir.display()), "");
     Ok(Round { succeeded, on_broken_node, verdict })
 }

@@ -1,11 +1,18 @@
-use raddle_server::api::Why;
+use std::time::{Duration, Instant};
+
+use anyhow::{bail, ensure};
+use raddle_server::api::{Probe, Why};
 use raddle_wire::proto::operator::{HostOverride, OverrideHostRequest};
 
 use super::why;
 use crate::configure::ConfArgs;
 use crate::print;
 
-/// Overrule a host's standing (admins only)
+/// Longer than a probe's default timeout.
+const PATIENCE: Duration = Duration::from_secs(90);
+const POLL: Duration = Duration::from_millis(100);
+
+/// Test a host, or overrule its standing (admins only)
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  raddle host quarantine worker17.example.com\n  raddle host clear worker17.example.com"
@@ -29,6 +36,8 @@ enum Action {
     Trust,
     /// Keep new containers off it; running ones carry on
     Quarantine,
+    /// Test it now with a small container, and wait for the result
+    Probe,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -36,8 +45,36 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         Action::Clear => HostOverride::Clear,
         Action::Trust => HostOverride::Trust,
         Action::Quarantine => HostOverride::Quarantine,
+        Action::Probe => HostOverride::Probe,
     };
-    let request = OverrideHostRequest { host: Some(args.host), action: Some(action.into()) };
-    let now: Why = serde_json::from_str(&args.conf.cluster()?.ask(&request).await?)?;
-    if args.json { print::json(&now) } else { Ok(print::line(why::tell(&now))?) }
+    let request =
+        OverrideHostRequest { host: Some(args.host.clone()), action: Some(action.into()) };
+    let mut cluster = args.conf.cluster()?;
+    let mut now: Why = serde_json::from_str(&cluster.ask(&request).await?)?;
+    let (probed_at, asked) = (|why: &Why| probe(why).map(|probe| probe.at_ms), Instant::now());
+    let before = probed_at(&now);
+    while action == HostOverride::Probe && probed_at(&now) == before {
+        ensure!(
+            asked.elapsed() < PATIENCE,
+            "the probe has given no result yet; see `raddle why {}`",
+            args.host
+        );
+        tokio::time::sleep(POLL).await;
+        now = why::ask(&mut cluster, args.host.clone()).await?;
+    }
+    match args.json {
+        true => print::json(&now)?,
+        false => print::line(why::tell(&now, false))?,
+    }
+    if action == HostOverride::Probe && probe(&now).is_some_and(|probe| probe.error.is_some()) {
+        bail!("the probe failed");
+    }
+    Ok(())
+}
+
+fn probe(why: &Why) -> Option<&Probe> {
+    match why {
+        Why::Host(host) => host.probe.as_ref(),
+        Why::Application(_) => None,
+    }
 }

@@ -33,9 +33,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 
 fn cells(node: Node) -> [String; 8] {
     let state = node.condition();
-    let standing = match &node.avoided_by[..] {
+    let mut notes = node.faults;
+    let avoiding = [node.avoided_by, node.avoided_by_types].concat();
+    notes.extend((!avoiding.is_empty()).then(|| format!("avoided by {}", avoiding.join(", "))));
+    let standing = match &notes[..] {
         [] => node.standing,
-        users => format!("{} (avoided by {})", node.standing, users.join(", ")),
+        notes => format!("{} ({})", node.standing, notes.join("; ")),
     };
     [
         node.host,

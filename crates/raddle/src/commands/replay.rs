@@ -21,7 +21,7 @@ const SHORT_TABLE_ROWS: usize = 20;
 )]
 pub struct Args {
     /// Rumen JSON, or CSV with the columns end_ms, host, job_id, user, result and optionally
-    /// start_ms. It may be gzipped
+    /// start_ms and type. It may be gzipped
     file: PathBuf,
     /// List every suspect host too
     #[arg(long)]
@@ -56,8 +56,9 @@ fn progress(doing: &'static str, total: u64) -> Result<ProgressBar> {
 }
 
 fn describe(report: &Report, all: bool) -> String {
-    let (barred, suspects): (Vec<_>, Vec<_>) =
-        (report.hosts.iter()).partition(|host| host.peak.bars_ams() || !host.barred_for.is_empty());
+    let (barred, suspects): (Vec<_>, Vec<_>) = (report.hosts.iter()).partition(|host| {
+        host.peak.bars_ams() || !host.barred_for.is_empty() || !host.barred_for_types.is_empty()
+    });
     let for_all = barred.iter().filter(|host| host.peak.bars_ams()).count();
     let mut text = format!(
         "{} of {} by {} on {}, with {}.\n",
@@ -67,17 +68,21 @@ fn describe(report: &Report, all: bool) -> String {
         count(report.hosts_seen, "host"),
         count(report.failures, "failure"),
     );
+    if !report.outages.is_empty() {
+        let outages = count(report.outages.len(), "cluster-wide outage");
+        text += &format!("Failures during {outages} count against no host.\n");
+    }
     if report.hosts.is_empty() {
         return text + "Every host stayed healthy.";
     }
     text += &format!(
-        "Barred from AMs: {} for everyone, {} for single users. Only suspect: {}.\n\n",
+        "Barred from AMs: {} for everyone, {} for single users or types. Only suspect: {}.\n\n",
         count(for_all, "host"),
         barred.len() - for_all,
         suspects.len(),
     );
     let rows = if all { report.hosts.len() } else { barred.len().max(SHORT_TABLE_ROWS) };
-    let headings = ["HOST", "PEAK", "BARRED", "FAILED", "SUCCEEDED", "EVIDENCE"];
+    let headings = ["HOST", "PEAK", "FAULT", "BARRED", "FAILED", "SUCCEEDED", "EVIDENCE"];
     text += &print::table(headings, barred.into_iter().chain(suspects).take(rows).map(row));
     if let Some(hidden @ 1..) = report.hosts.len().checked_sub(rows) {
         text += &format!("\n\n{} not shown: add --all.", count(hidden, "suspect host"));
@@ -85,8 +90,11 @@ fn describe(report: &Report, all: bool) -> String {
     text
 }
 
-fn row(host: &HostReport) -> [String; 6] {
-    let barred = match (host.failures_to_bar, &host.barred_for[..]) {
+fn row(host: &HostReport) -> [String; 7] {
+    let barred = match (
+        host.failures_to_bar,
+        &[&host.barred_for[..], &host.barred_for_types].concat()[..],
+    ) {
         (Some(failures), _) => format!("after {}", count(failures, "failure")),
         (None, []) => "no".into(),
         (None, users) => format!("for {}", users.join(", ")),
@@ -108,5 +116,13 @@ fn row(host: &HostReport) -> [String; 6] {
         evidence += &format!("; {error}");
     }
     let (failures, successes) = (host.failures.to_string(), host.successes.to_string());
-    [host.host.clone(), host.peak.to_string(), barred, failures, successes, evidence]
+    [
+        host.host.clone(),
+        host.peak.to_string(),
+        host.faults.join(", "),
+        barred,
+        failures,
+        successes,
+        evidence,
+    ]
 }

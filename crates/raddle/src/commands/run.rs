@@ -138,7 +138,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     logging::start(LevelFilter::ERROR);
     print::note("No cluster is configured or running, so this uses a temporary one.");
-    let local = LocalCluster::start_temporary(3, source.overrides).await?;
+    let no_probes = ("raddle.probe.user".into(), String::new());
+    let overrides = [no_probes].into_iter().chain(source.overrides).collect();
+    let local = LocalCluster::start_temporary(3, overrides).await?;
     let result = follow(&mut local.client(&configure::user()), &job, stop).await;
     local.stop().await;
     result

@@ -73,6 +73,8 @@ fn a_retry_waits_for_a_busy_host_rather_than_return_to_one_that_refuses_connecti
         "--nodes=1",
         "-Dyarn.nodemanager.resource.memory-mb=1024",
         "-Dyarn.scheduler.capacity.maximum-am-resource-percent=1",
+        // With probes, even the first AM would keep off that host.
+        "-Draddle.probe.user=",
     ]);
     let hold = format!("touch {0}; while [ -e {0} ]; do sleep 0.05; done", up.name("held"));
     up.submit("ads", whole_node, &hold);

@@ -24,6 +24,12 @@ pub struct Node {
     pub score: f32,
     /// Users whose own failures keep their AMs off the host, whatever its standing.
     pub avoided_by: Vec<String>,
+    /// The same for application types.
+    #[serde(default)]
+    pub avoided_by_types: Vec<String>,
+    /// What is wrong with its host: any of `fails`, `refuses`, `hangs` and `slow`.
+    #[serde(default)]
+    pub faults: Vec<String>,
     pub state: String,
     /// How long it has sent no heartbeat, if that keeps containers off it.
     #[serde(default)]
@@ -101,6 +107,9 @@ pub struct Application {
     pub waiting: Vec<String>,
     /// Why it ended. Empty while it runs.
     pub conclusion: String,
+    /// The one line of its output that best says why it failed. Untrusted text.
+    #[serde(default)]
+    pub cause: Option<String>,
     pub attempts: Vec<Attempt>,
 }
 
@@ -114,6 +123,9 @@ pub struct Attempt {
     pub exit_status: Option<i32>,
     /// The node's words, which end with the tail of the AM's stderr. Untrusted text.
     pub detail: String,
+    /// The most telling line of `detail`.
+    #[serde(default)]
+    pub cause: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -121,13 +133,25 @@ pub struct Host {
     pub host: String,
     pub standing: String,
     pub score: f32,
+    /// What matters most about it now, in a sentence or two.
+    #[serde(default)]
+    pub headline: String,
+    /// What is wrong with it, for anyone: any of `fails`, `refuses`, `hangs` and `slow`.
+    #[serde(default)]
+    pub faults: Vec<String>,
     /// What the standing means for placement, and anything that keeps it from following the score.
     pub meaning: String,
     /// One entry for each application that failed here, the strongest first.
     pub evidence: Vec<Evidence>,
     pub common_error: Option<String>,
+    /// Its latest probe since the ResourceManager started.
+    #[serde(default)]
+    pub probe: Option<Probe>,
     /// The users for whom it stands worse than for everyone.
     pub users: Vec<UserStanding>,
+    /// The same for application types.
+    #[serde(default)]
+    pub types: Vec<TypeStanding>,
     /// What happens if no more containers fail on it.
     pub next: String,
     pub nodes: Vec<Node>,
@@ -167,6 +191,22 @@ impl Evidence {
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    pub at_ms: i64,
+    /// `None` if it passed. Untrusted text.
+    pub error: Option<String>,
+    /// Whether the failure is held against the host, because the probe passes on others.
+    pub confirmed: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TypeStanding {
+    pub application_type: String,
+    pub standing: String,
+    pub next: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct UserStanding {
     pub user: String,
     pub standing: String,
@@ -187,13 +227,16 @@ pub fn nodes(rows: &[NodeRow]) -> Vec<Node> {
     current(rows).into_iter().map(node).collect()
 }
 
-fn node(NodeRow { report: node, silent_for, standing, score, avoided_by, .. }: &NodeRow) -> Node {
+fn node(row: &NodeRow) -> Node {
+    let NodeRow { report: node, silent_for, standing, score, avoided_by, .. } = row;
     Node {
         host: node.id.host.to_string(),
         port: node.id.port,
         standing: standing.name().into(),
         score: *score,
         avoided_by: avoided_by.iter().map(|user| user.to_string()).collect(),
+        avoided_by_types: row.avoided_by_types.iter().map(|name| name.to_string()).collect(),
+        faults: row.faults.iter().map(|fault| fault.name().into()).collect(),
         state: node.state.name().into(),
         silent_ms: silent_for.map(|span| span.as_millis().try_into().unwrap_or(u64::MAX)),
         rack: node.rack.to_string(),
@@ -255,6 +298,10 @@ pub fn queues(queues: &Queues, extras: &[ExtraResource]) -> Vec<Queue> {
     queues.rows.iter().map(queue).collect()
 }
 
+fn one_line(output: &str) -> Option<String> {
+    raddle_view::telling_line(output).map(|line| text::head(line, 400).into())
+}
+
 pub fn application(app: &AppRow, attempts: Vec<AttemptStory>) -> Application {
     let attempt = |story: AttemptStory| Attempt {
         number: story.attempt.id.number,
@@ -262,8 +309,15 @@ pub fn application(app: &AppRow, attempts: Vec<AttemptStory>) -> Application {
         placement: story.placement,
         outcome: story.outcome,
         exit_status: story.exit_status.map(|status| status.0),
+        cause: one_line(&story.detail),
         detail: story.detail,
     };
+    let has_failed = app.final_status == FinalStatus::Failed;
+    // An AM that unregistered has said why itself, though often less than its last output does.
+    let own_words = if app.state == AppState::Finished { &app.conclusion[..] } else { "" };
+    let last_output =
+        attempts.iter().rev().map(|story| &story.detail[..]).find(|it| !it.is_empty());
+    let cause = one_line(&format!("{}\n{own_words}", last_output.unwrap_or_default()));
     Application {
         id: app.id.to_string(),
         name: app.name.clone(),
@@ -273,11 +327,13 @@ pub fn application(app: &AppRow, attempts: Vec<AttemptStory>) -> Application {
         final_status: final_status(app.final_status).into(),
         waiting: app.waiting_for(),
         conclusion: app.conclusion.clone(),
+        cause: cause.filter(|_| has_failed),
         attempts: attempts.into_iter().map(attempt).collect(),
     }
 }
 
-pub fn host(HostRow { name, health, users, nodes: rows, .. }: &HostRow, now: Time) -> Host {
+pub fn host(row: &HostRow, now: Time) -> Host {
+    let HostRow { name, health, users, nodes: rows, .. } = row;
     let evidence = health.witnesses.iter().map(|witness| Evidence {
         application: witness.app.to_string(),
         user: users[&witness.user].to_string(),
@@ -291,19 +347,38 @@ pub fn host(HostRow { name, health, users, nodes: rows, .. }: &HostRow, now: Tim
         last_failure_ms: witness.last_failure.0,
         error: witness.cause.to_string(),
     });
-    let own_standings = health.users.iter().map(|own| UserStanding {
-        user: users[&own.user].to_string(),
-        standing: own.standing.name().into(),
-        next: own.next.describe(name, now),
+    let by_user = health.worse_for.iter().filter_map(|own| {
+        let user = users[&own.scope.user()?].to_string();
+        Some(UserStanding {
+            user,
+            standing: own.standing.name().into(),
+            next: own.next.describe(name, now),
+        })
+    });
+    let by_type = health.worse_for.iter().filter_map(|own| {
+        let application_type = own.scope.app_type()?.to_string();
+        Some(TypeStanding {
+            application_type,
+            standing: own.standing.name().into(),
+            next: own.next.describe(name, now),
+        })
     });
     Host {
         host: name.to_string(),
         standing: health.standing.name().into(),
         score: health.score,
+        headline: row.headline(),
+        faults: health.faults.iter().map(|fault| fault.name().into()).collect(),
         meaning: health.meaning(),
         evidence: evidence.collect(),
         common_error: health.common_error.as_ref().map(|(error, _)| error.to_string()),
-        users: own_standings.collect(),
+        probe: health.probe.as_ref().map(|probe| Probe {
+            at_ms: probe.at.0,
+            error: probe.failure.as_ref().map(|(_, cause)| cause.to_string()),
+            confirmed: probe.is_confirmed,
+        }),
+        users: by_user.collect(),
+        types: by_type.collect(),
         next: health.next.describe(name, now),
         nodes: nodes(rows),
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use raddle_config::RmSettings;
 use raddle_core::{Refusal, RefusalKind, View};
+use raddle_health::Outage;
 use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity, NodeId, QueueKey, Time};
 use raddle_view::{
     AppRow, AttemptRow, AttemptStory, Blacklists, Clearance, ContainerHistory, Detail, HostRow,
@@ -162,6 +163,11 @@ impl Active {
     /// The partitions, and the label of each host and node that has one.
     pub async fn labels(&self) -> Result<(Vec<PartitionRow>, Vec<(NodeId, Arc<str>)>), Denial> {
         self.read(|view| Ok((view.partitions(), view.labelled_places()))).await
+    }
+
+    /// The latest cluster-wide outage, which may still be going on.
+    pub async fn outage(&self) -> Result<Option<Outage>, Denial> {
+        self.read(|view| Ok(view.outage())).await
     }
 
     pub async fn node(&self, id: NodeId) -> Result<Option<NodeRow>, Denial> {

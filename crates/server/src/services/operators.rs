@@ -87,16 +87,16 @@ impl Clients {
             return Err(not_an_admin(caller, "overrideHost"));
         }
         let (host, action, admin) = (request.host().to_owned(), request.action(), caller.clone());
-        let standing = match action {
-            HostOverride::Clear => None,
-            HostOverride::Trust => Some(Override::Trust),
-            HostOverride::Quarantine => Some(Override::Quarantine),
-        };
         let host = self
             .0
             .engine
             .call(Inbox::Clients, move |core, now| {
-                core.on_override(&host, standing)?;
+                match action {
+                    HostOverride::Clear => core.on_override(&host, None),
+                    HostOverride::Trust => core.on_override(&host, Some(Override::Trust)),
+                    HostOverride::Quarantine => core.on_override(&host, Some(Override::Quarantine)),
+                    HostOverride::Probe => core.on_probe_request(&host),
+                }?;
                 Ok(api::host(&core.view(now).host(&host, &admin)?, now))
             })
             .await?

@@ -92,6 +92,9 @@ fn carry_out(core: &mut Core, rm: &Arc<Rm>, launches: &mut JoinSet<()>) {
             Effect::Launch(launch) => {
                 launches.spawn(rm.lease.clone().covering(launcher::launch(rm.clone(), launch)));
             }
+            Effect::Probe(probe) => {
+                launches.spawn(rm.lease.clone().covering(launcher::probe(rm.clone(), probe)));
+            }
             Effect::StopAm { container, node, address, user } => {
                 let stop = launcher::stop(rm.clone(), container, node, address, user);
                 launches.spawn(rm.lease.clone().covering(stop));

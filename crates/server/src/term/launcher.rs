@@ -1,4 +1,4 @@
-//! Starts and stops ApplicationMasters on their nodes.
+//! Starts and stops ApplicationMasters on their nodes, and starts probes.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use raddle_wire::proto::{
 use raddle_wire::{CallError, Client, Exception, Login, Malformed, Message, Protocol, RemoteError};
 use tokio::time::{Instant, sleep};
 
+use super::probe;
 use crate::engine::Inbox;
 use crate::requests::read_context;
 use crate::rm::Rm;
@@ -21,7 +22,20 @@ use crate::system::dns;
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub async fn launch(rm: Arc<Rm>, launch: Launch) {
-    let (container, result) = (launch.grant.id, start(&rm, &launch).await);
+    let result = match am_context(&rm, &launch) {
+        Ok(context) => start(&rm, &launch, ContainerType::ApplicationMaster, context).await,
+        Err(error) => Err((LaunchFault::NotTried, error.to_string())),
+    };
+    report(&rm, launch.grant.id, result).await;
+}
+
+pub async fn probe(rm: Arc<Rm>, launch: Launch) {
+    let launch = Launch { log_aggregation: Some(probe::log_aggregation().into()), ..launch };
+    let context = probe::context(rm.settings.core.probe.command.as_deref());
+    report(&rm, launch.grant.id, start(&rm, &launch, ContainerType::Task, context).await).await;
+}
+
+async fn report(rm: &Rm, container: ContainerId, result: Result<(), (LaunchFault, String)>) {
     let report =
         move |core: &mut raddle_core::Core, now| core.on_launch_result(container, result, now);
     let _ = rm.engine.call(Inbox::Ams, report).await;
@@ -61,16 +75,15 @@ async fn connect(
     Some(client.with_timeout(rm.settings.launch_timeout).with_connect_timeout(to_connect))
 }
 
-async fn start(rm: &Rm, launch: &Launch) -> Result<(), (LaunchFault, String)> {
+async fn start(
+    rm: &Rm,
+    launch: &Launch,
+    kind: ContainerType,
+    context: Vec<u8>,
+) -> Result<(), (LaunchFault, String)> {
     let Launch { grant, user, log_aggregation, .. } = launch;
-    let holder = Holder {
-        user,
-        log_aggregation: log_aggregation.as_deref(),
-        kind: ContainerType::ApplicationMaster,
-        since: grant.created,
-    };
-    let context =
-        am_context(rm, launch).map_err(|error| (LaunchFault::NotTried, error.to_string()))?;
+    let holder =
+        Holder { user, log_aggregation: log_aggregation.as_deref(), kind, since: grant.created };
     let request = StartContainersRequest {
         start_container_request: vec![StartContainerRequest {
             container_launch_context: Some(context),

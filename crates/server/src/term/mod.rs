@@ -5,6 +5,7 @@ mod error;
 mod journal;
 mod launcher;
 pub mod ports;
+mod probe;
 
 use std::sync::Arc;
 

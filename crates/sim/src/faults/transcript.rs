@@ -47,6 +47,7 @@ pub fn reply(reply: &Reply) -> String {
 pub fn effect(effect: &Effect) -> String {
     match effect {
         Effect::Launch(launch) => format!("launch {}", grant(&launch.grant)),
+        Effect::Probe(launch) => format!("probe {}", grant(&launch.grant)),
         Effect::StopAm { container, .. } => format!("stop {container}"),
         Effect::AttemptStarted(id) => format!("{id} started"),
         Effect::AttemptEnded(id) => format!("{id} ended"),

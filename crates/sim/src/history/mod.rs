@@ -33,6 +33,7 @@ pub struct Row {
     pub job: u32,
     pub host: HostKey,
     pub user: UserKey,
+    pub app_type: u32,
     /// Equal to `end` if unknown.
     pub start: Time,
     /// `None` for a failure whose exit status was not recorded.
@@ -46,6 +47,8 @@ pub struct History {
     pub hosts: Vec<String>,
     pub jobs: Vec<String>,
     pub users: Vec<String>,
+    /// The application types. The empty one stands for none.
+    pub types: Vec<String>,
 }
 
 impl History {
@@ -116,6 +119,7 @@ struct NamedRow<'a> {
     host: &'a str,
     job: &'a str,
     user: &'a str,
+    app_type: &'a str,
     status: Option<ExitStatus>,
 }
 
@@ -125,6 +129,7 @@ struct Builder {
     hosts: Names,
     jobs: Names,
     users: Names,
+    types: Names,
 }
 
 impl Builder {
@@ -136,6 +141,7 @@ impl Builder {
             host: HostKey(self.hosts.number(row.host.trim_end_matches('.'))),
             job: self.jobs.number(row.job),
             user: UserKey(self.users.number(row.user)),
+            app_type: self.types.number(row.app_type),
             status: row.status,
         });
     }
@@ -145,12 +151,14 @@ impl Builder {
         let (hosts, host_places) = self.hosts.sorted(str::to_lowercase);
         let (jobs, job_places) = self.jobs.sorted(str::to_owned);
         let (users, user_places) = self.users.sorted(str::to_owned);
+        let (types, type_places) = self.types.sorted(str::to_lowercase);
         for row in &mut self.rows {
+            row.app_type = type_places[row.app_type as usize];
             row.host = HostKey(host_places[row.host.index()]);
             row.job = job_places[row.job as usize];
             row.user = UserKey(user_places[row.user.index()]);
         }
         self.rows.sort_unstable();
-        History { rows: self.rows, hosts, jobs, users }
+        History { rows: self.rows, hosts, jobs, users, types }
     }
 }

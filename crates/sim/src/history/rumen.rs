@@ -71,6 +71,7 @@ fn add_job(job: Job, into: &mut Builder) -> Result<(), ReadError> {
                 host: &host,
                 job: &job.id,
                 user: job.user.as_deref().unwrap_or("unknown"),
+                app_type: "",
                 status,
             });
         }

@@ -9,13 +9,14 @@ use super::{Builder, NamedRow, ReadError, values};
 
 const SEPARATORS: [u8; 5] = *b",;\t| ";
 /// Each column's name, and what else it may be called once case and punctuation are gone.
-const COLUMNS: [(&str, &[&str]); 6] = [
+const COLUMNS: [(&str, &[&str]); 7] = [
     ("end_ms", &["endms", "end", "endtime", "finishtime"]),
     ("start_ms", &["startms", "start", "starttime"]),
     ("host", &["host", "hostname", "node"]),
     ("job_id", &["jobid", "job", "applicationid", "appid"]),
     ("user", &["user", "username"]),
     ("result", &["result", "exitstatus", "exitcode", "status"]),
+    ("type", &["type", "applicationtype", "apptype", "jobtype"]),
 ];
 const END: usize = 0;
 const START: usize = 1;
@@ -23,6 +24,7 @@ const HOST: usize = 2;
 const JOB: usize = 3;
 const USER: usize = 4;
 const RESULT: usize = 5;
+const TYPE: usize = 6;
 
 /// Where each of [`COLUMNS`] is in a row.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,7 +42,7 @@ impl Header {
     }
 
     fn missing(self) -> Vec<&'static str> {
-        let required = (0..COLUMNS.len()).filter(|&column| column != START);
+        let required = (0..COLUMNS.len()).filter(|&column| column != START && column != TYPE);
         required.filter(|&column| self.0[column].is_none()).map(|at| COLUMNS[at].0).collect()
     }
 }
@@ -90,7 +92,7 @@ fn find_header(sample: &[u8], line_end: u8) -> Result<(u8, Header), ReadError> {
     }
     Err(ReadError::Format(format!(
         "no header row names {}: expected Rumen JSON, or CSV with the columns end_ms, host, \
-         job_id, user, result and, if known, start_ms",
+         job_id, user, result and, if known, start_ms and type",
         best.missing().join(", ")
     )))
 }
@@ -130,6 +132,7 @@ fn add_row(record: &ByteRecord, header: Header, into: &mut Builder) -> Result<()
         host: required(HOST)?,
         job: required(JOB)?,
         user: required(USER)?,
+        app_type: if values::is_missing(cell(TYPE)) { "" } else { cell(TYPE) },
         status: values::status(required(RESULT)?).map_err(|cause| blame(RESULT, cause))?,
     });
     Ok(())

@@ -1,11 +1,13 @@
 //! Detection trials on public traces, with seeded faults added. Shared by the tests that assert
 //! the targets and the example that prints the figures.
 
+pub mod synthetic;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::Path;
 
-use raddle_health::{HealthSettings, Outcome};
+use raddle_health::HealthSettings;
 use raddle_sim::{History, HostReport, Row, replay};
 use raddle_types::{ExitStatus, HostKey, Time, UserKey};
 use rand::rngs::StdRng;
@@ -21,10 +23,16 @@ pub fn load(traces: &Path, name: &str) -> History {
 
 /// The hosts barred for everyone or, in a history of one account, for that account.
 pub fn barred(history: &History) -> BTreeMap<HostKey, HostReport> {
-    let hosts = replay(history, HealthSettings::default(), |_| ()).hosts.into_iter();
     let one_account = history.users.len() == 1;
-    hosts
-        .filter(|host| host.peak.bars_ams() || one_account && !host.barred_for.is_empty())
+    hosts_where(history, |host| host.peak.bars_ams() || one_account && !host.barred_for.is_empty())
+}
+
+fn hosts_where(
+    history: &History,
+    test: impl Fn(&HostReport) -> bool,
+) -> BTreeMap<HostKey, HostReport> {
+    (replay(history, HealthSettings::default(), |_| ()).hosts.into_iter())
+        .filter(test)
         .map(|host| (history.hosts.binary_search(&host.host).expect("a known host").into(), host))
         .collect()
 }
@@ -32,7 +40,7 @@ pub fn barred(history: &History) -> BTreeMap<HostKey, HostReport> {
 /// The hosts that fail in four or more jobs and never succeed.
 pub fn never_succeeding(history: &History) -> BTreeSet<HostKey> {
     let mut failed_jobs = BTreeMap::<_, BTreeSet<_>>::new();
-    for row in history.rows.iter().filter(|row| row.outcome() == Outcome::Failure) {
+    for row in history.rows.iter().filter(|row| row.outcome().is_failure()) {
         failed_jobs.entry(row.host).or_default().insert(row.job);
     }
     for row in history.rows.iter().filter(|row| row.status == Some(ExitStatus::SUCCESS)) {
@@ -124,7 +132,7 @@ impl Trial {
                 row.status = None;
             }
             let counts = failures.entry(row.host).or_default();
-            counts[usize::from(row.end >= from)] += u32::from(row.outcome() == Outcome::Failure);
+            counts[usize::from(row.end >= from)] += u32::from(row.outcome().is_failure());
         }
         failures.retain(|_, [_, after]| *after >= 10);
         let barred = barred(&self.history);
@@ -139,6 +147,28 @@ impl Trial {
             barred: failures.keys().filter(|host| barred.contains_key(host)).count(),
             median_failures: delays.get(delays.len() / 2).copied(),
             others_barred: barred.keys().filter(|host| !chosen.contains(host)).count(),
+        }
+    }
+
+    /// Makes the containers of random hosts take five times as long. Of those hosts, it counts the
+    /// ones where 15 containers succeed.
+    pub fn slow_hosts(mut self) -> Found {
+        let (chosen, mut exits) = (self.choose_hosts(), BTreeMap::<HostKey, u32>::new());
+        for row in self.history.rows.iter_mut().filter(|row| chosen.contains(&row.host)) {
+            row.start = Time(row.end.0 - 5 * (row.end.0 - row.start.0));
+            *exits.entry(row.host).or_default() +=
+                u32::from(row.status == Some(ExitStatus::SUCCESS));
+        }
+        exits.retain(|_, exits| *exits >= 15);
+        let lags = |host: &HostReport| {
+            host.faults.iter().any(|&fault| fault == "slow" || fault == "hangs")
+        };
+        let named = hosts_where(&self.history, lags);
+        Found {
+            broken: exits.len(),
+            barred: exits.keys().filter(|host| named.contains_key(host)).count(),
+            median_failures: None,
+            others_barred: named.keys().filter(|host| !chosen.contains(host)).count(),
         }
     }
 
@@ -166,6 +196,6 @@ impl Trial {
     fn add_exit(&mut self, from: i64, job: u32, user: UserKey, host: HostKey, succeeds: bool) {
         let end = Time(from + self.rng.random_range(0..3_600_000));
         let status = succeeds.then_some(ExitStatus::SUCCESS);
-        self.history.rows.push(Row { end, start: end, job, user, host, status });
+        self.history.rows.push(Row { end, start: end, job, user, app_type: 0, host, status });
     }
 }

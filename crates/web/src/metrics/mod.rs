@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
+use raddle_health::Outage;
 use raddle_server::{Active, Apps, Denial};
 use raddle_view::{NodeRow, Queues};
 
@@ -22,13 +23,15 @@ struct Tables {
     apps: Arc<Apps>,
     nodes: Arc<Vec<NodeRow>>,
     queues: Arc<Queues>,
+    outage: Option<Outage>,
 }
 
 impl Tables {
     /// `None` on a standby, which answers for itself rather than redirecting.
     async fn read(web: &Web) -> Option<Self> {
         let rm = web.handle.active()?;
-        let tables: Result<_, Denial> = tokio::try_join!(rm.apps(), rm.nodes(), rm.queues());
-        tables.ok().map(|(apps, nodes, queues)| Self { rm, apps, nodes, queues })
+        let tables: Result<_, Denial> =
+            tokio::try_join!(rm.apps(), rm.nodes(), rm.queues(), rm.outage());
+        tables.ok().map(|(apps, nodes, queues, outage)| Self { rm, apps, nodes, queues, outage })
     }
 }

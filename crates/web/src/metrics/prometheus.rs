@@ -74,7 +74,9 @@ fn process(out: &mut Families) {
     }
 }
 
-fn server(out: &mut Families, Tables { rm, .. }: &Tables) {
+fn server(out: &mut Families, Tables { rm, outage, .. }: &Tables) {
+    out.gauge("raddle_outage", "1 while containers fail all over the cluster.")
+        .add(&[], outage.is_some_and(|outage| !outage.is_over).into());
     out.gauge("raddle_store_failing", "1 while the state store does not take writes.")
         .add(&[], rm.store_is_failing().into());
     let waiting =
@@ -106,6 +108,19 @@ fn nodes(out: &mut Families, Tables { nodes, queues, .. }: &Tables) {
         out.gauge("raddle_host_standing", "1 for each host with a live node that is not healthy.");
     for (host, node) in &in_doubt {
         standings.add(&[("host", host), ("standing", node.standing.name())], 1.0);
+    }
+    let faults =
+        out.gauge("raddle_host_fault", "1 for each kind of fault that a host has, for anyone.");
+    let live = BTreeMap::from_iter(
+        nodes
+            .iter()
+            .filter(|node| node.report.state.is_active() && !node.faults.is_empty())
+            .map(|node| (&*node.report.id.host, node)),
+    );
+    for (host, node) in live {
+        node.faults
+            .iter()
+            .for_each(|fault| faults.add(&[("host", host), ("fault", fault.name())], 1.0));
     }
     let scores = out.gauge("raddle_host_score", "Points of evidence against each of those hosts.");
     for (host, node) in &in_doubt {

@@ -6,7 +6,7 @@ use askama::Template;
 use axum::extract::Path;
 use raddle_health::{Mark, Standing, THRESHOLDS};
 use raddle_server::api;
-use raddle_types::{NodeState, Time};
+use raddle_types::Time;
 use raddle_view::{HostRow, NodeRow, Tenant};
 
 use super::chart::{Axis, Chart, Scale, Step, Tick, Trace};
@@ -23,7 +23,6 @@ struct Host {
     frame: Frame,
     host: api::Host,
     badge: Option<Badge>,
-    lead: String,
     /// The name as one word of a shell command.
     argument: String,
     /// `None` if it never had a score.
@@ -56,16 +55,6 @@ pub async fn page(visit: Visit, Path(name): Path<String>) -> Shown {
             Host {
                 frame: visit.frame(Section::Hosts, &host.host),
                 badge: worst.map(|row| Condition::of(row).badge()),
-                lead: match worst.filter(|row| row.report.state != NodeState::Running) {
-                    Some(row) => {
-                        format!("Its node is {}, so it takes no new work.", row.report.state.name())
-                    }
-                    None if rows.iter().all(|row| row.silent_for.is_some()) && worst.is_some() => {
-                        "Its node has missed heartbeats, and takes no new work until the next."
-                            .into()
-                    }
-                    None => host.meaning.clone(),
-                },
                 argument: if words::is_plain_host(&host.host) {
                     host.host.clone()
                 } else {

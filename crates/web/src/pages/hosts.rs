@@ -47,9 +47,19 @@ impl HostLine {
             Condition::Quarantined => "All new containers avoid it.".into(),
             Condition::NoMasters => "AMs avoid it; other containers still come.".into(),
             Condition::Probation => "It takes one container at a time, as a test.".into(),
-            Condition::Suspect => "Jobs fail here and succeed elsewhere.".into(),
+            Condition::Suspect => "AMs prefer other hosts.".into(),
             Condition::Decommissioning | Condition::Healthy => String::new(),
         };
+        if !row.faults.is_empty() && report.state.is_active() {
+            let faults = row.faults.iter().map(|fault| fault.describe().into()).collect();
+            note += &format!(" Here, {}.", text::in_words(faults));
+        }
+        if !row.avoided_by_types.is_empty() && report.state.is_active() {
+            note += &format!(
+                " {} applications avoid it.",
+                text::some_of(row.avoided_by_types.iter(), 3)
+            );
+        }
         if !avoided_by.is_empty() && report.state.is_active() {
             note += &format!(" The AMs of {} avoid it.", text::some_of(avoided_by.iter(), 3));
         }

@@ -181,6 +181,8 @@ mod tests {
             score: 0.0,
             tags: Default::default(),
             avoided_by: Vec::new(),
+            avoided_by_types: Vec::new(),
+            faults: Vec::new(),
             version: "".into(),
             machine: None,
         };

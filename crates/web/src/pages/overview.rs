@@ -28,6 +28,8 @@ const HINTS: usize = 50;
 struct Overview {
     frame: Frame,
     summary: String,
+    /// The words for a cluster-wide outage that is going on.
+    outage: Option<String>,
     ranges: Vec<Choice>,
     meters: [Meter; 3],
     waiting: Vec<(AppLine, Vec<String>)>,
@@ -60,9 +62,10 @@ pub async fn page(State(web): State<Web>, visit: Visit) -> Shown {
             explained.push((AppLine::new(&visit, app), reasons(&visit, app).await?));
         }
         let (all_waiting, sample) = (waiting.len(), Sample::of(rm).await?);
-        Ok((apps, nodes, explained, all_waiting, sample))
+        Ok((apps, nodes, explained, all_waiting, sample, rm.outage().await?))
     };
-    let (apps, nodes, waiting, all_waiting, sample) = gather.await.map_err(|e| visit.failure(e))?;
+    let (apps, nodes, waiting, all_waiting, sample, outage) =
+        gather.await.map_err(|e| visit.failure(e))?;
     let usage = web.usage;
     visit
         .show(move |visit| {
@@ -70,7 +73,8 @@ pub async fn page(State(web): State<Web>, visit: Visit) -> Shown {
             let hosts_in_service = nodes.iter().filter(|row| row.report.state.is_active()).count();
             let is_troubled = |row: &&NodeRow| {
                 Condition::of(row).needs_attention()
-                    || row.report.state.is_active() && !row.avoided_by.is_empty()
+                    || row.report.state.is_active()
+                        && !(row.avoided_by.is_empty() && row.avoided_by_types.is_empty())
             };
             let mut troubled = Vec::from_iter(nodes.into_iter().filter(is_troubled));
             super::hosts::sort_worst_first(&mut troubled);
@@ -93,6 +97,7 @@ pub async fn page(State(web): State<Web>, visit: Visit) -> Shown {
                     words::count(running, "application"),
                     words::count(hosts_in_service, "host")
                 ),
+                outage: outage.filter(|outage| !outage.is_over).map(|outage| outage.to_string()),
                 ranges: RANGES.iter().map(choice).collect(),
                 meters: Meters { visit, usage: &usage, range, sample }.all(),
                 waiting,

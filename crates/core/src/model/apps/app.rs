@@ -1,7 +1,9 @@
 //! One application, from its submission until it is forgotten.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
+use raddle_health::Work;
 use raddle_types::{
     AppId, AppState, AttemptState, ContainerId, FinalStatus, PartitionKey, QueueKey, RequestKey,
     Resource, Time, UserKey,
@@ -10,13 +12,14 @@ use raddle_types::{
 use super::attempt::{Am, Attempt};
 use super::channel::AmChannel;
 use super::history::History;
+use super::inquest::Inquest;
 use super::logs::LogUploads;
 use super::preferences::Preferences;
 use super::request::PendingRequest;
 use super::trouble::Troubles;
 use super::unstarted::Unstarted;
 use super::usage::Usage;
-use crate::api::{Avoidance, ResourceRequest, Submission};
+use crate::api::{Avoidance, ResourceRequest, Settings, Submission};
 use crate::collections::SparseSet;
 
 pub struct App {
@@ -42,6 +45,7 @@ pub struct App {
     pub requests: BTreeMap<RequestKey, Box<PendingRequest>>,
     pub preferences: Preferences,
     pub unstarted: Unstarted,
+    pub inquest: Inquest,
     pub channel: AmChannel,
 }
 
@@ -141,6 +145,7 @@ impl App {
             requests: BTreeMap::new(),
             preferences: Preferences::default(),
             unstarted: Unstarted::default(),
+            inquest: Inquest::default(),
             channel: AmChannel::default(),
         }
     }
@@ -153,12 +158,25 @@ impl App {
         );
         self.phase = Phase::Closed;
         (self.submission.launch, self.submission.original) = Default::default();
+        self.inquest = Inquest::default();
         (self.run.troubles, self.preferences, self.unstarted, self.channel) = Default::default();
     }
 
     #[inline]
     pub fn id(&self) -> AppId {
         self.submission.id
+    }
+
+    pub fn work(&self) -> Work<'_> {
+        Work { user: self.user, app_type: &self.submission.kind }
+    }
+
+    /// How long its AM may go without a call.
+    pub fn patience(&self, settings: &Settings) -> Duration {
+        let awaits_registration =
+            self.attempt_state() == Some(AttemptState::Launched) && !self.is_unmanaged();
+        let shorter = settings.register_timeout.filter(|_| awaits_registration);
+        shorter.map_or(settings.am_expiry, |timeout| timeout.min(settings.am_expiry))
     }
 
     pub fn is_live(&self) -> bool {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use raddle_health::Outcome;
+use raddle_health::{Fault, Outcome};
 use raddle_types::{AttemptId, AttemptState, ContainerId, ExitStatus, NodeKey, Time, text};
 use raddle_view::AmRegistration;
 
@@ -146,7 +146,8 @@ impl FailureCause {
         match self {
             Self::Exited(status) => Outcome::of(status, Duration::ZERO),
             Self::NotLaunched(LaunchFault::NotTried) | Self::FailedByUser => Outcome::NoEvidence,
-            Self::NotLaunched(_) | Self::NeverRegistered | Self::WentSilent => Outcome::Failure,
+            Self::NotLaunched(_) => Outcome::Failure(Fault::Refuses),
+            Self::NeverRegistered | Self::WentSilent => Outcome::Failure(Fault::Hangs),
         }
     }
 

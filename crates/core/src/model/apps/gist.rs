@@ -1,38 +1,16 @@
 //! Cuts a node's diagnostics down to size.
 
 use raddle_types::text;
+use raddle_view::telling_line;
 
 use super::attempt::FailureCause;
 
-/// Lines that NodeManagers wrap around every failure, and Java stack frames.
-const BOILERPLATE: [&str; 10] = [
-    "Exception from container-launch",
-    "Container id:",
-    "Exit code:",
-    "Container exited with a non-zero exit code",
-    "Error file",
-    "Last ",
-    "Failing this attempt",
-    "at ",
-    "... ",
-    "N/A",
-];
-
 /// One line for a failure, without ids, so that the same fault reads the same in every job.
 pub fn gist(cause: FailureCause, diagnostics: &str) -> String {
-    let lines = diagnostics.lines().map(|line| without_timestamp(line.trim()).trim());
-    let mut telling =
-        lines.filter(|line| !line.is_empty() && !BOILERPLATE.iter().any(|b| line.starts_with(b)));
-    match telling.next_back() {
+    match telling_line(diagnostics) {
         Some(line) => format!("{}: {}", cause.phrase(), without_ids(text::head(line, 400))),
         None => cause.phrase(),
     }
-}
-
-fn without_timestamp(line: &str) -> &str {
-    let stamped =
-        line.strip_prefix('[').filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-    stamped.and_then(|rest| rest.split_once(']')).map_or(line, |(_, rest)| rest)
 }
 
 fn without_ids(line: &str) -> String {

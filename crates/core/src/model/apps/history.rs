@@ -45,6 +45,6 @@ impl History {
 
 /// Whether a user would call this exit a failure, whoever was at fault.
 pub fn is_failure(status: ExitStatus) -> bool {
-    Outcome::of(status, Duration::ZERO) == Outcome::Failure
+    Outcome::of(status, Duration::ZERO).is_failure()
         || matches!(status, ExitStatus::OVER_PHYSICAL_MEMORY | ExitStatus::OVER_VIRTUAL_MEMORY)
 }

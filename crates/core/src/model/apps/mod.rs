@@ -5,6 +5,7 @@ mod attempt;
 mod channel;
 mod gist;
 mod history;
+mod inquest;
 mod logs;
 mod placement;
 mod preferences;
@@ -25,6 +26,7 @@ pub use self::attempt::{Am, Attempt, Failure, FailureCause};
 pub use self::channel::{AmChannel, SentCompletions, Session};
 pub use self::gist::{abridge, gist};
 pub use self::history::{EndedContainer, is_failure};
+pub use self::inquest::{FailedAttempt, HeldExit, Inquest, Suspected};
 pub use self::logs::LogUploads;
 pub use self::placement::Placement;
 pub use self::preferences::Preferences;
@@ -156,6 +158,12 @@ impl Applications {
         &mut self.app_mut(id).unstarted
     }
 
+    /// Call [`Self::edit_preferences`] too if a host is no longer suspected.
+    #[inline]
+    pub fn inquest_mut(&mut self, id: AppId) -> &mut Inquest {
+        &mut self.app_mut(id).inquest
+    }
+
     /// Notes that a container granted at `granted` has started on a host. Returns the grants that
     /// it shows to have been refused elsewhere.
     pub fn note_start(&mut self, id: AppId, host: HostKey, granted: Time) -> Vec<Suspicion> {
@@ -169,11 +177,11 @@ impl Applications {
     pub fn note_task_outcome(&mut self, id: AppId, host: HostKey, outcome: Outcome, now: Time) {
         let troubles = &mut self.app_mut(id).run.troubles;
         let opinion_changed = match outcome {
-            Outcome::Failure => {
+            Outcome::Failure(_) => {
                 troubles.task_failed(host, now);
                 true
             }
-            Outcome::Success => troubles.task_succeeded(host),
+            Outcome::Success | Outcome::Stopped => troubles.task_succeeded(host),
             Outcome::NoEvidence => false,
         };
         if opinion_changed {

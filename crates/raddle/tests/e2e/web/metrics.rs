@@ -46,6 +46,8 @@ gauge raddle_queue_used_vcores queue partition
 gauge raddle_store_failing
 gauge raddle_waiting_calls caller";
 
+const ADDED: [&str; 1] = ["gauge raddle_outage"];
+
 /// Each series in the form of [`RELEASED`].
 fn shapes(text: &str) -> BTreeSet<String> {
     let shape = |line: &str| {
@@ -64,7 +66,8 @@ fn released_series_keep_their_names_labels_and_types() {
     up.raddle(&["host", "quarantine", "127.0.0.2"]).success();
     let reply = Web::of(&mut up.process).get("/metrics").is(200, &["\nraddle_active 1\n"]);
     assert_has(&reply.head, &["Content-Type: text/plain; version=0.0.4; charset=utf-8"]);
-    assert_eq!(Vec::from_iter(shapes(&reply.body)), Vec::from_iter(RELEASED.lines()));
+    let expected = BTreeSet::from_iter(RELEASED.lines().chain(ADDED).map(String::from));
+    assert_eq!(shapes(&reply.body), expected);
 }
 
 #[track_caller]
