@@ -75,6 +75,10 @@ impl Daemon {
         Usage::of(self.id())
     }
 
+    pub fn signal(&self, signal: Signal) -> std::io::Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
     /// As `kill -9`.
     pub fn kill(&mut self) -> std::io::Result<()> {
         self.child.kill()?;
@@ -85,7 +89,8 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
-            let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+            // It may be frozen.
+            let _ = self.signal(Signal::TERM).and(self.signal(Signal::CONT));
             let _ = self.child.wait();
         }
     }

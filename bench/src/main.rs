@@ -57,6 +57,9 @@ enum Benchmark {
     Web(web::Args),
     Startup(startup::Args),
     SickNodes(sick_nodes::Args),
+    /// The AM of the jobs in `sick-nodes` that have an executor
+    #[command(hide = true)]
+    Driver(sick_nodes::driver::Args),
     Hold(hold::Args),
 }
 
@@ -75,6 +78,7 @@ impl Benchmark {
             Self::Web(args) => web::run(raddle, args, results).await,
             Self::Startup(args) => startup::run(raddle, args).await,
             Self::SickNodes(args) => sick_nodes::run(raddle, args).await,
+            Self::Driver(args) => sick_nodes::driver::run(args).await,
             Self::Hold(args) => hold::run(raddle, args).await,
         }
     }

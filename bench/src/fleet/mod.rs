@@ -22,6 +22,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at, sleep};
 
 use self::am::Am;
+pub use self::asks::row;
 pub use self::link::Link;
 use self::node::Node;
 use crate::layout::{self, NODE_SIZE, USERS};

@@ -91,7 +91,7 @@ impl AmClient {
 
     /// `None` if the ResourceManager has restarted, and so must be told all requests, releases and
     /// blacklisted hosts again.
-    pub(crate) async fn allocate(
+    pub async fn allocate(
         &mut self,
         mut request: AllocateRequest,
     ) -> Result<Option<AllocateResponse>, Error> {

@@ -1,13 +1,13 @@
 //! The same jobs on the same half-broken cluster, under each ResourceManager.
 
+pub mod driver;
+mod nodes;
+
 use std::ffi::OsString;
-use std::fs;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use clap::ValueEnum;
 use raddle_client::ManagedJob;
 use raddle_types::Resource;
 use raddle_wire::proto::FinalApplicationStatus;
@@ -16,7 +16,7 @@ use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::daemon::{Daemon, isolated};
+use self::nodes::{Fault, Node, RUNTIME, WORKER};
 use crate::layout::settings;
 use crate::rm::{Launch, Program, Rm};
 use crate::spread::spread;
@@ -27,10 +27,10 @@ const USERS: [&str; 5] = ["ads", "billing", "etl", "research", "search"];
 const BUGGY_ONE_IN: usize = 20;
 const ATTEMPTS: i32 = 2;
 const JOB_SIZE: Resource = Resource::new(1024, 1);
-/// What every job starts, as Spark and MapReduce start `java`. Nodes find it on their PATH.
-const RUNTIME: &str = "job-runtime";
-/// For both ResourceManagers. A node holds two jobs, and AMs may fill the cluster.
-const SETTINGS: [(&str, &str); 4] = [
+/// For both ResourceManagers. A node holds two containers, and AMs may fill the cluster.
+const SETTINGS: [(&str, &str); 5] = [
+    // The default of 10 minutes would make a run with hanging AMs last for hours.
+    ("yarn.am.liveness-monitor.expiry-interval-ms", "15000"),
     ("yarn.nodemanager.resource.memory-mb", "2048"),
     ("yarn.scheduler.capacity.root.queues", "default"),
     ("yarn.scheduler.capacity.root.default.capacity", "100"),
@@ -38,6 +38,8 @@ const SETTINGS: [(&str, &str); 4] = [
 ];
 const BLACKLISTING: (&str, &str) =
     ("yarn.resourcemanager.am-scheduling.node-blacklisting-enabled", "true");
+const ALL_FAULTS: [&str; 7] =
+    ["folder", "program", "dead", "refuses", "hangs", "inside", "inside-unnamed"];
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// Good jobs lost and AM attempts wasted when 2 of 20 nodes are broken
@@ -47,26 +49,18 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     hadoop: Option<PathBuf>,
     /// Runs of each case, with seeds 1, 2 and so on
-    #[arg(long, default_value_t = 3)]
+    #[arg(long, default_value_t = 1)]
     runs: u64,
     #[arg(long, default_value_t = 300)]
     jobs: usize,
-    /// Jobs submitted and not yet ended, at all times; the cluster holds 40
-    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u16).range(1..))]
+    /// Jobs submitted and not yet ended, or half as many with an executor each; 40 fill the cluster
+    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u16).range(2..))]
     in_flight: u16,
-    #[arg(long, value_delimiter = ',', default_value = "folder,program")]
+    #[arg(long, value_delimiter = ',', default_values = ALL_FAULTS)]
     faults: Vec<Fault>,
     /// Keep each run's configuration and logs
     #[arg(long)]
     keep: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Fault {
-    /// The work folder is unusable, so no launch reaches the job's code (status -1000)
-    Folder,
-    /// The program that jobs start is missing (status 127)
-    Program,
 }
 
 struct Contender {
@@ -81,8 +75,10 @@ struct Job {
     buggy: bool,
 }
 
+#[derive(Default)]
 struct Tally {
     good_jobs_lost: usize,
+    /// The attempts of good jobs that failed, whether or not they counted towards the job's limit.
     attempts_wasted: usize,
     seconds: f64,
 }
@@ -90,7 +86,13 @@ struct Tally {
 pub async fn run(raddle: &Path, args: Args) -> anyhow::Result<()> {
     let launch = |program| Launch { program, settings: settings(SETTINGS), cores: None };
     let ours = launch(Program::Raddle { binary: raddle.into(), stored: false });
-    let mut contenders = vec![Contender { name: "raddle", launch: ours }];
+    let check = format!("{RUNTIME} --version && {WORKER}");
+    let probing =
+        ours.with(settings([("raddle.probe.user", "yarn"), ("raddle.probe.command", &check)]));
+    let mut contenders = vec![
+        Contender { name: "raddle", launch: ours },
+        Contender { name: "raddle, with probes", launch: probing },
+    ];
     if let Some(jars) = args.hadoop.clone() {
         let stock = launch(Program::Stock { jars, jvm_options: vec!["-Xmx1g".into()] });
         let blacklisting = stock.with(settings([BLACKLISTING]));
@@ -121,7 +123,7 @@ pub async fn run(raddle: &Path, args: Args) -> anyhow::Result<()> {
             ));
         }
     }
-    println!("| Fault | ResourceManager | Good jobs lost | Attempts on broken nodes | Seconds |");
+    println!("| Fault | ResourceManager | Good jobs lost | Attempts wasted | Seconds |");
     println!("|---|---|---|---|---|\n{}", rows.join("\n"));
     Ok(())
 }
@@ -142,27 +144,22 @@ async fn trial(
         dir.disable_cleanup(true);
         eprintln!("logs are in {}", dir.path().display());
     }
+    // The nodes are broken while the ResourceManager is away, so that they join broken.
     let mut rm = contender.launch.start(dir.path())?;
-    rm.wait_for_nodes(0).await?;
-    let node_dir = |number: usize| dir.path().join(format!("node{number}"));
-    let nodes = (0..NODES).map(|number| start_node(raddle, &rm, number, &node_dir(number)));
-    let nodes = nodes.collect::<anyhow::Result<Vec<_>>>()?;
-    rm.wait_for_nodes(NODES).await?;
-    for &number in &broken {
-        fault.inflict(&node_dir(number))?;
+    rm.daemon.kill()?;
+    let mut nodes = Vec::new();
+    for number in 0..NODES {
+        let (host, dir) =
+            (format!("127.0.0.{}", number + 2), dir.path().join(format!("node{number}")));
+        let fault = broken.contains(&number).then_some(fault);
+        nodes.push(Node::start(raddle, &rm.conf, &host, dir, fault).await?);
     }
+    rm.start_again()?;
+    rm.wait_for_nodes(NODES).await?;
+    nodes.iter().try_for_each(Node::die_if_fated)?;
 
-    let started = Instant::now();
-    let played = timeout(PATIENCE, play(&rm, jobs, args.in_flight.into())).await;
-    let good_jobs_lost = played.context("the jobs did not end")??;
-    // From the nodes, since the Java ResourceManager forgets where an ended attempt ran.
-    let launches = |number: usize| nodes[number].log().matches(": starting container_").count();
-    ensure!((0..NODES).map(launches).sum::<usize>() >= args.jobs, "the nodes' logs lack launches");
-    Ok(Tally {
-        good_jobs_lost,
-        attempts_wasted: broken.into_iter().map(launches).sum(),
-        seconds: started.elapsed().as_secs_f64(),
-    })
+    let played = timeout(PATIENCE, play(raddle, &rm, fault, jobs, args.in_flight.into())).await;
+    played.context("the jobs did not end")?
 }
 
 fn jobs(count: usize, random: &mut StdRng) -> Vec<Job> {
@@ -176,49 +173,49 @@ fn jobs(count: usize, random: &mut StdRng) -> Vec<Job> {
     jobs
 }
 
-fn start_node(raddle: &Path, rm: &Rm, number: usize, dir: &Path) -> anyhow::Result<Daemon> {
-    let bin = dir.join("bin");
-    fs::create_dir_all(&bin)?;
-    symlink(raddle, bin.join(RUNTIME))?;
-    let mut command = isolated(raddle, dir);
-    command.env("PATH", format!("{}:/usr/bin:/bin", bin.display())).env("RADDLE_LOG", "debug");
-    command.args(["node", "--host", &format!("127.0.0.{}", number + 2), "--dir", ".", "--conf"]);
-    Daemon::start(command.arg(&rm.conf), &dir.join("node.log"))
-}
-
-impl Fault {
-    fn inflict(self, node_dir: &Path) -> std::io::Result<()> {
-        match self {
-            Self::Folder => {
-                fs::remove_dir_all(node_dir.join("local"))?;
-                fs::write(node_dir.join("local"), "")
-            }
-            Self::Program => fs::remove_file(node_dir.join("bin").join(RUNTIME)),
-        }
+impl Job {
+    fn managed(&self, raddle: &Path, rm: &Rm, fault: Fault) -> anyhow::Result<ManagedJob> {
+        let script = format!("sleep {:.2}; exit {}", self.seconds, u8::from(self.buggy));
+        let scheduler = format!("--scheduler={}", rm.addresses.scheduler);
+        let command = if fault.needs_executors() {
+            let names_host = format!("--names-host={}", fault == Fault::Inside);
+            let words = ["driver", &scheduler, &names_host, &script].map(OsString::from);
+            let bench = [std::env::current_exe()?.into(), "--raddle".into(), raddle.into()];
+            bench.into_iter().chain(words).collect()
+        } else {
+            [RUNTIME, "master", &scheduler, "sh", "-c", &script].map(OsString::from).into()
+        };
+        Ok(ManagedJob { name: "bench".into(), command, size: JOB_SIZE, attempts: ATTEMPTS })
     }
 }
 
-/// Submits the next job whenever one ends. Returns how many good jobs failed.
-async fn play(rm: &Rm, jobs: Vec<Job>, in_flight: usize) -> anyhow::Result<usize> {
-    let scheduler = rm.addresses.scheduler.to_string();
-    let (mut jobs, mut running, mut lost) = (jobs.into_iter(), JoinSet::new(), 0);
+/// Submits the next job whenever one ends.
+async fn play(
+    raddle: &Path,
+    rm: &Rm,
+    fault: Fault,
+    jobs: Vec<Job>,
+    in_flight: usize,
+) -> anyhow::Result<Tally> {
+    let in_flight = if fault.needs_executors() { in_flight / 2 } else { in_flight };
+    let (mut jobs, mut running) = (jobs.into_iter(), JoinSet::new());
+    let (mut tally, started) = (Tally::default(), Instant::now());
     loop {
-        for Job { user, seconds, buggy } in jobs.by_ref().take(in_flight - running.len()) {
-            let script = format!("sleep {seconds:.2}; exit {}", u8::from(buggy));
-            let command = [RUNTIME, "master", "--scheduler", &scheduler, "sh", "-c", &script];
-            let job = ManagedJob {
-                name: "bench".into(),
-                command: command.map(OsString::from).into(),
-                size: JOB_SIZE,
-                attempts: ATTEMPTS,
-            };
-            let mut client = rm.client(user);
-            let id = client.submit_managed(&job).await?;
-            running.spawn(async move { (buggy, client.wait_for_end(id).await) });
+        for job in jobs.by_ref().take(in_flight - running.len()) {
+            let mut client = rm.client(job.user);
+            let id = client.submit_managed(&job.managed(raddle, rm, fault)?).await?;
+            running.spawn(async move { (job.buggy, client.wait_for_end(id).await) });
         }
-        let Some((buggy, report)) = running.join_next().await.transpose()? else { return Ok(lost) };
-        let succeeded = report?.final_application_status() == FinalApplicationStatus::AppSucceeded;
+        let Some((buggy, report)) = running.join_next().await.transpose()? else {
+            return Ok(Tally { seconds: started.elapsed().as_secs_f64(), ..tally });
+        };
+        let report = report?;
+        let succeeded = report.final_application_status() == FinalApplicationStatus::AppSucceeded;
         ensure!(!(buggy && succeeded), "a buggy job succeeded");
-        lost += usize::from(!buggy && !succeeded);
+        if !buggy {
+            let attempts = report.current_application_attempt_id.unwrap_or_default().attempt_id();
+            tally.good_jobs_lost += usize::from(!succeeded);
+            tally.attempts_wasted += usize::try_from(attempts)? - usize::from(succeeded);
+        }
     }
 }
