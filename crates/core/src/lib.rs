@@ -108,7 +108,6 @@ impl Core {
     /// Places what can be placed. Returns true if it stopped with work left.
     pub fn schedule(&mut self, now: Time) -> bool {
         self.event(|Self { model, scheduler, journal, .. }| {
-            probes::start_due(model, now);
             scheduling::schedule(model, scheduler, journal, now)
         })
     }

@@ -221,7 +221,7 @@ impl Health {
         let floor = if scope != Scope::Everyone { shared } else { Standing::Healthy };
         let (from, to) = (from.max(floor), to.max(floor));
         let reason = match (from, to, reason) {
-            (_, _, Reason::Admin | Reason::Caps | Reason::Probe) => reason,
+            (_, _, Reason::Admin | Reason::Caps | Reason::Probe | Reason::Returned) => reason,
             (_, Standing::Probation, _) => Reason::TrialDue,
             (Standing::Probation, _, Reason::Failures) if to > from => Reason::Relapse,
             (_, _, Reason::Failures) if to < from => Reason::Reweighed,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use raddle_types::{HostKey, Time, text};
+use raddle_types::{HostKey, Time, UserKey, text};
 
 use super::pace::Lag;
 use super::records::{AppKey, Records, Tally};
@@ -114,6 +114,14 @@ pub(super) struct Evidence {
     pub aged_at: Time,
 }
 
+/// The failures that a wave is made of.
+#[derive(Clone, Copy)]
+pub(super) enum Whose {
+    App(AppKey),
+    User(UserKey),
+    Anyones,
+}
+
 impl Evidence {
     /// Brings the evidence up to `now`. With no half-life, the time passes without effect.
     pub fn age(&mut self, now: Time, half_life: Option<Duration>) {
@@ -139,7 +147,8 @@ impl Evidence {
             } else {
                 witness.own.scale(AFTER_OTHERS_SUCCESS);
             }
-            if failed.app_type == succeeded.app_type {
+            // Earlier releases stored no type, and an unknown type cannot stand apart.
+            if failed.app_type.is_empty() || failed.app_type == succeeded.app_type {
                 witness.typed.answer();
             }
             if witness.app == app {
@@ -226,16 +235,15 @@ impl Evidence {
         self.remove(host, records, |witness, _| witness.fault == Fault::Refuses);
     }
 
-    /// Forgets what has failed since a wave began: one application, or with `None` all of them.
-    pub fn excuse(
-        &mut self,
-        host: HostKey,
-        app: Option<AppKey>,
-        since: Time,
-        records: &mut Records,
-    ) {
-        self.remove(host, records, |witness, _| {
-            witness.last_failure >= since && app.is_none_or(|app| app == witness.app)
+    /// Forgets what has failed since a wave began.
+    pub fn excuse(&mut self, host: HostKey, whose: Whose, since: Time, records: &mut Records) {
+        self.remove(host, records, |witness, records| {
+            witness.last_failure >= since
+                && match whose {
+                    Whose::App(app) => witness.app == app,
+                    Whose::User(user) => records[witness.app].user == user,
+                    Whose::Anyones => true,
+                }
         });
     }
 

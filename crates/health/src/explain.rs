@@ -7,7 +7,7 @@ use raddle_types::{AppId, HostKey, Time, UserKey};
 use super::evidence::Witness;
 use super::score::{Discount, Part};
 use super::verdict::Verdict;
-use super::{Fault, Health, HealthMode, Host, Override, ProbeReport, Scope, Standing};
+use super::{Fault, Health, HealthMode, Host, Override, ProbeReport, Reach, Scope, Standing};
 
 /// An application that fails this many times for each success "rarely succeeds".
 const FAILURES_PER_RARE_SUCCESS: u32 = 4;
@@ -35,6 +35,10 @@ pub struct Explanation {
     /// The users and application types for which it stands worse than for everyone.
     pub worse_for: Vec<ScopedStanding>,
     pub probe: Option<ProbeReport>,
+    /// Containers avoid it until a probe has shown whether it works.
+    pub is_untested: bool,
+    /// Whose containers avoid it because a failed attempt points to it.
+    pub implicated: Option<Reach>,
     pub next: Next,
     /// How often it has been barred again during or soon after a probation.
     pub relapses: u32,
@@ -148,6 +152,8 @@ impl Health {
             witnesses,
             worse_for,
             probe: state.probe.clone(),
+            is_untested: self.is_untested(host) && self.settings.mode == HealthMode::Enforce,
+            implicated: self.implicated.get(&host).map(|known| known.reach),
             faults: self.faults(host),
             next: self.next(state, &state.shared, now),
             relapses: state.shared.relapses,

@@ -31,6 +31,7 @@ impl Health {
         self.changes.retain(|change| stays(change.host));
         self.trials.retain(|&host, _| stays(host));
         self.resting.retain(|&host, _| stays(host));
+        self.implicated.retain(|&host, _| stays(host));
         self.openings.hosts.retain(|&host| stays(host));
     }
 

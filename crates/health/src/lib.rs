@@ -7,6 +7,7 @@ mod caps;
 mod evidence;
 mod explain;
 mod forget;
+mod implicated;
 mod outage;
 mod outcome;
 mod pace;
@@ -34,6 +35,8 @@ use raddle_types::{AppId, ContainerId, HostKey, PartitionKey, Time, UserKey};
 use caps::Partition;
 use evidence::{Evidence, Witness};
 pub use explain::{Adjustment, Explanation, FaultFollowsApp, Next, ScopedStanding, Testimony};
+use implicated::Implication;
+pub use implicated::{MOST_NAMED, Reach};
 pub use outage::Outage;
 use outage::Outages;
 pub use outcome::{Exit, Fault, Outcome, Run, Work};
@@ -85,6 +88,7 @@ pub struct Health {
     trials: BTreeMap<HostKey, Option<ContainerId>>,
     /// The hosts that AMs stay off for a few seconds, and until when.
     resting: BTreeMap<HostKey, Time>,
+    implicated: BTreeMap<HostKey, Implication>,
     openings: Openings,
     /// The hosts and users whose records have changed since they were last stored.
     changed_hosts: BTreeSet<HostKey>,
@@ -103,7 +107,7 @@ struct Host {
     review_at: Option<Time>,
     trail: Trail,
     probe: Option<ProbeReport>,
-    /// When it was last due a probe because of failures.
+    /// When it was last due a probe because of failures, its own or another host's.
     suspected_at: Option<Time>,
 }
 
@@ -183,7 +187,10 @@ impl Health {
         }
         self.rank_stale_partitions();
         self.end_due_rests(now);
-        self.outages.tick(self.now);
+        self.end_due_implications(now);
+        for host in self.outages.tick(self.now) {
+            self.hosts[host.index()].evidence.is_failing = false;
+        }
         self.probe_failed_hosts_again();
     }
 
@@ -262,6 +269,7 @@ impl Health {
     pub fn set_override(&mut self, host: HostKey, overridden: Option<Override>) {
         self.move_host(host, Reason::Admin, |state| state.overridden = overridden);
         self.end_rest(host);
+        self.end_implication(host);
         self.openings.anywhere = true;
     }
 
@@ -370,7 +378,7 @@ impl Health {
         if change.to == Standing::Probation {
             self.trials.entry(change.host).or_default();
             if change.reason != Reason::Probe {
-                self.probe_before_trial(change.host);
+                self.request_probe(change.host, true);
             }
         }
         if self.changes.len() == MAX_UNPOLLED_CHANGES {

@@ -10,8 +10,16 @@ use super::wave::Wave;
 const MOST_HOSTS: usize = 7;
 const FEWEST_HOSTS: usize = 3;
 /// Fewer failing applications than this may just be buggy, so they raise no alert.
-const APPS_FOR_ALERT: usize = 3;
-/// The alert ends after this long without a failure, even if nothing has run to show a recovery.
+const APPS_FOR_ALERT: usize = 5;
+const APPS_OF_ONLY_USER: usize = 10;
+const FAILURES_FOR_ALERT: u32 = 10;
+/// The share of failures is taken over about this many of the latest exits.
+const RECENT_EXITS: f32 = 32.0;
+/// A wave lasts only while about this share of containers fails.
+const LEAST_SHARE: f32 = 0.2;
+/// A host's run of failures that is less likely than this is its own doing, even in a wave.
+const UNLIKELY: f32 = 1e-7;
+/// The wave and its alert end after this long without a failure, even if nothing has run to show a recovery.
 const QUIET: Duration = Duration::from_secs(900);
 
 /// An outage, as operators are told of it.
@@ -31,6 +39,8 @@ pub(super) struct Outages {
     first_user: Option<UserKey>,
     has_several_users: bool,
     failures: u32,
+    last_failure: Time,
+    failing_share: f32,
     /// The latest that raised an alert.
     pub latest: Option<Outage>,
     /// The beginnings and ends that have yet to be logged.
@@ -58,13 +68,14 @@ impl Outages {
         if self.wave.hosts().is_empty() {
             return;
         }
-        self.failures = self.failures.saturating_add(1);
-        if self.apps.len() < APPS_FOR_ALERT && !self.apps.contains(&app) {
+        (self.failures, self.last_failure) = (self.failures.saturating_add(1), now);
+        if self.apps.len() < APPS_OF_ONLY_USER && !self.apps.contains(&app) {
             self.apps.push(app);
         }
         self.has_several_users |= *self.first_user.get_or_insert(user) != user;
-        let is_wide = self.apps.len() == APPS_FOR_ALERT && (self.has_several_users || is_only_user);
-        if self.wave.is_on() && is_wide {
+        let is_wide = (self.has_several_users && self.apps.len() >= APPS_FOR_ALERT)
+            || (is_only_user && self.apps.len() == APPS_OF_ONLY_USER);
+        if self.wave.is_on() && is_wide && self.failures >= FAILURES_FOR_ALERT {
             let (since, failures) = (self.wave.since(), self.failures);
             let outage = Outage { since, last_failure: now, failures, is_over: false };
             if self.current().is_none() {
@@ -74,6 +85,16 @@ impl Outages {
         }
     }
 
+    pub fn add_exit(&mut self, failed: bool) {
+        self.failing_share += (f32::from(failed) - self.failing_share) / RECENT_EXITS;
+    }
+
+    /// Whether chance would hardly make so many containers fail in a row, with things as they are.
+    /// Without this, a cluster where much fails all the time would never find a broken host.
+    pub fn is_unlikely_run(&self, failures: u32) -> bool {
+        self.failing_share.max(LEAST_SHARE).powf(failures as f32) < UNLIKELY
+    }
+
     /// A host that worked still does.
     pub fn add_success(&mut self) {
         if self.wave.add_success() {
@@ -81,10 +102,13 @@ impl Outages {
         }
     }
 
-    pub fn tick(&mut self, now: Time) {
-        if self.current().is_some_and(|outage| now - outage.last_failure >= QUIET) {
-            self.end_alert();
+    /// Returns the hosts of a wave that has died down.
+    pub fn tick(&mut self, now: Time) -> Vec<HostKey> {
+        if self.wave.hosts().is_empty() || now - self.last_failure < QUIET {
+            return Vec::new();
         }
+        self.end_alert();
+        std::mem::take(&mut self.wave).hosts().to_vec()
     }
 
     pub fn retain_hosts(&mut self, stays: impl Fn(HostKey) -> bool) {

@@ -53,7 +53,9 @@ impl Health {
     }
 
     pub fn awaits_trial(&self, host: HostKey) -> bool {
-        self.trials.get(&host) == Some(&None) && !self.is_untested(host)
+        self.trials.get(&host) == Some(&None)
+            && !self.is_untested(host)
+            && !self.is_implicated(host)
     }
 
     pub fn start_trial(&mut self, host: HostKey, container: ContainerId) {

@@ -2,11 +2,13 @@
 
 use raddle_types::{HostKey, Time};
 
+use super::evidence::Whose;
 use super::records::AppKey;
 use super::{Exit, Fault, Health, Outcome, Reason, Scope};
 
 /// An application that fails on this many working hosts at once is itself at fault.
 const HOSTS_FOR_APP_WAVE: usize = 3;
+const HOSTS_FOR_USER_WAVE: usize = 4;
 const FEW_DOUBTED: usize = 16;
 
 impl Health {
@@ -49,6 +51,8 @@ impl Health {
         let credible =
             state.evidence.add_failure(self.now, app, exit, share, is_own, &mut self.records);
         state.evidence.prove(app);
+        let in_a_row = &mut state.evidence.failures_in_a_row;
+        *in_a_row = in_a_row.saturating_add((share > 0.5).into());
         if credible {
             self.fail_trials(exit);
         }
@@ -79,15 +83,28 @@ impl Health {
     }
 
     fn on_success(&mut self, app: AppKey, exit: Exit<'_>) {
+        self.outages.add_exit(false);
+        let proven_on = self.records.add_success(app, exit.host);
+        // Only tasks have a run. That an AM works there says nothing of what failed inside executors.
+        if exit.run.is_some() || !self.is_implicated(exit.host) {
+            self.credit(app, exit);
+        }
+        for host in proven_on {
+            self.hosts[host.index()].evidence.prove(app);
+            self.judge(host, Reason::Failures);
+        }
+    }
+
+    fn credit(&mut self, app: AppKey, exit: Exit<'_>) {
         let state = &mut self.hosts[exit.host.index()];
         if !state.evidence.is_failing {
             let wave = &mut self.records.app_mut(app).wave;
-            if !wave.is_on() {
+            let is_own = wave.is_on();
+            wave.add_success();
+            if !is_own && !self.records.calm_user_wave(exit.work.user) {
                 self.outages.add_success();
             }
-            wave.add_success();
         }
-        let proven_on = self.records.add_success(app, exit.host);
         let grain = |time: Time| time.0 / super::SUCCESS_GRAIN;
         if state.evidence.last_success.is_none_or(|at| grain(at) != grain(self.now)) {
             self.changed_hosts.insert(exit.host);
@@ -97,11 +114,8 @@ impl Health {
             self.pass_trials(exit);
             self.judge(exit.host, Reason::Successes);
         }
-        for host in proven_on {
-            self.hosts[host.index()].evidence.prove(app);
-            self.judge(host, Reason::Failures);
-        }
         self.end_rest(exit.host);
+        self.end_implication(exit.host);
     }
 
     fn pass_trials(&mut self, Exit { host, work, .. }: Exit<'_>) {
@@ -123,10 +137,12 @@ impl Health {
         let evidence = &mut self.hosts[exit.host.index()].evidence;
         evidence.failures_in_a_row = evidence.failures_in_a_row.saturating_add(1);
         let worked = !evidence.is_failing && evidence.last_success.is_some();
-        let is_excused = self.is_part_of_wave(app, exit);
-        let is_own = worked && !is_excused;
+        self.outages.add_exit(true);
+        let stands_out = self.outages.is_unlikely_run(evidence.failures_in_a_row);
+        let is_in_wave = self.is_part_of_wave(app, exit);
+        let is_own = worked && !is_in_wave;
         self.records.add_failure(app, exit.host, is_own);
-        if is_excused {
+        if is_in_wave && (!stands_out || self.records[app].wave.is_on()) {
             return;
         }
         let evidence = &mut self.hosts[exit.host.index()].evidence;
@@ -158,41 +174,51 @@ impl Health {
         }
     }
 
-    /// Adds a failure to its application's wave and to the cluster's. Returns whether either is on.
-    fn is_part_of_wave(&mut self, app: AppKey, exit: Exit<'_>) -> bool {
-        let (host, now) = (exit.host, self.now);
-        let evidence = &mut self.hosts[host.index()].evidence;
-        let wave = &mut self.records.app_mut(app).wave;
+    /// Adds a failure to the waves of its application, its user and the cluster. One that is on keeps
+    /// the failure from the wider ones, so no buggy job or user makes an outage. Returns whether any
+    /// is on.
+    pub(super) fn is_part_of_wave(&mut self, app: AppKey, exit: Exit<'_>) -> bool {
+        let (host, user, now) = (exit.host, exit.work.user, self.now);
+        let evidence = &self.hosts[host.index()].evidence;
         let is_new = !evidence.is_failing;
         // A large job meets all the hosts that have never worked in its first seconds.
-        let app_wave_begins = is_new
-            && evidence.last_success.is_some()
-            && wave.add_failure(host, HOSTS_FOR_APP_WAVE, now);
-        let is_apps_own = wave.is_on();
-        // One buggy job, however large, is no outage.
-        if !is_apps_own {
-            evidence.is_failing = true;
-            if is_new && self.outages.add_failing_host(host, self.in_service, now) {
-                let wave = self.outages.wave();
-                self.excuse(wave.hosts().to_vec(), None, wave.since());
+        let had_worked = is_new && evidence.last_success.is_some();
+        let is_only_user = self.records.is_only_user(user);
+
+        let wave = &mut self.records.app_mut(app).wave;
+        if had_worked && wave.add_failure(host, HOSTS_FOR_APP_WAVE, now) {
+            let (hosts, since) = (wave.hosts().to_vec(), wave.since());
+            self.excuse(hosts, Whose::App(app), since);
+        }
+        let mut is_own = self.records[app].wave.is_on();
+        if !is_own && !is_only_user {
+            let wave = self.records.user_wave(user);
+            let begins = had_worked && wave.add_failure(host, HOSTS_FOR_USER_WAVE, now);
+            is_own = wave.is_on();
+            if begins {
+                let (hosts, since) = (wave.hosts().to_vec(), wave.since());
+                self.excuse(hosts, Whose::User(user), since);
             }
         }
-        if app_wave_begins {
-            let wave = &self.records[app].wave;
-            self.excuse(wave.hosts().to_vec(), Some(app), wave.since());
+        if !is_own {
+            self.hosts[host.index()].evidence.is_failing = true;
+            if is_new && self.outages.add_failing_host(host, self.in_service, now) {
+                self.end_due_implications(Time(i64::MAX));
+                let wave = self.outages.wave();
+                self.excuse(wave.hosts().to_vec(), Whose::Anyones, wave.since());
+            }
         }
         let wave = self.outages.wave();
-        if (!is_apps_own || wave.is_on()) && (is_new || wave.hosts().contains(&host)) {
-            let is_only_user = self.records.is_only_user(exit.work.user);
-            self.outages.add_failure(exit.app, exit.work.user, is_only_user, now);
+        if (!is_own || wave.is_on()) && (is_new || wave.hosts().contains(&host)) {
+            self.outages.add_failure(exit.app, user, is_only_user, now);
         }
-        self.records[app].wave.is_on() || self.outages.wave().is_on()
+        is_own || self.outages.wave().is_on()
     }
 
     /// Takes back the failures with which a wave began.
-    fn excuse(&mut self, hosts: Vec<HostKey>, app: Option<AppKey>, since: Time) {
+    fn excuse(&mut self, hosts: Vec<HostKey>, whose: Whose, since: Time) {
         for host in hosts {
-            self.hosts[host.index()].evidence.excuse(host, app, since, &mut self.records);
+            self.hosts[host.index()].evidence.excuse(host, whose, since, &mut self.records);
             self.judge(host, Reason::Reweighed);
         }
     }

@@ -117,6 +117,8 @@ pub(super) struct Records {
     apps: Vec<AppRecord>,
     vacant: Vec<AppKey>,
     users: Vec<Habits>,
+    /// While a user's is on, that user's applications fail on too many hosts to say anything of one.
+    user_waves: FxHashMap<UserKey, Wave>,
     cluster: Habits,
     /// The one user who runs each application type, or `None` if there are several.
     type_users: FxHashMap<Box<str>, Option<UserKey>>,
@@ -187,7 +189,22 @@ impl Records {
         self.type_users.values().all(|&only| only == Some(user))
     }
 
+    pub fn user_wave(&mut self, user: UserKey) -> &mut Wave {
+        self.user_waves.entry(user).or_default()
+    }
+
+    /// Returns whether the user's wave was on.
+    pub fn calm_user_wave(&mut self, user: UserKey) -> bool {
+        let Some(wave) = self.user_waves.get_mut(&user) else { return false };
+        let was_on = wave.is_on();
+        if wave.add_success() {
+            self.user_waves.remove(&user);
+        }
+        was_on
+    }
+
     pub fn forget_user(&mut self, user: UserKey) {
+        self.user_waves.remove(&user);
         self.restore_habits(user, (0.0, 0.0));
         self.type_users.retain(|_, only| *only != Some(user));
     }
@@ -231,6 +248,7 @@ impl Records {
     }
 
     pub fn retain_hosts(&mut self, stays: impl Fn(HostKey) -> bool) {
+        self.user_waves.values_mut().for_each(|wave| wave.retain_hosts(&stays));
         for app in &mut self.apps {
             app.failed_on.retain(|&host| stays(host));
             app.succeeded_on.retain(|&(host, _)| stays(host));

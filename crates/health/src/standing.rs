@@ -130,6 +130,7 @@ pub enum Reason {
     Failures,
     Lags,
     Probe,
+    Returned,
     Successes,
     Reweighed,
     Faded,

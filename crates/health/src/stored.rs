@@ -145,7 +145,14 @@ pub struct ScoreRecord {
 impl ScoreRecord {
     /// Whether it is worth keeping for a host that has no node.
     pub fn matters(&self) -> bool {
-        self.overridden.is_some() || !self.witnesses.is_empty() || self.lag.is_some()
+        self.overridden.is_some()
+            || !self.witnesses.is_empty()
+            || self.lag.is_some()
+            || self.has_standing()
+    }
+
+    fn has_standing(&self) -> bool {
+        !matches!(self.shared.phase, PhaseRecord::Clear)
     }
 }
 
@@ -227,6 +234,10 @@ impl Health {
             let host = (names.host)(&name);
             self.set_override(host, record.overridden.map(Into::into));
             to_judge.extend(record.matters().then_some(host));
+            // Probes' results are not stored, so a standing that rested on one must be earned anew.
+            if record.has_standing() {
+                self.request_probe(host, record.witnesses.is_empty());
+            }
             apps.extend(record.witnesses.iter().map(|witness| witness.app));
             let witnesses = (record.witnesses.into_iter())
                 .map(|witness| self.witness_from(witness, host, names))

@@ -1,7 +1,7 @@
 //! Notices when many hosts that worked begin to fail at once, which is no fault of any of them.
 //!
-//! Each application has a [`Wave`], which a bug or a lost dependency sets off, and the cluster has
-//! one for outages. A wave hears only of exits on hosts whose last exit was not a failure. A broken
+//! Each application and each user has a [`Wave`], which a bug or a lost dependency sets off, and the
+//! cluster has one for outages. A wave hears only of exits on hosts whose last exit was not a failure. A broken
 //! host therefore adds to it once, and cannot keep it going.
 
 use raddle_types::{HostKey, Time};

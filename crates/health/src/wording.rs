@@ -7,7 +7,7 @@ use raddle_types::{Time, text};
 use super::verdict::DOUBTED_AT;
 use super::{
     Adjustment, Discount, Explanation, Fault, FaultFollowsApp, Health, HealthMode, Next, Outage,
-    Override, Reason, Scope, Standing, StandingChange,
+    Override, Reach, Reason, Scope, Standing, StandingChange,
 };
 
 impl Health {
@@ -70,6 +70,7 @@ impl fmt::Display for Reason {
             Self::Failures => "applications fail here and not elsewhere",
             Self::Lags => "containers take far longer here than their peers elsewhere",
             Self::Probe => "that is what its latest probe showed",
+            Self::Returned => "it has been away, and may have been repaired",
             Self::Successes => "containers succeed here",
             Self::Reweighed => {
                 "more is known of how the applications that failed here do elsewhere"
@@ -84,6 +85,26 @@ impl fmt::Display for Reason {
 }
 
 impl Explanation {
+    /// What speaks against a host although no standing says so yet. It follows the host's name.
+    pub fn doubt(&self) -> Option<String> {
+        if self.is_untested {
+            return Some("is avoided until a probe has shown whether it works".into());
+        }
+        if let Some(reach) = self.implicated {
+            let by = match reach {
+                Reach::Retries => "retries",
+                Reach::User => "retries and by one user's containers",
+                Reach::Everyone => "all containers",
+            };
+            return Some(format!(
+                "is avoided by {by} for up to 2 minutes, because an attempt that had containers \
+                 there has just failed"
+            ));
+        }
+        let has_failed = self.probe.as_ref().is_some_and(|probe| probe.failure.is_some());
+        has_failed.then(|| "takes work, but failed its latest probe, as other hosts did".into())
+    }
+
     /// What the standing means for placement, and anything that keeps it from following the score.
     pub fn meaning(&self) -> String {
         let mut meaning = vec![match self.standing {

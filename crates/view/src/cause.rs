@@ -1,7 +1,7 @@
 //! Finds the one line of a failure's output that says what went wrong.
 
-/// Lines that NodeManagers wrap around every failure, and stack frames.
-const BOILERPLATE: [&str; 13] = [
+/// Lines that NodeManagers wrap around every failure, stack frames, and our own verdicts.
+const BOILERPLATE: [&str; 17] = [
     "Exception from container-launch",
     "Container id:",
     "Exit code:",
@@ -15,6 +15,10 @@ const BOILERPLATE: [&str; 13] = [
     "Traceback ",
     "N/A",
     "SLF4J",
+    "The fault follows the application",
+    "The evidence does not say",
+    "It had containers on",
+    "Containers were failing all over",
 ];
 /// Exceptions that only say that something else went wrong.
 const WRAPPERS: [&str; 6] = [
@@ -25,6 +29,9 @@ const WRAPPERS: [&str; 6] = [
     "ExecutionException",
     "InvocationTargetException",
 ];
+
+/// With this, Spark introduces the output of a Python that would not start.
+const WORKER_SAID: &str = "Error from python worker:";
 
 /// How much a line tells of a failure.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,8 +44,28 @@ enum Telling {
 
 /// The last of the most telling lines. `None` if there is only routine logging.
 pub fn telling_line(output: &str) -> Option<&str> {
+    most_telling(output).map(|(_, line)| line)
+}
+
+/// The same, but only if it is the root of a failure, and not a report that something else failed.
+pub fn root_cause(output: &str) -> Option<&str> {
+    most_telling(output).filter(|(telling, _)| *telling == Telling::Exception).map(|(_, line)| line)
+}
+
+fn most_telling(output: &str) -> Option<(Telling, &str)> {
     let lines = output.lines().map(|line| without_timestamp(line.trim()).trim());
-    lines.filter_map(rate).max_by_key(|&(telling, _)| telling).map(|(_, line)| line)
+    let with_previous = lines.clone().zip(std::iter::once("").chain(lines));
+    let rated = with_previous.filter_map(|(line, previous)| {
+        let (telling, message) = rate(line)?;
+        Some((if previous.ends_with(WORKER_SAID) { Telling::Exception } else { telling }, message))
+    });
+    let (telling, last) = rated.clone().max_by_key(|&(telling, _)| telling)?;
+    // An exception that adds to the message of its cause says more, as in `Cannot run program`.
+    let message = last.split_once(": ").map_or(last, |(_, message)| message);
+    let fuller = rated.filter(|&(rate, line)| {
+        rate == Telling::Exception && line.len() > last.len() && line.ends_with(message)
+    });
+    Some((telling, fuller.last().map_or(last, |(_, line)| line)))
 }
 
 /// The line comes back without the date and level of a log line.
@@ -95,6 +122,24 @@ mod tests {
             Caused by: org.apache.spark.SparkUserAppException: User application exited with 1\n";
         let cause = "ModuleNotFoundError: No module named 'numpy'";
         assert_eq!(telling_line(&format!("{output}{SHUTDOWN}")), Some(cause));
+    }
+
+    #[test]
+    fn what_a_python_that_would_not_start_said_is_a_root_cause() {
+        let output = "org.apache.spark.SparkException: \nError from python worker:\n  python3: not found\n\
+            PYTHONPATH was:\n  /a.zip\norg.apache.spark.SparkException: EOFException occurred\n";
+        assert_eq!(root_cause(output), Some("python3: not found"));
+        assert_eq!(
+            root_cause("ERROR ApplicationMaster: User application exited with status 1"),
+            None
+        );
+    }
+
+    #[test]
+    fn an_exception_that_quotes_its_cause_beats_it() {
+        let fuller = "java.io.IOException: Cannot run program \"python3\": error=2, No such file";
+        let output = format!("{fuller}\nCaused by: java.io.IOException: error=2, No such file\n");
+        assert_eq!(root_cause(&output), Some(fuller));
     }
 
     #[test]

@@ -17,7 +17,7 @@ pub use apps::{
     AmRegistration, AmRow, AppRow, AttemptRow, AttemptStory, Blacklists, Clearance, Detail,
     Holding, RequestRow,
 };
-pub use cause::telling_line;
+pub use cause::{root_cause, telling_line};
 pub use containers::{ContainerHistory, ContainerRow, LogLocation, RunningContainer};
 pub use nodes::{HostRow, NodeHealth, NodeReport, NodeRow, Tenant, Utilization};
 pub use queues::{

@@ -81,7 +81,9 @@ impl HostRow {
         let (name, health) = (&self.name, &self.health);
         let takes_work =
             |node: &&NodeRow| node.report.state == NodeState::Running && node.silent_for.is_none();
-        let standing = format!("{}, with {:.1} points against it", health.standing, health.score);
+        let on = if health.standing == Standing::Probation { "on " } else { "" };
+        let standing =
+            format!("{on}{}, with {:.1} points against it", health.standing, health.score);
         if !self.nodes.iter().any(|node| takes_work(&node)) {
             let latest = self
                 .nodes
@@ -95,7 +97,7 @@ impl HostRow {
                 Some(node) => format!("is {}", node.report.state.name()),
             };
             return format!(
-                "{name} {condition}, so it takes no new work. Its standing is {standing}."
+                "{name} {condition}, so it takes no new work. As a host it is {standing}."
             );
         }
         let faults = match &health.faults[..] {
@@ -120,7 +122,12 @@ impl HostRow {
                 health.meaning()
             );
         }
-        if avoiding.is_empty() || health.standing.bars_ams() {
+        if avoiding.is_empty()
+            && !health.standing.bars_ams()
+            && let Some(doubt) = health.doubt()
+        {
+            format!("{name} {doubt}. Otherwise it is {standing}.{faults}")
+        } else if avoiding.is_empty() || health.standing.bars_ams() {
             format!("{name} is {standing}.{faults} {}", health.meaning())
         } else {
             format!(

@@ -172,6 +172,8 @@ pub enum Obstacle {
     TooSmall,
     FailedHere,
     Resting,
+    Untested,
+    Implicated,
     Standing,
     Blacklisted,
     NotRequested,

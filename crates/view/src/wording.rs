@@ -34,8 +34,8 @@ impl Display for Wait {
             }
             Self::AmRegistration { host, waited, left } if *waited >= USUAL_START => write!(
                 f,
-                "The AM was started on {host} {} ago and has yet to register. Its attempt fails in {} \
-                 (raddle.am.register-timeout).",
+                "The AM was started on {host} {} ago and has yet to register. Its attempt fails in {}. \
+                 To wait less, set raddle.am.register-timeout.",
                 text::span(*waited),
                 text::span(*left),
             ),
@@ -244,6 +244,12 @@ fn passed_over(obstacle: Obstacle, nodes: &Sample<NodeNote>) -> String {
         Obstacle::FailedHere => format!("avoided because this application failed there ({nodes})"),
         Obstacle::Resting => {
             format!("resting for a few seconds because AMs just failed there ({nodes})")
+        }
+        Obstacle::Untested => format!("yet to pass a probe ({nodes})"),
+        Obstacle::Implicated => {
+            format!(
+                "avoided because an attempt that had containers there has just failed ({nodes})"
+            )
         }
         Obstacle::Standing => {
             format!("avoided because of a bad standing ({nodes}; see `raddle why HOST`)")

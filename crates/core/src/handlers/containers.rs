@@ -101,6 +101,14 @@ pub fn end(model: &mut Model, id: ContainerId, ending: Ending, now: Time) -> Opt
         });
         inquest::credit(model, app, host, outcome, run, now);
     }
+    if matches!(
+        status,
+        ExitStatus::OVER_PHYSICAL_MEMORY
+            | ExitStatus::OVER_VIRTUAL_MEMORY
+            | ExitStatus::KILLED_FOR_EXCESS_LOGS
+    ) {
+        model.apps.inquest_mut(app).has_passed_limit = true;
+    }
     model.apps.note_task_outcome(app, host, outcome, now);
     if status != ExitStatus::SUCCESS && node_is_active {
         model.apps.add_setback(app, node);

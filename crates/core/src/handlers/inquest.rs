@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use raddle_health::{Exit, Fault, Outcome, Run};
+use raddle_health::{Exit, Fault, MOST_NAMED, Outcome, Run};
 use raddle_types::{AppId, HostKey, NodeState, Time, text};
 
 use super::evidence;
@@ -14,18 +14,19 @@ use crate::model::apps::{App, FailedAttempt, HeldExit, Suspected};
 
 /// A container that ran for less than this was a task, whose clean exit means what it says.
 const SHORTEST_EXECUTOR: Duration = Duration::from_secs(5);
+/// An attempt that outlives this many clean exits runs a container for each task.
+const FEW_EXITS: u32 = 16;
 /// An attempt that goes on this long after an executor's exit was not brought down by it.
 const HELD_FOR: Duration = Duration::from_secs(300);
 /// A retry that has run this long, and twice as long as the failed attempts, is as good as a success.
 const LONG_RETRY: Duration = Duration::from_secs(600);
-/// Last words that blame more hosts than this describe the job's own failure.
-const MOST_NAMED: usize = 2;
 /// A host is blamed only in a line that has one of these, since routine lines name hosts too.
 const BLAMING: [&str; 4] = ["lost task", "fail", "error", "exception"];
 const EXCLUDED: &str = "an AM put the host on its blacklist after using it";
 
 /// Records the clean exit of a container that is not an AM. If it lasted for most of its attempt it
-/// may be an executor in which every task failed, so its credit waits for the attempt's fate.
+/// may be an executor in which every task failed, so its credit waits for the attempt's fate. So does
+/// any of an attempt's first few, where that credit would forgive other applications' failures.
 pub fn credit(
     model: &mut Model,
     id: AppId,
@@ -39,10 +40,12 @@ pub fn credit(
     if !blacklist.is_empty() && blacklist.contains(&*model.cluster[host].name) {
         return;
     }
-    if took >= SHORTEST_EXECUTOR
-        && took * 4 >= now - am_started(model, app).unwrap_or(app.run.current().started)
-    {
-        model.apps.inquest_mut(id).held.push(HeldExit { host, outcome, run, at: now });
+    let is_executor = took >= SHORTEST_EXECUTOR
+        && took * 4 >= now - am_started(model, app).unwrap_or(app.run.current().started);
+    let inquest = model.apps.inquest_mut(id);
+    inquest.clean_exits = inquest.clean_exits.saturating_add(1);
+    if is_executor || (inquest.clean_exits <= FEW_EXITS && model.health.is_in_question(host)) {
+        inquest.held.push(HeldExit { host, outcome, run, at: now });
     } else {
         evidence::record_run(model, id, host, outcome, run, evidence::OUTLASTED, now);
     }
@@ -98,6 +101,9 @@ pub fn open(
     now: Time,
 ) -> BTreeSet<HostKey> {
     let (app, attempt) = (&model.apps[id], model.apps[id].run.current());
+    if app.inquest.has_passed_limit {
+        return BTreeSet::new();
+    }
     let named = named_hosts(model, id, last_words);
     let failed = FailedAttempt {
         am_host: attempt.am.as_ref().map(|am| model.cluster[am.node].host),
@@ -107,6 +113,14 @@ pub fn open(
         started: attempt.started,
         ran_for: now - attempt.started,
     };
+    let pointed_to = if named.is_empty() { &failed.task_hosts } else { &named };
+    if pointed_to.len() <= MOST_NAMED {
+        let (work, outcome) = (app.work(), Outcome::Failure(Fault::Fails));
+        for &host in pointed_to {
+            let exit = Exit { host, app: id, work, outcome, run: None, cause: &failed.cause };
+            model.health.implicate(now, exit, !named.is_empty() || pointed_to.len() == 1);
+        }
+    }
     model.apps.inquest_mut(id).add_failed(failed);
     named
 }
@@ -211,7 +225,7 @@ pub fn verdict(model: &Model, id: AppId) -> Option<String> {
     let bad = Vec::from_iter(involved().filter(is_bad));
     if !bad.is_empty() {
         return Some(format!(
-            "It had containers on {}, where other applications fail too.",
+            "It had containers on {}, which raddle has reason to avoid; see `raddle why HOST`.",
             names(bad)
         ));
     }

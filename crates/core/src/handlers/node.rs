@@ -37,6 +37,7 @@ pub fn register(model: &mut Model, node: NodeRegistration, now: Time) -> Result<
         node_states::lose_containers(model, key, now);
     }
 
+    probes::on_node_register(model, &node.id, now);
     let NodeRegistration { id, address, http_port, rack, capacity, health, .. } = node;
     model.outbox.info(format!("node {id} registered with {capacity} in rack {rack}"));
     let key = model.describe_node(NodeSpec { id, address, http_port, rack: &rack, capacity });
@@ -55,7 +56,7 @@ pub fn register(model: &mut Model, node: NodeRegistration, now: Time) -> Result<
             if health.unhealthy { NodeState::Unhealthy } else { NodeState::Running },
         );
         silence::doubt_other_nodes_of_host(model, key, now);
-        model.health.request_probe(model.cluster[key].host, true);
+        model.health.on_node_join(model.cluster[key].host, has_work, now);
     }
 
     take_health(model, key, health, now);
@@ -115,8 +116,14 @@ pub fn heartbeat(
         let actions = link.last_actions.clone();
         // A repeat can still say more than the first, and a node tells of an exit only once.
         for ContainerStatus { id, exit, .. } in beat.containers {
-            if let Some(exit) = exit.filter(|_| held_on(model, key, id).is_some()) {
-                take_exit(model, key, id, exit, now);
+            match exit {
+                Some(exit) if held_on(model, key, id).is_some() => {
+                    take_exit(model, key, id, exit, now)
+                }
+                Some((status, diagnostics)) => {
+                    probes::on_exit(model, id, status, &diagnostics, now)
+                }
+                None => {}
             }
         }
         return HeartbeatReply::Actions { response_id, actions };

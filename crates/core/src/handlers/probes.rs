@@ -3,44 +3,49 @@
 //! A probe takes the same path as a user's container, under an application id that no application
 //! has. It is brief and small, so it counts against no queue and takes no room on its node.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use raddle_health::{Fault, Outcome};
 use raddle_types::{
-    AppId, ContainerId, ExitStatus, HostKey, NodeKey, NodeState, RequestKey, Resource, Time, text,
+    AppId, ContainerId, ExitStatus, HostKey, NodeId, NodeKey, NodeState, RequestKey, Resource,
+    Time, text,
 };
 
 use super::silence;
 use crate::api::{Effect, Grant, Launch, LaunchFault, Refusal, Shape, refuse};
 use crate::model::apps::{FailureCause, gist};
-use crate::model::cluster::Presence;
+use crate::model::cluster::{Node, Presence};
 use crate::model::{Model, RunningProbe};
 
-const MOST_AT_ONCE: usize = 16;
 /// Enough for a JVM to start within its node's limits on memory.
 const SIZE: Resource = Resource::new(1024, 1);
 
 /// Starts the probes that are due, as far as the limit allows.
-#[inline]
-pub fn start_due(model: &mut Model, now: Time) {
-    let room = MOST_AT_ONCE - model.probes.running.len();
-    for host in Vec::from_iter(model.health.hosts_due_a_probe().take(room)) {
-        let node = model
-            .cluster
-            .nodes_on(host)
-            .find(|node| node.state == NodeState::Running && node.presence != Presence::Silent);
+fn start_due(model: &mut Model, now: Time) {
+    let most = model.health.most_probes_at_once();
+    let room = most.saturating_sub(model.probes.running.len());
+    let due = Vec::from_iter(model.health.hosts_due_a_probe().take(room * 4));
+    if due.is_empty() {
+        return;
+    }
+    let busy =
+        BTreeSet::from_iter(model.probes.running.values().map(|probe| probe.node.host.clone()));
+    for host in due {
+        let node = model.cluster.nodes_on(host).find(|node| can_be_probed(node));
         match node {
-            _ if model
-                .probes
-                .running
-                .values()
-                .any(|probe| probe.host == model.cluster[host].name) => {}
-            None => model.health.on_probe_void(host),
+            _ if model.probes.running.len() >= most => return,
+            _ if busy.contains(&model.cluster[host].name) => {}
+            None => model.health.on_probe_void(host, true),
             // Only after its first heartbeat does a node take this run's tokens.
             Some(node) if node.presence != Presence::Here || node.link.response_id == 0 => {}
             Some(node) => start(model, node.key, now),
         }
     }
+}
+
+fn can_be_probed(node: &Node) -> bool {
+    node.state == NodeState::Running && node.presence != Presence::Silent
 }
 
 fn start(model: &mut Model, key: NodeKey, now: Time) {
@@ -56,7 +61,7 @@ fn start(model: &mut Model, key: NodeKey, now: Time) {
         tags: None,
         needs_node_token: true,
     };
-    let probe = RunningProbe { host: node.id.host.clone(), node: node.id.clone(), started: now };
+    let probe = RunningProbe { node: node.id.clone(), started: now };
     model.probes.running.insert(grant.id, probe);
     model.health.on_probe_started(node.host);
     model.outbox.push(Effect::Probe(Launch {
@@ -77,6 +82,7 @@ pub fn request(model: &mut Model, name: &str) -> Result<(), Refusal> {
     } else if !model.cluster.nodes_on(host).any(|node| node.state == NodeState::Running) {
         return refuse(format!("{} has no running node to probe", model.cluster[host].name));
     }
+    model.health.expect_repair(host);
     model.health.request_probe(host, false);
     Ok(())
 }
@@ -104,7 +110,17 @@ pub fn on_exit(
     finish(model, id, cause.outcome(), gist(cause, diagnostics), false, now);
 }
 
-/// Gives up on the probes that have run for too long.
+/// A node that has restarted will never report the probe that it was running.
+pub fn on_node_register(model: &mut Model, node: &NodeId, now: Time) {
+    let lost = model.probes.running.iter().find(|(_, probe)| probe.node == *node);
+    if let Some((&id, _)) = lost {
+        finish(model, id, Outcome::NoEvidence, String::new(), false, now);
+        let host = model.cluster.host_key(&node.host);
+        model.health.request_probe(host, true);
+    }
+}
+
+/// Gives up on the probes that have run for too long, and starts those that are due.
 pub fn sweep(model: &mut Model, now: Time) {
     let timeout = model.settings.probe.timeout;
     let late = model.probes.running.iter().filter(|(_, probe)| now - probe.started > timeout);
@@ -112,6 +128,19 @@ pub fn sweep(model: &mut Model, now: Time) {
         let cause = format!("did not finish in {}", text::span(timeout));
         finish(model, id, Outcome::Failure(Fault::Hangs), cause, true, now);
     }
+    if let Some((host, cause)) = model.health.settle_failed_probes() {
+        model.outbox.warn(format!(
+            "the probe fails on most hosts that it was tried on, so it counts against none; check \
+             raddle.probe.user and raddle.probe.command. On {} it {cause}",
+            model.cluster[host].name
+        ));
+    }
+    let is_back = |host: &HostKey| model.cluster.nodes_on(*host).any(can_be_probed);
+    for host in Vec::from_iter(model.health.hosts_owed_a_probe().filter(is_back)) {
+        let has_work = model.cluster.nodes_on(host).any(|node| !node.containers.is_empty());
+        model.health.request_probe(host, !has_work);
+    }
+    start_due(model, now);
 }
 
 /// A failure that `is_lack_of_answer` says nothing of a host whose node has died.
@@ -129,22 +158,12 @@ fn finish(
         // That also kills the container, if it still runs.
         model.cluster.link_mut(node).actions.clean_up.push(id.app());
     }
-    let Some(host) = model.cluster.hosts().find(&probe.host) else { return };
+    let Some(host) = model.cluster.hosts().find(&probe.node.host) else { return };
     let has_died = node.is_none_or(|node| is_lack_of_answer && silence::check(model, node, now));
     match outcome {
-        _ if has_died => model.health.on_probe_void(host),
-        Outcome::NoEvidence => model.health.on_probe_void(host),
-        Outcome::Success | Outcome::Stopped => _ = model.health.on_probe(now, host, None),
-        Outcome::Failure(fault) => fail(model, host, fault, cause, now),
-    }
-}
-
-fn fail(model: &mut Model, host: HostKey, fault: Fault, cause: String, now: Time) {
-    if model.health.on_probe(now, host, Some((fault, cause[..].into()))) {
-        model.outbox.warn(format!(
-            "the probe fails on every host that it was tried on, so it counts against none; check \
-             raddle.probe.user and raddle.probe.command. On {} it {cause}",
-            model.cluster[host].name
-        ));
+        _ if has_died => model.health.on_probe_void(host, true),
+        Outcome::NoEvidence => model.health.on_probe_void(host, false),
+        Outcome::Success | Outcome::Stopped => model.health.on_probe(now, host, None),
+        Outcome::Failure(fault) => model.health.on_probe(now, host, Some((fault, cause.into()))),
     }
 }

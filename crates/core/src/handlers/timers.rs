@@ -76,6 +76,7 @@ pub fn excuse_pause(model: &mut Model, span: Duration, now: Time) {
     }
     model.apps.sessions_mut().for_each(|session| excuse(&mut session.last_heard));
     model.allocations.excuse(span, now);
+    model.probes.running.values_mut().for_each(|probe| excuse(&mut probe.started));
     if let Some(hold) = &mut model.cluster.hold {
         hold.until = hold.until + span;
     }

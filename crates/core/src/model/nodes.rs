@@ -21,6 +21,12 @@ impl Model {
 
     pub fn set_node_state(&mut self, key: NodeKey, state: NodeState) {
         self.cluster.set_state(key, state);
+        let host = self.cluster[key].host;
+        // Not so for a node that only shuts down, as all do in a rolling restart.
+        let is_away = matches!(state, NodeState::Decommissioned | NodeState::Lost);
+        if is_away && self.cluster[host].nodes.is_empty() {
+            self.health.expect_repair(host);
+        }
         self.update_host_health(key);
     }
 

@@ -1,7 +1,6 @@
 //! The probes that are under way.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use raddle_types::{ContainerId, NodeId, Time};
 
@@ -15,9 +14,8 @@ pub struct Probes {
     started: i32,
 }
 
-/// Its host and node go by name, since either may be forgotten while it runs.
+/// Its node goes by name, since it may be forgotten while it runs.
 pub struct RunningProbe {
-    pub host: Arc<str>,
     pub node: NodeId,
     pub started: Time,
 }

@@ -52,6 +52,8 @@ pub(super) fn count_nodes(filter: &Filter<'_>, search: Option<&Search<'_>>) -> N
             _ if search.is_some_and(|search| search.is_reserved(node)) => Obstacle::Reserved,
             _ if filter.own_concern(node.host) == Concern::Avoided => Obstacle::FailedHere,
             _ if filter.is_resting(node.host) => Obstacle::Resting,
+            _ if filter.awaits_probe(node.host) => Obstacle::Untested,
+            _ if filter.heeds_implication(node.host) => Obstacle::Implicated,
             _ if filter.concern(node.host) == Concern::Avoided => Obstacle::Standing,
             _ => continue,
         };

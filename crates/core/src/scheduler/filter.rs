@@ -214,7 +214,7 @@ impl<'a> Filter<'a> {
         let badness = health.rank(host, self.app.work());
         match (badness.standing, self.for_am) {
             _ if self.is_resting(host) => Concern::Avoided,
-            _ if self.awaits_probe(host) => Concern::Avoided,
+            _ if self.awaits_probe(host) || self.heeds_implication(host) => Concern::Avoided,
             _ if !badness.is_doubted() => Concern::None,
             // A retry may be the job's last chance, so it is no way to find out more.
             (Standing::Healthy | Standing::Suspect, true)
@@ -223,6 +223,15 @@ impl<'a> Filter<'a> {
                 Concern::Avoided
             }
             (Standing::Healthy | Standing::Suspect, true) => Concern::Doubtful,
+            (Standing::Healthy | Standing::Suspect | Standing::NoMasters, false)
+                if self.is_task_of_retry() =>
+            {
+                if health.failures_in_a_row(host) > 0 {
+                    Concern::Avoided
+                } else {
+                    Concern::Doubtful
+                }
+            }
             // This container replaces one that did not succeed.
             (Standing::Suspect | Standing::NoMasters, false)
                 if !self.app.preferences.setbacks.is_empty() =>
@@ -249,11 +258,21 @@ impl<'a> Filter<'a> {
             && self.app.run.troubles.on(host, self.now).am_failures == 0
     }
 
-    /// An AM does not go first where a probe is about to.
+    fn is_task_of_retry(&self) -> bool {
+        !self.for_am && self.app.run.attempts.len() > 1 && self.app.avoidance.enabled
+    }
+
+    pub(super) fn heeds_implication(&self, host: HostKey) -> bool {
+        let health = &self.model.health;
+        health.is_implicated(host)
+            && (self.is_task_of_retry()
+                || health.is_implicated_for(host, self.app.user) && self.app.avoidance.enabled)
+    }
+
+    /// A user's container does not go first where a probe is about to.
     pub(super) fn awaits_probe(&self, host: HostKey) -> bool {
-        self.for_am
+        self.model.health.is_untested(host)
             && self.app.avoidance.enabled
-            && self.model.health.is_untested(host)
             && self.model.settings.health.mode == HealthMode::Enforce
     }
 
@@ -262,6 +281,7 @@ impl<'a> Filter<'a> {
         let app = self.app;
         let has_spare =
             app.run.attempts.len() == 1 && app.max_attempts > 1 && app.avoidance.enabled;
-        self.model.health.awaits_trial(host) && (!self.for_am || has_spare)
+        let can_afford = if self.for_am { has_spare } else { !self.is_task_of_retry() };
+        self.model.health.awaits_trial(host) && can_afford
     }
 }

@@ -58,6 +58,84 @@ fn without_a_name_the_retry_avoids_all_the_executors_hosts_and_they_share_the_bl
 }
 
 #[test]
+fn a_retry_keeps_off_a_host_that_another_applications_last_words_name() {
+    let mut world = cluster();
+    world.join("n4", "/r", 8).unwrap();
+    let apps =
+        [("ada", "n3"), ("bo", "n4")].map(|(user, sick)| fail_inside(&mut world, user, sick));
+    for app in apps {
+        let used = run_executors(&mut world, app);
+        assert!(
+            used.len() == 2 && used.iter().all(|host| host == "n1" || host == "n2"),
+            "{used:?}"
+        );
+    }
+}
+
+#[test]
+fn executors_that_end_at_once_do_not_forgive_the_failures_before_them() {
+    let mut world = cluster();
+    for user in ["ada", "bo", "cy"] {
+        let app = world.submit(user);
+        world.register(app);
+        let grants = world.ask(app, on_host("n3", false));
+        world.start_all(&grants);
+        world.exit(grants[0].id, "n3", 0, "");
+        world.crash_am(app, 1, LOST_TASK);
+        run_executors(&mut world, app);
+        world.finish(app);
+    }
+    assert!(world.standing("n3").bars_ams());
+}
+
+/// The AM runs one executor on the host, and gives up naming it.
+fn fail_inside(world: &mut World, user: &str, host: &str) -> AppId {
+    let app = world.submit(user);
+    world.register(app);
+    let grants = world.ask(app, on_host(host, false));
+    world.start_all(&grants);
+    world.advance(6 * SECOND);
+    world.exit(grants[0].id, host, 0, "");
+    world.crash_am(app, 1, &format!("Lost task 0.3 ({host} executor 1)"));
+    app
+}
+
+#[test]
+fn before_any_proof_two_users_failures_keep_first_attempts_off_a_host_for_a_while() {
+    let mut world = World::new(10);
+    let gets_n3 = |world: &mut World| {
+        let other = world.unmanaged_with("cy", |_| {});
+        let grants = world.ask(other, on_host("n3", true));
+        world.release(other, &grants);
+        hosts(&grants) == ["n3"]
+    };
+    fail_inside(&mut world, "ada", "n3");
+    fail_inside(&mut world, "ada", "n3");
+    assert!(gets_n3(&mut world), "one user cannot steer another");
+    fail_inside(&mut world, "bo", "n3");
+    assert!(!gets_n3(&mut world));
+    world.advance(2 * MINUTE + SECOND);
+    assert!(gets_n3(&mut world));
+}
+
+#[test]
+fn an_outage_that_shows_only_inside_executors_demotes_no_host() {
+    let mut world = World::new(12);
+    let all = Vec::from_iter((1..=12).map(|number| format!("n{number}")));
+    let users = ["ada", "bo", "cy"].into_iter().cycle();
+    let failed_on = all[4..].iter().cycle().take(10);
+    let apps = Vec::from_iter(
+        users.zip(failed_on).map(|(user, host)| fail_inside(&mut world, user, host)),
+    );
+    for app in apps {
+        world.register(app);
+        world.finish(app);
+    }
+    assert!(all.iter().all(|host| world.health(host).score == 0.0));
+    assert_eq!(world.log.iter().filter(|line| line.contains("failing all over")).count(), 1);
+}
+
+#[test]
 fn a_job_that_fails_on_a_typo_leaves_no_points_and_is_not_judged_from_its_ams_exits() {
     let mut world = cluster();
     for user in ["ada", "bo", "cy"] {
@@ -122,6 +200,28 @@ fn in_an_outage_operators_and_owners_are_told_and_no_host_is_demoted() {
     world.assert_says(apps[5], &["failing all over the cluster"]);
     assert_eq!(world.log.iter().filter(|line| line.contains("failing all over")).count(), 1);
     assert!(!world.log.iter().any(|line| line.starts_with("host ")), "{:#?}", world.log);
+}
+
+#[test]
+fn spark_keeps_off_a_host_where_only_spark_fails_and_mapreduce_goes_on_using_it() {
+    let mut world = World::new(20);
+    let run = |world: &mut World, app, host: &str, status| {
+        let grants = world.ask(app, on_host(host, true));
+        world.start_all(&grants);
+        let used = grants[0].node.host.to_string();
+        world.exit(grants[0].id, &used, if used == host { status } else { 0 }, "");
+        used
+    };
+    let mapreduce = world.unmanaged_with("etl", |it| it.kind = "MAPREDUCE".into());
+    let mut last_spark_host = String::new();
+    for user in ["ada", "bo", "cy", "di", "ed"] {
+        let spark = world.unmanaged_with(user, |it| it.kind = "SPARK".into());
+        last_spark_host = run(&mut world, spark, "n7", 1);
+        run(&mut world, spark, "n8", 0);
+        assert!((0..40).all(|_| run(&mut world, mapreduce, "n7", 0) == "n7"));
+    }
+    assert_ne!(last_spark_host, "n7");
+    assert_eq!(world.standing("n7"), Standing::Healthy);
 }
 
 #[test]

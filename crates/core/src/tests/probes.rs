@@ -16,7 +16,13 @@ fn joined(nodes: usize) -> World {
 /// Ends each probe that is under way, and those that follow from it. Returns their hosts.
 fn end_probes(world: &mut World, fails: &[&str]) -> Vec<String> {
     let mut probed = Vec::new();
-    while !world.probes.is_empty() {
+    loop {
+        if world.probes.is_empty() {
+            world.advance(SECOND);
+        }
+        if world.probes.is_empty() {
+            return probed;
+        }
         let Grant { id, node, .. } = world.probes.remove(0);
         world.exit(
             id,
@@ -27,7 +33,6 @@ fn end_probes(world: &mut World, fails: &[&str]) -> Vec<String> {
         assert!(world.node(&node.host).cleaned.contains(&id.app()));
         probed.push(node.host.to_string());
     }
-    probed
 }
 
 #[test]
@@ -102,4 +107,117 @@ fn without_a_user_there_are_no_probes_and_an_admin_is_told_so() {
     world.advance(SECOND);
     assert_eq!(world.probes, []);
     assert!(world.core.on_probe_request("n1").unwrap_err().message.contains("raddle.probe.user"));
+}
+
+#[test]
+fn after_a_restart_a_quarantined_host_is_probed_again_and_another_confirms_it() {
+    for (fails, standing) in [(&["n1"][..], Standing::Quarantined), (&[], Standing::Healthy)] {
+        let mut settings = roomy();
+        settings.probe.user = Some("yarn".into());
+        let mut world = World::durable(settings, 3);
+        world.advance(SECOND);
+        end_probes(&mut world, &["n1"]);
+        world.advance(5 * SECOND);
+        world.restart();
+        world.all_come_back();
+        assert_eq!(end_probes(&mut world, fails)[0], "n1");
+        assert_eq!(world.standing("n1"), standing);
+    }
+}
+
+#[test]
+fn no_task_goes_to_a_node_before_its_probe_has_passed() {
+    let mut world = joined(1);
+    let app = world.unmanaged();
+    assert_eq!(world.ask(app, [request(ANYWHERE, 1)]), []);
+    assert_eq!(world.notes(app, Obstacle::Untested), [on("n1")]);
+    end_probes(&mut world, &[]);
+    assert_eq!(world.poll(app).granted.len(), 1);
+}
+
+fn quarantine_n1(world: &mut World) {
+    for user in ["ada", "bo", "cy", "di"] {
+        let app = world.unmanaged_with(user, |_| {});
+        for (host, status) in [("n1", 1), ("n2", 0), ("n2", 0), ("n3", 0)] {
+            let grants = world.ask(app, on_host(host, false));
+            world.start_all(&grants);
+            world.exit(grants[0].id, host, status, "");
+        }
+    }
+    end_probes(world, &[]);
+    assert_eq!(world.standing("n1"), Standing::Quarantined);
+}
+
+#[test]
+fn a_restart_of_the_rm_or_the_node_lifts_no_bar_that_jobs_have_earned() {
+    let mut settings = roomy();
+    settings.probe.user = Some("yarn".into());
+    let mut world = World::durable(settings, 3);
+    end_probes(&mut world, &[]);
+    quarantine_n1(&mut world);
+    world.advance(5 * SECOND);
+    world.restart();
+    world.all_come_back();
+    assert_eq!(end_probes(&mut world, &[]), ["n1"]);
+    world.core.on_node_unregister(&id("n1"), world.now);
+    world.join("n1", "/r", 4).unwrap();
+    assert_eq!(end_probes(&mut world, &[]), ["n1"]);
+    assert_eq!(world.standing("n1"), Standing::Quarantined);
+}
+
+#[test]
+fn a_new_machine_under_a_quarantined_name_is_tested_at_once_and_serves_if_it_passes() {
+    for mut world in [joined(3), World::new(3)] {
+        end_probes(&mut world, &[]);
+        quarantine_n1(&mut world);
+        for exclude in [[("n1".into(), None)].into(), Default::default()] {
+            let rules = HostRules { exclude, ..HostRules::default() };
+            world.core.on_host_rules(rules, Decommission::Now, world.now);
+        }
+        world.join("n1", "/r", 4).unwrap();
+        end_probes(&mut world, &[]);
+        assert_eq!(world.standing("n1"), Standing::Probation);
+        for user in ["ed", "flo", "gus"] {
+            let app = world.submit(user);
+            world.play(app, |_| false);
+        }
+        assert_eq!(world.standing("n1"), Standing::Healthy);
+    }
+}
+
+#[test]
+fn hosts_that_fail_before_the_others_have_passed_get_no_work() {
+    let mut world = joined(10);
+    let slow = world.probes.split_off(3);
+    let broken = end_probes(&mut world, &["n1", "n2", "n3"]);
+    assert_eq!(broken, ["n1", "n2", "n3"]);
+    let app = world.submit("ada");
+    assert_eq!(world.am(app), None);
+    world.probes = slow;
+    end_probes(&mut world, &[]);
+    assert!(!broken.contains(&world.am(app).unwrap().1));
+    assert!(!world.log.iter().any(|line| line.contains("raddle.probe.command")));
+}
+
+#[test]
+fn a_probe_that_begins_to_fail_everywhere_bars_nobody() {
+    let (mut world, all) = (joined(5), ["n1", "n2", "n3", "n4", "n5"]);
+    end_probes(&mut world, &[]);
+    world.core.on_probe_request("n1").unwrap();
+    end_probes(&mut world, &all);
+    assert_eq!(all.map(|host| world.standing(host)), [Standing::Healthy; 5]);
+    let app = world.unmanaged();
+    assert_eq!(hosts(&world.ask(app, on_host("n1", false))), ["n1"]);
+}
+
+#[test]
+fn a_node_that_died_during_its_probe_gets_another_when_it_is_back() {
+    let mut world = joined(3);
+    world.probes.remove(0);
+    world.node("n1").silent = true;
+    world.advance(2 * MINUTE);
+    end_probes(&mut world, &[]);
+    world.node("n1").silent = false;
+    world.advance(SECOND);
+    assert_eq!(end_probes(&mut world, &[]), ["n1"]);
 }

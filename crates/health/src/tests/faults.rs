@@ -126,3 +126,39 @@ fn a_hang_is_never_a_success_and_in_the_end_bars_its_host() {
     assert!(cluster.standing(9).bars_ams());
     assert_eq!(cluster.explain(9).faults, [Fault::Hangs]);
 }
+
+#[test]
+fn failures_of_no_known_type_keep_their_bar_when_another_type_succeeds() {
+    let mut cluster = Cluster::working(10);
+    for user in 0..3 {
+        let app = App(cluster.submit(user).0, Work { app_type: "", ..work(user) });
+        cluster.exit(app, 9, FAILURE);
+        cluster.exit(app, 0, Success);
+    }
+    cluster.job(5, &[], Some(9));
+    assert!(cluster.standing(9).bars_ams());
+}
+
+#[test]
+fn a_broken_host_is_found_however_much_fails_all_the_time() {
+    for buggy_users in [1, 5] {
+        let mut cluster = Cluster::working(20);
+        for job in 0..200 {
+            cluster.job(10 + job % buggy_users, &[job % 19, (job + 7) % 19], None);
+            let app = cluster.submit(job % 8);
+            if job >= 100 {
+                cluster.exit(app, 19, FAILURE);
+            }
+            (0..4).for_each(|task| cluster.exit(app, (job * 4 + task) % 19, Success));
+        }
+        assert!(cluster.standing(19).bars_ams(), "{buggy_users}");
+        assert!((0..19).all(|host| cluster.standing(host) == Standing::Healthy));
+    }
+}
+
+#[test]
+fn a_few_typos_on_a_small_cluster_raise_no_alert() {
+    let mut cluster = Cluster::of(3);
+    (0..3).for_each(|_| cluster.job(0, &[0, 1, 2], None));
+    assert_eq!(cluster.health.outage(), None);
+}

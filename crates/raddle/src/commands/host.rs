@@ -50,6 +50,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let request =
         OverrideHostRequest { host: Some(args.host.clone()), action: Some(action.into()) };
     let mut cluster = args.conf.cluster()?;
+    if action == HostOverride::Probe {
+        // An earlier release would take an action that it does not know for `clear`.
+        let known = why::ask(&mut cluster, args.host.clone()).await?;
+        let has_probes = matches!(known, Why::Host(host) if !host.headline.is_empty());
+        ensure!(has_probes, "this ResourceManager has no probes; upgrade it");
+    }
     let mut now: Why = serde_json::from_str(&cluster.ask(&request).await?)?;
     let (probed_at, asked) = (|why: &Why| probe(why).map(|probe| probe.at_ms), Instant::now());
     let before = probed_at(&now);

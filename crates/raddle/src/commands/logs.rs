@@ -116,7 +116,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     reader.conclude(app, &found)
 }
 
-async fn locate(cluster: &mut Cluster, app: AppId) -> anyhow::Result<LogLocations> {
+pub async fn locate(cluster: &mut Cluster, app: AppId) -> anyhow::Result<LogLocations> {
     let request = ListContainersRequest { application: Some(app.to_string()) };
     Ok(serde_json::from_str(cluster.call_operator(&request).await?.json())?)
 }

@@ -60,6 +60,9 @@ impl Up {
 
     /// Every container then fails to start there.
     pub fn break_node(&self, host: &str) {
+        wait_for("its first probe", || {
+            self.json(&["why", host])["probe"].is_object().then_some(())
+        });
         let local = self.path(&format!("state/raddle/nodes/{host}/local"));
         fs::remove_dir_all(&local).unwrap();
         fs::write(local, "").unwrap();

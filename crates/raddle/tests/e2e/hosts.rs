@@ -84,3 +84,22 @@ fn the_demo_loses_jobs_only_without_avoidance() {
     assert!(!output.contains("127.0.0.2 is healthy"), "{output}");
     assert_eq!(sandbox.path("tmp").read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_probe_finds_a_broken_host_and_then_its_repair_without_any_job() {
+    let check =
+        "-Draddle.probe.command=test ! -e ~/broken-$NM_HOST || { echo no mount >&2; exit 3; }";
+    let files = Sandbox::new();
+    let up = Up::new(&[&check.replace('~', &files.name(""))]);
+    for host in ["127.0.0.1", BROKEN, "127.0.0.3"] {
+        assert_has(&up.raddle(&["host", "probe", host]).success(), &["Its latest probe passed."]);
+    }
+    files.write(&format!("broken-{BROKEN}"), "");
+    up.raddle(&["host", "probe", BROKEN]).fails_with(1, &["probe"]);
+    assert_has(&up.raddle(&["why", BROKEN]).success(), &["quarantined", "status 3: no mount"]);
+    assert!(!uses(&up, BROKEN));
+
+    std::fs::remove_file(files.path(&format!("broken-{BROKEN}"))).unwrap();
+    up.raddle(&["host", "probe", BROKEN]).success();
+    assert_eq!(up.standing(BROKEN), "healthy");
+}

@@ -1,4 +1,4 @@
-"""Counts the words of a file, with a shuffle: spark_job.py INPUT RESULT [fail-first | shrink | visit | hold]."""
+"""Counts the words of a file, with a shuffle: spark_job.py INPUT RESULT [OPTION...]."""
 
 import json
 import os
@@ -46,6 +46,9 @@ def main() -> None:
     spark = SparkContext()
     if "fail-first" in options and os.environ["CONTAINER_ID"].endswith("_01_000001"):
         sys.exit(42)
+    if "typo" in options:
+        spark.range(2).count()
+        spark.range(2).map(lambda _: __import__("nunpy")).count()
     if "hold" in options:
         hold(spark, Path(result + ".holding"))
     words = spark.textFile(source, 2).flatMap(str.split)

@@ -22,6 +22,10 @@ pub struct Inquest {
     pub failed: Vec<FailedAttempt>,
     /// The clean exits that count only if the current attempt does not fail, oldest first.
     pub held: Vec<HeldExit>,
+    /// In the current attempt, whether held or not.
+    pub clean_exits: u32,
+    /// A container of the current attempt was killed for its memory or its logs, which explains enough.
+    pub has_passed_limit: bool,
 }
 
 pub struct FailedAttempt {
@@ -76,6 +80,7 @@ impl Inquest {
 
     pub fn end_attempt(&mut self) {
         self.task_hosts.clear();
+        (self.clean_exits, self.has_passed_limit) = (0, false);
     }
 
     #[inline]

@@ -40,6 +40,11 @@ public final class SparkJob {
     /** Starts the job. {@code settings} are Spark's, and {@code options} those of spark_job.py. */
     public SparkJob(Cluster cluster, String deployMode, List<String> settings, URI input, String... options)
             throws IOException {
+        this(cluster, System.getProperty("user.name"), deployMode, settings, input, options);
+    }
+
+    SparkJob(Cluster cluster, String user, String deployMode, List<String> settings, URI input, String... options)
+            throws IOException {
         this.cluster = cluster;
         Path folder = Files.createTempDirectory(cluster.folder(), "spark-");
         result = folder.resolve("result.json");
@@ -51,6 +56,7 @@ public final class SparkJob {
         command.addAll(List.of(options));
         submit = new Child(folder.resolve("submit.log"), Map.of(
                 "HADOOP_CONF_DIR", cluster.confFolder().toString(),
+                "HADOOP_USER_NAME", user,
                 "SPARK_HOME", Setup.SPARK_HOME.toString(),
                 "SPARK_SUBMIT_OPTS", "-Duser.home=" + folder + " -Djava.io.tmpdir=" + folder), command);
     }
@@ -78,6 +84,11 @@ public final class SparkJob {
 
     public void release() throws IOException {
         Files.delete(Path.of(result + ".holding"));
+    }
+
+    /** Waits for the job, and says whether it succeeded. */
+    boolean succeeds() throws InterruptedException {
+        return submit.awaitExit() == 0;
     }
 
     /** Waits for the job, checks its answer, and returns the RM's report of it. */

@@ -1,6 +1,9 @@
+mod output;
+
 use raddle_client::Cluster;
 use raddle_server::api::{Application, Attempt, Evidence, Host, Why};
 use raddle_types::text::{head, printable};
+use raddle_view::root_cause;
 use raddle_wire::proto::operator::ExplainRequest;
 
 use crate::configure::ConfArgs;
@@ -30,7 +33,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let why = ask(&mut args.conf.cluster()?, args.subject).await?;
+    let mut cluster = args.conf.cluster()?;
+    let mut why = ask(&mut cluster, args.subject).await?;
+    if let Why::Application(app) = &mut why
+        && app.final_status == "FAILED"
+        && let Some(found) = output::find_cause(&mut cluster, &app.id).await
+    {
+        let both = format!("{found}\n{}", app.cause.as_deref().unwrap_or_default());
+        app.cause = Some(root_cause(&both).unwrap_or(&found).into());
+    }
     if args.json { print::json(&why) } else { Ok(print::line(tell(&why, args.full))?) }
 }
 
@@ -91,7 +102,12 @@ fn attempt(attempt: &Attempt, full: bool) -> String {
 }
 
 fn host(host: &Host) -> Vec<String> {
-    let mut lines = vec![printable(&host.headline).into_owned()];
+    let Host { host: name, standing, score, meaning, .. } = host;
+    let mut lines = vec![match &host.headline[..] {
+        // An earlier release sends none.
+        "" => format!("{name} is {standing}, with {score:.1} points against it. {meaning}"),
+        headline => printable(headline).into_owned(),
+    }];
     let troubled = host.nodes.iter().filter(|node| node.condition() != "RUNNING");
     lines.extend(troubled.map(|node| {
         let line = format!(
