@@ -68,6 +68,7 @@ class Cluster:
 
     def break_node(self, host: str) -> None:
         """As `raddle demo` does: every container fails there, and the node reports no trouble."""
+        wait_for("its first probe", lambda: self.why(host)["probe"] is not None)
         local = self.folder / "up/nodes" / host / "local"
         shutil.rmtree(local)
         local.touch()

@@ -59,7 +59,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let mut now: Why = serde_json::from_str(&cluster.ask(&request).await?)?;
     let (probed_at, asked) = (|why: &Why| probe(why).map(|probe| probe.at_ms), Instant::now());
     let before = probed_at(&now);
-    while action == HostOverride::Probe && probed_at(&now) == before {
+    let is_pending = |why: &Why| probe(why).is_some_and(|it| it.pending && it.error.is_some());
+    while action == HostOverride::Probe && (probed_at(&now) == before || is_pending(&now)) {
         ensure!(
             asked.elapsed() < PATIENCE,
             "the probe has given no result yet; see `raddle why {}`",

@@ -197,6 +197,9 @@ pub struct Probe {
     pub error: Option<String>,
     /// Whether the failure is held against the host, because the probe passes on others.
     pub confirmed: bool,
+    /// Whether containers avoid the host until other probes have shown what the result means.
+    #[serde(default)]
+    pub pending: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -376,6 +379,7 @@ pub fn host(row: &HostRow, now: Time) -> Host {
             at_ms: probe.at.0,
             error: probe.failure.as_ref().map(|(_, cause)| cause.to_string()),
             confirmed: probe.is_confirmed,
+            pending: health.is_untested,
         }),
         users: by_user.collect(),
         types: by_type.collect(),
