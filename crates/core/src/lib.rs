@@ -61,7 +61,7 @@ impl Core {
         let model = Model::new(settings, host_rules, now);
         Self {
             model,
-            scheduler: Scheduler::new(),
+            scheduler: Scheduler::default(),
             journal: Journal::default(),
             sweeps: Sweeps::new(now),
         }

@@ -270,7 +270,7 @@ impl Health {
         self.move_host(host, Reason::Admin, |state| state.overridden = overridden);
         self.end_rest(host);
         self.end_implication(host);
-        self.openings.anywhere = true;
+        self.openings.hosts.push(host);
     }
 
     /// Forgets a host's evidence, its relapses and any override: the admin has repaired it.
@@ -374,7 +374,8 @@ impl Health {
     }
 
     fn announce(&mut self, change: StandingChange) {
-        self.openings.anywhere = true;
+        self.openings.hosts.push(change.host);
+        self.openings.a_host_got_worse |= change.to > Standing::Suspect;
         if change.to == Standing::Probation {
             self.trials.entry(change.host).or_default();
             if change.reason != Reason::Probe {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use raddle_types::{ContainerId, HostKey, Time};
 
-use super::{Badness, Exit, Health, HealthMode, Outcome, Work};
+use super::{Badness, Exit, Health, HealthMode, Outcome, Standing, Work};
 
 /// How long ago a success still shows that a host works.
 const RECENT: Duration = Duration::from_secs(3600);
@@ -16,9 +16,9 @@ const LONGEST_REST: Duration = Duration::from_secs(30);
 /// Where a request that was kept waiting may now be placed.
 #[derive(Debug, Default)]
 pub struct Openings {
-    /// A standing or a trial has changed, which can affect any request.
-    pub anywhere: bool,
-    /// The hosts whose rest has ended, or that are no longer doubted.
+    /// A request that was waiting for a better host may now have none to wait for.
+    pub a_host_got_worse: bool,
+    /// The hosts that some request may no longer avoid.
     pub hosts: Vec<HostKey>,
 }
 
@@ -40,6 +40,18 @@ impl Health {
             HealthMode::Observe if !badness.quarantined_by_admin => Badness::default(),
             HealthMode::Observe | HealthMode::Enforce => badness,
         }
+    }
+
+    /// Whether every request avoids the host, unless its application has opted out.
+    #[inline]
+    pub fn is_avoided_by_all(&self, host: HostKey) -> bool {
+        let is_barred = || match self.standing(host) {
+            Standing::Quarantined => true,
+            Standing::Probation => !self.awaits_trial(host),
+            Standing::Healthy | Standing::Suspect | Standing::NoMasters => false,
+        };
+        self.settings.mode == HealthMode::Enforce
+            && (self.is_untested(host) || (self.troubled.contains(host.index()) && is_barred()))
     }
 
     pub fn is_known_to_work(&self, host: HostKey, now: Time) -> bool {
@@ -67,7 +79,7 @@ impl Health {
     pub fn on_container_gone(&mut self, host: HostKey, container: ContainerId) {
         if let Some(trial) = self.trials.get_mut(&host).filter(|trial| **trial == Some(container)) {
             *trial = None;
-            self.openings.anywhere = true;
+            self.openings.hosts.push(host);
         }
     }
 

@@ -251,8 +251,8 @@ impl Health {
         }
         self.probes.controls = 0;
         self.probes.unsettled.clear();
+        self.openings.hosts.extend(self.probes.untested.ones().map(HostKey::from));
         self.probes.untested.clear();
-        self.openings.anywhere = true;
         let failure = self.hosts[example.index()].probe.as_ref()?.failure.as_ref()?;
         let is_news = !std::mem::replace(&mut self.probes.is_broken, true);
         is_news.then(|| (example, failure.1.clone()))

@@ -16,6 +16,9 @@ pub struct RequestKey {
 impl RequestKey {
     /// The key of the request for an ApplicationMaster's own container.
     pub const AM: Self = Self { priority: 0, request_id: -1 };
+    /// The bounds for a range of keys.
+    pub const LEAST: Self = Self { priority: i32::MIN, request_id: i64::MIN };
+    pub const GREATEST: Self = Self { priority: i32::MAX, request_id: i64::MAX };
 }
 
 /// How containers are sized and counted.

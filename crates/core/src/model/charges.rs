@@ -71,7 +71,7 @@ impl Model {
         let path = self.queues[to].settings.path.clone();
         self.requeue(id, |app| (app.queue, app.submission.queue) = (to, path));
         self.log.unsaved.push(Record::App(id));
-        self.log.changes.push(Change::Everything);
+        self.log.changes.push(Change::Capacities);
     }
 
     /// Takes an application out of its queue's lists, changes it, and enters it again.
@@ -116,12 +116,16 @@ impl Model {
         let before = PendingContainers::of(request);
         let result = change(request);
         self.queues.replace_pending(app.queue, app.user, before, PendingContainers::of(request));
+        if request.is_spent() {
+            app.channel.maybe_spent.push(key);
+        }
         self.log.changes.push(Change::Request(id, key));
         result
     }
 
     pub fn drop_requests(&mut self, id: AppId) {
         let app = self.apps.app_mut(id);
+        app.channel.maybe_spent = Vec::new();
         for (key, request) in std::mem::take(&mut app.requests) {
             self.queues.replace_pending(
                 app.queue,
@@ -155,7 +159,7 @@ impl Model {
         if let Some(tags) = tags.filter(|tags| !tags.is_empty()) {
             self.allocations.tag(id, tags, app, node);
         }
-        self.cluster.occupy(container.node, id, size, container.is_running());
+        self.cluster.occupy(id, &container);
         self.note_usage(id, &container, true);
         self.allocations.insert(id, container);
     }
@@ -173,7 +177,7 @@ impl Model {
         self.queues.discharge(app.queue, node.partition, app.user, size);
         self.queues.counters_mut(app.queue).released += 1;
         self.health.on_container_gone(node.host, id);
-        self.cluster.vacate(container.node, id, size, container.is_running());
+        self.cluster.vacate(id, &container);
         self.note_usage(id, &container, false);
         container
     }
@@ -197,7 +201,7 @@ impl Model {
     }
 
     fn note_usage(&mut self, id: ContainerId, container: &Container, allocated: bool) {
-        self.log.changes.push(Change::Usage(id.app()));
+        self.log.changes.push(Change::Usage(id.app(), self.cluster[container.node].partition));
         if self.outbox.audit == Audit::Containers {
             let app = &self.apps[id.app()];
             self.outbox.push(Effect::Audit(AuditEvent::Container {

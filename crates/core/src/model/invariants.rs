@@ -18,6 +18,8 @@ fn check_nodes(Model { cluster, allocations, apps, settings, epoch, .. }: &Model
         let (id, held) = (&node.id, || node.containers.iter().map(|&id| &allocations[id]));
         assert!(held().all(|held| held.node == node.key), "{id} holds another node's container");
         assert_eq!(held().map(|held| held.shape.size).sum::<Resource>(), node.used, "{id}");
+        let ams = held().filter(|held| held.is_am).map(|am| am.shape.size);
+        assert_eq!(ams.sum::<Resource>(), node.held_by_ams, "{id}");
         assert_eq!(held().filter(|held| held.is_running()).count(), node.running, "{id}");
         assert!(
             settings.sizes.fits(node.used, node.capacity) || node.holds_only_recovered(*epoch),
@@ -88,6 +90,9 @@ fn check_queues(Model { queues, apps, cluster, allocations, .. }: &Model) {
             assert_eq!((usage.used, usage.pending), (used, pending), "{path}");
             if queue.is_leaf() {
                 let users = || usage.users.values();
+                let active = || users().filter(|user| user.requests > 0);
+                let of_active = (active().count(), active().map(|user| user.used).sum());
+                assert_eq!((usage.active_users, usage.used_by_active), of_active, "{path}");
                 assert_eq!(usage.am_used, am_used, "{path}");
                 assert_eq!(users().map(|user| user.used).sum::<Resource>(), used, "{path}");
                 assert_eq!(users().map(|user| user.requests).sum::<usize>(), requests, "{path}");

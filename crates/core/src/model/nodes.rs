@@ -77,11 +77,13 @@ impl Model {
 
     pub fn add_labels(&mut self, labels: &[Label]) {
         self.cluster.add_labels(labels);
+        self.log.changes.push(Change::Everything);
         self.relabel(self.cluster.keys());
     }
 
     pub fn remove_labels(&mut self, partitions: &[PartitionKey]) {
         self.cluster.remove_labels(partitions);
+        self.log.changes.push(Change::Everything);
         self.relabel(self.cluster.keys());
     }
 
@@ -102,7 +104,6 @@ impl Model {
 
     /// Moves nodes, with their containers, to the partitions that their labels now give.
     fn relabel(&mut self, nodes: Vec<NodeKey>) {
-        self.log.changes.push(Change::Everything);
         for key in nodes {
             if let Some(from) = self.cluster.relabel(key) {
                 self.recharge(key, from);

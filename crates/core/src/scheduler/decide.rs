@@ -1,7 +1,7 @@
 //! One try of one request: first the limits of its queue and user, then a search of each partition
 //! that it may use.
 
-use raddle_types::{PartitionKey, Resource, Time};
+use raddle_types::{PartitionKey, Time};
 
 use super::constraints::Check;
 use super::filter::{Concern, Filter};
@@ -27,10 +27,10 @@ pub fn decide(search: Search<'_>, patience_ends: Time) -> Result<Pick, Blocked> 
 /// The limit of its queue or its user that keeps a request from one more container in a partition.
 pub fn limit_in_the_way(search: &Search<'_>, partition: PartitionKey) -> Option<Blocked> {
     let (Filter { model, app, request, .. }, position) = (&search.filter, &search.position);
-    let leaf = search.scheduler.index.leaf(partition, position.queue);
-    let reserved = leaf.map_or(Resource::ZERO, |leaf| leaf.reserved_under_maximum(position.order));
     let limits = model.limits(partition);
-    match limits.maximum_in_the_way(position.queue, request.size + reserved) {
+    let leaf = search.scheduler.index.leaf((partition, position.queue));
+    let kept = leaf.map(|leaf| leaf.keeper().keeps_from(position.order)).unwrap_or_default();
+    match limits.maximum_in_the_way(position.queue, request.size + kept) {
         Some(queue) => Some(Blocked::MaxCapacity(queue)),
         None => limits.is_over_user_limit(position.queue, app.user).then_some(Blocked::UserLimit),
     }

@@ -72,7 +72,17 @@ pub fn request_waits(
         // A limit that was reached since the last try is now the first thing in its way.
         let reason = match request.wait.reason {
             Some(Blocked::NoNode) => Some(Blocked::NoNode),
-            last => decide::limit_in_the_way(&search, position.partition).or(last),
+            last => decide::limit_in_the_way(&search, position.partition).or(match last {
+                // Nothing tries it again just to learn what has become of a limit or of its nodes.
+                Some(Blocked::MaxCapacity(_) | Blocked::UserLimit | Blocked::NoRoom) => {
+                    Some(if search.filter.has_node(|_| true) {
+                        Blocked::NoRoom
+                    } else {
+                        Blocked::NoNode
+                    })
+                }
+                other => other,
+            }),
         };
         let cause = match reason {
             None | Some(Blocked::NotActivated) => continue,
@@ -110,7 +120,8 @@ fn describe(
             census::conflicts(&model.cluster, request, request.partition, app.may_borrow(request));
         conflicts.extend(all.take(NAMED));
     }
-    let reserved = search.and_then(|search| search.scheduler.reserved_node(app.id(), key));
+    let reserved =
+        search.and_then(|search| search.scheduler.reserved_nodes(app.id(), key).first().copied());
     Wait::Request(Box::new(RequestWait {
         containers: (!app.awaits_am()).then(|| request.wanted()),
         size: amount(model, request.size),
@@ -154,7 +165,7 @@ fn user_limit(model: &Model, app: &App, partition: PartitionKey) -> Cause {
         user: app.submission.owner.user.clone(),
         used: amount(model, usage.user(app.user).used),
         limit: amount(model, limit),
-        rivals: is_shared.then(|| usage.active_users().count()),
+        rivals: is_shared.then_some(usage.active_users),
     }
 }
 

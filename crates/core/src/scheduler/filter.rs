@@ -1,6 +1,7 @@
 //! Which nodes a request accepts, and what speaks against each host. It reads only the model, so
 //! handlers use it too.
 
+use fixedbitset::FixedBitSet;
 use raddle_health::{HealthMode, Standing};
 use raddle_types::{HostKey, NodeKey, NodeState, PartitionKey, QueueKey, Resource, Time};
 
@@ -8,6 +9,8 @@ use super::constraints::Check;
 use crate::model::Model;
 use crate::model::apps::{App, Locality, PendingRequest, REFUSES, REPEATED, Suspected};
 use crate::model::cluster::Node;
+
+pub(super) static NO_NODES: FixedBitSet = FixedBitSet::new();
 
 /// The partition that a request is served in and charged to. If the operator allows it, a request
 /// with no label that is limited to some hosts follows them into their partition.
@@ -133,23 +136,26 @@ impl<'a> Filter<'a> {
 
     /// Whether some node that the request accepts, and that passes `test`, would fit it when empty.
     pub fn has_node(&self, test: impl Fn(&Node) -> bool) -> bool {
-        [Locality::Anywhere, Locality::Host, Locality::Rack].into_iter().any(|locality| {
-            let mut nodes = self.nodes_at(locality, Resource::ZERO, NodeKey(0));
-            nodes.any(|node| self.could_ever_fit(node) && test(node))
-        })
+        let Model { settings, cluster, .. } = self.model;
+        settings.sizes.fits(self.request.size, cluster.largest())
+            && [Locality::Anywhere, Locality::Host, Locality::Rack].into_iter().any(|locality| {
+                let mut nodes = self.nodes_at(locality, Resource::ZERO, &NO_NODES, NodeKey(0));
+                nodes.any(|node| self.could_ever_fit(node) && test(node))
+            })
     }
 
     /// The usable nodes that the request accepts at one locality, going round from `start`. It may
-    /// leave out those with less than `room` free.
+    /// leave out those with less than `room` free, and those of `except` that the request does not name.
     #[inline]
     pub(super) fn nodes_at(
         &self,
         locality: Locality,
         room: Resource,
+        except: &'a FixedBitSet,
         start: NodeKey,
-    ) -> impl Iterator<Item = &'a Node> {
-        let (request, cluster) = (self.request, &self.model.cluster);
-        let with_room = move |among| cluster.room().candidates(room, among, start);
+    ) -> impl Iterator<Item = &'a Node> + use<'a> {
+        let (filter, request, cluster) = (*self, self.request, &self.model.cluster);
+        let with_room = move |among| cluster.room().candidates(room, among, except, start);
         let hosts = (locality == Locality::Host).then(|| {
             let named = request.hosts.keys().filter_map(|name| cluster.hosts().find(name));
             (named.flat_map(|host| cluster[host].nodes.iter().copied()))
@@ -173,7 +179,7 @@ impl<'a> Filter<'a> {
             .chain(racks.into_iter().flatten())
             .chain(anywhere.into_iter().flatten())
             .map(|key| &cluster[key])
-            .filter(|node| self.is_usable(node))
+            .filter(move |node| filter.is_usable(node))
     }
 
     #[inline]

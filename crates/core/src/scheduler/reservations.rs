@@ -1,13 +1,14 @@
-//! Keeps small requests from starving a large one. The first request of a group that does not fit
-//! reserves a node with some room, and the requests behind it leave that node alone until enough
-//! has drained.
+//! Keeps small requests from starving large ones. A request that does not fit reserves nodes with
+//! some room, and the requests behind it leave those nodes alone until enough has drained.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use raddle_types::{AppId, NodeKey, PartitionKey, QueueKey, RequestKey, Resource, Time};
+use fixedbitset::FixedBitSet;
+use raddle_types::{AppId, NodeKey, RequestKey, Resource, Time, UserKey};
+use rustc_hash::FxHashMap;
 
-use super::index::{Position, RequestIndex, RequestOrder};
+use super::index::{LeafKey, Position, RequestIndex, RequestOrder, Size};
 use crate::model::Model;
 use crate::model::cluster::Node;
 use crate::model::queues::Total;
@@ -33,94 +34,175 @@ pub fn reservation_window(since: Time, now: Time) -> (bool, Time) {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Reservation {
-    pub queue: QueueKey,
-    pub order: RequestOrder,
-    partition: PartitionKey,
-    size: Resource,
+    pub app: AppId,
+    pub key: RequestKey,
+    pub size: Size,
+    /// What the node had free when it was last looked at.
+    pub free_mb: u64,
+    leaf: LeafKey,
+    user: UserKey,
 }
 
-/// A node has at most one, and so has a request. It keeps the queues' reserved totals.
+/// A node has at most one, and a request at most one for each container that it wants. It keeps the
+/// queues' reserved totals.
 #[derive(Default)]
 pub struct Reservations {
-    by_node: BTreeMap<NodeKey, Reservation>,
-    by_request: BTreeMap<(AppId, RequestKey), NodeKey>,
+    nodes: FixedBitSet,
+    by_node: FxHashMap<NodeKey, Reservation>,
+    by_request: BTreeMap<(AppId, RequestKey), BTreeSet<NodeKey>>,
+    /// Within a leaf and a size, the node with the least room comes first.
+    by_size: BTreeSet<(LeafKey, Size, u64, NodeKey)>,
+    by_user: FxHashMap<(LeafKey, UserKey), Resource>,
+    next_in_turn: usize,
 }
 
 impl Reservations {
     #[inline]
-    pub fn holder(&self, node: NodeKey) -> Option<Reservation> {
-        self.by_node.get(&node).copied()
+    pub fn nodes(&self) -> &FixedBitSet {
+        &self.nodes
     }
 
     #[inline]
-    pub fn node_of(&self, id: AppId, key: RequestKey) -> Option<NodeKey> {
-        self.by_request.get(&(id, key)).copied()
+    pub fn holder(&self, node: NodeKey) -> Option<Reservation> {
+        self.nodes.contains(node.index()).then(|| self.by_node[&node])
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = NodeKey> {
-        self.by_node.keys().copied()
+    #[inline]
+    pub fn of(&self, id: AppId, key: RequestKey) -> &BTreeSet<NodeKey> {
+        static NONE: BTreeSet<NodeKey> = BTreeSet::new();
+        self.by_request.get(&(id, key)).unwrap_or(&NONE)
+    }
+
+    pub fn of_app(&self, id: AppId) -> impl Iterator<Item = NodeKey> {
+        let from = self.by_request.range((id, RequestKey::LEAST)..);
+        from.take_while(move |((app, _), _)| *app == id).flat_map(|(_, nodes)| nodes).copied()
+    }
+
+    /// Some of the reserved nodes. Each call goes on from the last.
+    pub fn next_in_turn(&mut self, count: usize) -> Vec<NodeKey> {
+        let later = self.nodes.ones().filter(|&node| node >= self.next_in_turn);
+        let nodes =
+            Vec::from_iter(later.chain(self.nodes.ones()).take(count.min(self.by_node.len())));
+        self.next_in_turn = nodes.last().map_or(0, |last| last + 1);
+        nodes.into_iter().map(NodeKey::from).collect()
+    }
+
+    pub fn of_user(&self, leaf: LeafKey, user: UserKey) -> Resource {
+        self.by_user.get(&(leaf, user)).copied().unwrap_or_default()
+    }
+
+    /// From the one that is furthest from having room.
+    pub fn of_size(
+        &self,
+        leaf: LeafKey,
+        size: Size,
+    ) -> impl Iterator<Item = (NodeKey, Reservation)> {
+        let from = self.by_size.range((leaf, size, 0, NodeKey(0))..);
+        from.take_while(move |it| (it.0, it.1) == (leaf, size))
+            .map(|it| (it.3, self.by_node[&it.3]))
+    }
+
+    pub fn poorest(&self, leaf: LeafKey, size: Size) -> Option<(NodeKey, Reservation)> {
+        self.of_size(leaf, size).next()
     }
 
     /// A reservation binds only the requests that would be served after its holder.
     #[inline]
-    pub fn binds(&self, model: &Model, node: &Node, position: Position) -> bool {
-        match self.by_node.get(&node.key) {
-            None => false,
-            Some(_) if position.partition != node.partition => true,
-            Some(holder) if position.queue == holder.queue => holder.order < position.order,
-            Some(holder) => model.limits(node.partition).is_ahead(holder.queue, position.queue),
+    pub fn binds(
+        &self,
+        model: &Model,
+        index: &RequestIndex,
+        node: &Node,
+        position: Position,
+    ) -> bool {
+        let Some(held) = self.holder(node.key) else { return false };
+        if position.partition != held.leaf.0 {
+            true
+        } else if position.queue == held.leaf.1 {
+            held.order(index) < position.order
+        } else {
+            model.limits(node.partition).is_ahead(held.leaf.1, position.queue)
         }
     }
 
-    /// Moves a request's reservation to a node, or with `None` drops it. Returns the node that it
-    /// no longer holds. Another request's reservation on the new node is lost.
-    #[must_use = "the freed node must be offered"]
-    pub fn set(
-        &mut self,
-        model: &mut Model,
-        position: Position,
-        node: Option<NodeKey>,
-    ) -> Option<NodeKey> {
-        let Position { partition, queue, order, .. } = position;
-        let before = self.node_of(order.app(), order.key);
-        if before == node {
-            return None;
+    /// The node must not be reserved.
+    pub fn add(&mut self, model: &mut Model, position: Position, node: NodeKey) {
+        let (app, key) = (&model.apps[position.order.app()], position.order.key);
+        let (leaf, size) = ((position.partition, position.queue), app.requests[&key].size);
+        let free_mb = model.cluster[node].free().memory_mb;
+        let held =
+            Reservation { app: app.id(), key, size: size.into(), free_mb, leaf, user: app.user };
+        assert!(self.by_node.insert(node, held).is_none(), "{node:?} is reserved twice");
+        self.nodes.grow_and_insert(node.index());
+        self.by_request.entry((held.app, key)).or_default().insert(node);
+        self.by_size.insert((leaf, held.size, free_mb, node));
+        *self.by_user.entry((leaf, held.user)).or_default() += size;
+        model.queues.count_reservation(position.queue, position.partition, size, true);
+    }
+
+    pub fn remove(&mut self, model: &mut Model, node: NodeKey) -> Reservation {
+        let held @ Reservation { app, key, size, free_mb, leaf, user } =
+            self.by_node.remove(&node).expect("the node is reserved");
+        self.nodes.remove(node.index());
+        let nodes = self.by_request.entry((app, key)).or_default();
+        nodes.remove(&node);
+        if nodes.is_empty() {
+            self.by_request.remove(&(app, key));
         }
-        for node in before.into_iter().chain(node) {
-            if let Some(Reservation { queue, order, partition, size }) = self.by_node.remove(&node)
-            {
-                self.by_request.remove(&(order.app(), order.key));
-                model.queues.count_reservation(queue, partition, size, false);
-            }
-        }
-        if let Some(node) = node {
-            let size = model.apps[order.app()].requests[&order.key].size;
-            self.by_node.insert(node, Reservation { queue, order, partition, size });
-            self.by_request.insert((order.app(), order.key), node);
-            model.queues.count_reservation(queue, partition, size, true);
-        }
-        before
+        self.by_size.remove(&(leaf, size, free_mb, node));
+        match self.of_user(leaf, user) - size.into() {
+            Resource::ZERO => self.by_user.remove(&(leaf, user)),
+            left => self.by_user.insert((leaf, user), left),
+        };
+        model.queues.count_reservation(leaf.1, leaf.0, size.into(), false);
+        held
+    }
+
+    /// Call when a reserved node's room has changed. Returns its holder's leaf if that is news.
+    pub fn note_room(&mut self, node: &Node) -> Option<LeafKey> {
+        let free_mb = node.free().memory_mb;
+        let held = self.by_node.get_mut(&node.key).filter(|held| held.free_mb != free_mb)?;
+        self.by_size.remove(&(held.leaf, held.size, held.free_mb, node.key));
+        held.free_mb = free_mb;
+        self.by_size.insert((held.leaf, held.size, free_mb, node.key));
+        Some(held.leaf)
     }
 
     pub fn check_invariants(&self, model: &Model, index: &RequestIndex) {
-        assert_eq!(self.by_node.len(), self.by_request.len());
-        for (&node, Reservation { order, .. }) in &self.by_node {
-            let filed = index.position(order.app(), order.key).filter(|at| at.group.is_some());
-            assert_eq!(filed.map(|at| at.order), Some(*order), "no blocked request holds {node:?}");
-            assert_eq!(self.node_of(order.app(), order.key), Some(node));
+        let counts = [self.nodes.count_ones(..), self.by_size.len()];
+        assert_eq!(counts, [self.by_node.len(); 2]);
+        for (&(app, key), nodes) in &self.by_request {
+            let Position { partition, queue, .. } = index.position(app, key).expect("it is filed");
+            let request = &model.apps[app].requests[&key];
+            assert!(nodes.len() <= request.wanted() as usize, "{app} has reserved too much");
+            for held in nodes.iter().map(|node| self.by_node[node]) {
+                assert_eq!((held.app, held.key), (app, key));
+                assert_eq!((held.leaf, held.size), ((partition, queue), request.size.into()));
+            }
         }
         for queue in model.queues.keys() {
             for (partition, _) in model.cluster.partitions().iter() {
                 let mut total = Total::ZERO;
                 for held in self.by_node.values() {
-                    if held.partition == partition
-                        && model.queues[held.queue].lineage.contains(&queue)
+                    if held.leaf.0 == partition
+                        && model.queues[held.leaf.1].lineage.contains(&queue)
                     {
-                        total.add(held.size, 1);
+                        total.add(held.size.into(), 1);
                     }
                 }
                 assert_eq!(model.queues[queue].usage(partition).reserved, total);
             }
         }
+    }
+}
+
+impl Reservation {
+    pub fn leaf(&self) -> LeafKey {
+        self.leaf
+    }
+
+    pub fn order(&self, index: &RequestIndex) -> RequestOrder {
+        let app_order = index.place(self.app).expect("a holder is filed").order;
+        RequestOrder { app_order, key: self.key }
     }
 }

@@ -1,6 +1,7 @@
 //! Chooses the node for one container within one partition, or says why there is none.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 use std::time::Duration;
 
 use raddle_health::Badness;
@@ -8,9 +9,9 @@ use raddle_types::{NodeKey, Resource, Time};
 
 use super::Scheduler;
 use super::constraints::Check;
-use super::filter::{Concern, Filter};
+use super::filter::{Concern, Filter, NO_NODES};
 use super::index::Position;
-use crate::model::apps::{Blocked, Locality};
+use crate::model::apps::{Blocked, Locality, Wanted};
 use crate::model::cluster::{Node, Presence};
 
 /// The search stops once it has compared this many nodes that nothing speaks against.
@@ -117,7 +118,7 @@ impl<'a> Search<'a> {
             locality == Locality::Host && request.hosts.len() <= request.wanted() as usize;
         let (sample, mut flawless) = (if all_are_served { 1 } else { SAMPLE }, 0);
         let mut best: Option<(Rank, NodeKey)> = None;
-        for node in self.filter.nodes_at(locality, request.size, self.scheduler.next_node) {
+        for node in self.nodes_with(request.size, locality) {
             if !model.settings.sizes.fits(request.size, node.free()) || self.is_reserved(node) {
                 continue;
             }
@@ -133,9 +134,47 @@ impl<'a> Search<'a> {
         best
     }
 
+    /// The usable nodes that may have `room`. Reserved ones come last, and only a few of them, since
+    /// each is offered by itself to the requests that may have it.
+    #[inline]
+    fn nodes_with(&self, room: Resource, locality: Locality) -> impl Iterator<Item = &'a Node> {
+        let (filter, scheduler) = (self.filter, self.scheduler);
+        let (cluster, reserved) = (&filter.model.cluster, scheduler.reservations.nodes());
+        let start = NodeKey(scheduler.next_node);
+        // In a full cluster the nodes with room are fewer than the places that a request names.
+        let open =
+            || cluster.room().candidates(room, &cluster[filter.partition].nodes, reserved, start);
+        let most = filter.request.hosts.len() / 3;
+        let is_scarce = locality != Locality::Anywhere
+            && filter.request.anywhere.relax
+            && most >= 3
+            && open().nth(most).is_none();
+        let others = (is_scarce || locality != Locality::Host).then(|| {
+            let some = cluster.room().candidates(room, reserved, &NO_NODES, start);
+            let open = is_scarce.then(open).into_iter().flatten();
+            open.chain(scheduler.offers.reserved_on_offer()).chain(some.take(SAMPLE))
+        });
+        let search = *self;
+        let accepts = move |node: &&Node| {
+            let is_close_enough = || match locality {
+                Locality::Host => {
+                    filter.request.hosts.contains_key(&node.id.host)
+                        && filter.locality_for(node) == Some(locality)
+                }
+                Locality::Rack => filter.locality_for(node).is_some_and(|found| found <= locality),
+                Locality::Anywhere => filter.request.anywhere.relax,
+            };
+            !search.is_reserved(node) && filter.is_usable(node) && is_close_enough()
+        };
+        let others = others.into_iter().flatten().map(|key| &cluster[key]).filter(accepts);
+        let named = (!is_scarce).then(|| filter.nodes_at(locality, room, reserved, start));
+        named.into_iter().flatten().chain(others)
+    }
+
     #[inline]
     pub fn is_reserved(&self, node: &Node) -> bool {
-        self.scheduler.reservations.binds(self.filter.model, node, self.position)
+        let Scheduler { reservations, index, .. } = self.scheduler;
+        reservations.binds(self.filter.model, index, node, self.position)
     }
 
     fn rank(&self, node: &Node) -> Rank {
@@ -173,6 +212,18 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// If it would not yet take just any node: when it will, and when it will take one in its racks,
+    /// unless it would already.
+    pub fn wait_for_locality(&self) -> Option<(Time, Option<Time>)> {
+        let request = self.filter.request;
+        if request.hosts.is_empty() || !request.anywhere.relax {
+            return None;
+        }
+        let satisfiable = LazyCell::new(|| self.satisfiable());
+        let until = self.closed_until(Locality::Anywhere, &satisfiable)?;
+        Some((until, self.closed_until(Locality::Rack, &satisfiable)))
+    }
+
     /// Until when a locality stays closed, because all that is wanted could yet be served closer.
     fn closed_until(
         &self,
@@ -203,47 +254,60 @@ impl<'a> Search<'a> {
                 && filter.could_ever_fit(node)
                 && filter.concern(node.host) <= Concern::None
         };
-        let hosts = request.hosts.iter().filter(|(name, wanted)| {
-            request.is_current(wanted)
-                && model.cluster.nodes_on_named(name).any(|node| {
-                    could_serve(node) && filter.locality_for(node) == Some(Locality::Host)
-                })
-        });
-        let racks = request.open_racks().filter(|(name, wanted)| {
-            request.is_current(wanted) && model.cluster.nodes_in_named(name).any(could_serve)
-        });
+        // It will wait for so many anyway, so any further places are taken on trust.
+        let count = |places: &mut dyn Iterator<Item = (&Arc<str>, &Wanted)>,
+                     serves: &dyn Fn(&str) -> bool| {
+            let (mut found, mut containers) = (0, 0);
+            for (name, wanted) in places.filter(|(_, wanted)| request.is_current(wanted)) {
+                if found >= SAMPLE || serves(name) {
+                    (found, containers) = (found + 1, containers + u64::from(wanted.count));
+                }
+            }
+            containers
+        };
+        let is_named =
+            |node: &Node| could_serve(node) && filter.locality_for(node) == Some(Locality::Host);
         Satisfiable {
-            on_hosts: hosts.map(|(_, wanted)| u64::from(wanted.count)).sum(),
-            on_racks: racks.map(|(_, wanted)| u64::from(wanted.count)).sum(),
+            on_hosts: count(&mut request.hosts.iter(), &|name| {
+                model.cluster.nodes_on_named(name).any(is_named)
+            }),
+            on_racks: count(&mut request.open_racks(), &|name| {
+                model.cluster.nodes_in_named(name).any(could_serve)
+            }),
         }
     }
 
-    /// Of the nodes with some room, the one closest to having enough. On a tie the request keeps
-    /// the node that it has reserved.
+    /// AMs stay for as long as their applications do, so their room is not worth waiting for.
+    pub fn is_worth_reserving(&self, node: &Node) -> bool {
+        let Filter { model, request, .. } = self.filter;
+        node.presence == Presence::Here
+            && self.filter.is_usable(node)
+            && self.filter.locality_for(node).is_some()
+            && self.filter.concern(node.host) < Concern::Avoided
+            && model.settings.sizes.fits(request.size, node.capacity - node.held_by_ams)
+    }
+
+    /// Of a few nodes with some room, the one closest to having enough. It may be one that a request
+    /// behind this one has reserved.
     pub fn node_to_reserve(&self) -> Option<NodeKey> {
         let (Filter { model, request, .. }, order) = (self.filter, self.position.order);
-        let sizes = &model.settings.sizes;
-        let is_worth_it = |node: &&Node| {
-            // AMs stay for as long as their applications do, so their room is not worth waiting for.
-            let held = node.containers.iter().map(|&id| &model.allocations[id]);
-            let ams = || held.filter(|held| held.is_am).map(|am| am.shape.size).sum::<Resource>();
-            !self.is_reserved(node)
-                && self.filter.concern(node.host) < Concern::Avoided
-                && sizes.fits(request.size, node.capacity - ams())
+        let (sizes, scheduler) = (&model.settings.sizes, self.scheduler);
+        let own = scheduler.reservations.of(order.app(), order.key);
+        let may_take = |node: &&Node| match scheduler.reservations.holder(node.key) {
+            None => true,
+            // Taking just any would set off a chain of requests that each displace the next.
+            Some(_) => {
+                let is_offered = scheduler.offers.reserved_on_offer() == Some(node.key);
+                (is_offered || !request.anywhere.relax)
+                    && !own.contains(&node.key)
+                    && !self.is_reserved(node)
+            }
         };
-        let own = self
-            .scheduler
-            .reservations
-            .node_of(order.app(), order.key)
-            .map(|key| &model.cluster[key]);
         (CLOSEST_FIRST.into_iter())
-            .flat_map(|locality| {
-                self.filter.nodes_at(locality, sizes.minimum, self.scheduler.next_node)
-            })
+            .flat_map(|locality| self.nodes_with(sizes.minimum, locality))
             .filter(|node| sizes.fits(sizes.minimum, node.free()))
-            .filter(is_worth_it)
+            .filter(|node| may_take(node) && self.is_worth_reserving(node))
             .take(SAMPLE)
-            .chain(own.filter(is_worth_it))
             .max_by_key(|node| node.free().memory_mb)
             .map(|node| node.key)
     }

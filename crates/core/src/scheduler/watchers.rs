@@ -1,67 +1,161 @@
 //! Blocked requests that wait for something particular: room on their own hosts or racks, or a
 //! change in the count of a tag. They are woken by that, and not tried at every offer.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
 use std::time::Duration;
 
-use raddle_types::{AppId, HostKey, RackKey, RequestKey};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use raddle_types::{AppId, NodeKey, RequestKey};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::index::RequestOrder;
+use super::index::{Blocker, Position, RequestOrder};
+use super::survey::Books;
 use crate::api::Constraint;
 use crate::model::Model;
 use crate::model::allocations::{Direction, TagMove};
-use crate::model::apps::{Blocked, Locality, PendingRequest};
-use crate::model::cluster::{Cluster, Node};
+use crate::model::cluster::Node;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
-    Host(HostKey),
-    Rack(RackKey),
-}
+/// This many of a place's watchers are woken at a time, for as long as it has room.
+const AT_ONCE: usize = 2;
+/// A sweep looks at this many entries, and at two more for each that was added since the last.
+const SWEPT: usize = 1024;
 
 type Requests = BTreeSet<(AppId, RequestKey)>;
+/// With its memory, since of an application's requests of one size only the first need be looked at.
+pub type Watcher = (AppId, u64, RequestKey);
 
-/// An entry may outlive its wait, until the next sweep. That costs at most one needless try.
+#[derive(Default)]
+struct Place {
+    /// Those that have been tried since it last gained room.
+    tried: Vec<Watcher>,
+    untried: BTreeSet<Watcher>,
+}
+
+/// An entry may outlive its wait. It is dropped when it is next met.
 #[derive(Default)]
 pub struct Watchers {
-    by_place: BTreeMap<Place, Requests>,
-    /// The watched places that have gained room.
-    with_room: Vec<Place>,
-    /// Their watchers, on the way to being woken.
-    due: Requests,
+    /// By the name of a host or a rack, which may not exist yet.
+    by_place: IndexMap<Arc<str>, Place, FxBuildHasher>,
+    /// The nodes in watched places that have just gained room.
+    with_new_room: Vec<NodeKey>,
+    /// Those whose first few watchers have been woken.
+    with_more_watchers: BTreeSet<NodeKey>,
+    next_to_sweep: usize,
+    added: usize,
     by_tag: FxHashMap<TagMove, Requests>,
 }
 
-impl Watchers {
-    /// For a request that found room only at `too_far`, and will not yet take it.
-    pub fn watch_places(
-        &mut self,
-        cluster: &Cluster,
-        order: RequestOrder,
-        request: &PendingRequest,
-        too_far: Locality,
-    ) {
-        let hosts = request.hosts.keys().filter_map(|name| cluster.hosts().find(name));
-        let racks = request.open_racks().filter(|_| too_far == Locality::Anywhere);
-        let racks = racks.filter_map(|(name, _)| cluster.racks().find(name));
-        for place in hosts.map(Place::Host).chain(racks.map(Place::Rack)) {
-            self.by_place.entry(place).or_default().insert((order.app(), order.key));
-        }
-    }
+fn places_of<'a>(model: &'a Model, node: &'a Node) -> [&'a str; 2] {
+    [&node.id.host, &model.cluster[node.rack].name]
+}
 
-    pub fn note_room(&mut self, node: &Node) {
-        let places = [Place::Host(node.host), Place::Rack(node.rack)];
-        self.with_room.extend(places.into_iter().filter(|place| self.by_place.contains_key(place)));
+impl Watchers {
+    pub fn watch_places<'a>(
+        &mut self,
+        watcher: Watcher,
+        places: impl Iterator<Item = &'a Arc<str>>,
+    ) {
+        for name in places {
+            self.by_place.entry(name.clone()).or_default().tried.push(watcher);
+            self.added += 1;
+        }
     }
 
     #[inline]
-    pub fn next_with_room_nearby(&mut self, model: &Model) -> Option<(AppId, RequestKey)> {
-        while let Some(place) = self.with_room.pop() {
-            let watching = self.by_place.remove(&place).unwrap_or_default();
-            self.due.extend(watching.into_iter().filter(|request| awaits_locality(model, request)));
+    pub fn note_room(&mut self, model: &Model, node: &Node) {
+        let mut is_watched = false;
+        for name in places_of(model, node) {
+            if let Some(Place { tried, untried }) = self.by_place.get_mut(name) {
+                untried.extend(tried.drain(..));
+                is_watched = true;
+            }
         }
-        self.due.pop_first()
+        self.with_new_room.extend(is_watched.then_some(node.key));
+    }
+
+    /// All who watch a node's host or rack.
+    pub fn watching(&self, model: &Model, node: &Node) -> [Requests; 2] {
+        places_of(model, node).map(|name| {
+            let place = self.by_place.get(name).into_iter();
+            let all = place.flat_map(|place| place.tried.iter().chain(&place.untried));
+            all.map(|&(id, _, key)| (id, key)).collect()
+        })
+    }
+
+    /// The first few watchers of a node that has just gained room. Some may only be able to reserve it.
+    #[inline]
+    pub fn next_for_new_room(&mut self, books: Books<'_>) -> Option<Vec<Position>> {
+        let node = self.with_new_room.pop()?;
+        Some(self.draw(books, node, true))
+    }
+
+    /// The next few watchers of a node whose room the first have left.
+    pub fn next_for_room_left(&mut self, books: Books<'_>) -> Option<Vec<Position>> {
+        let node = self.with_more_watchers.pop_first()?;
+        let is_open = books.reservations.holder(node).is_none();
+        Some(if is_open { self.draw(books, node, false) } else { Vec::new() })
+    }
+
+    fn draw(&mut self, books: Books<'_>, key: NodeKey, to_reserve: bool) -> Vec<Position> {
+        let (model, node) = (books.model, &books.model.cluster[key]);
+        let (sizes, mut heads) = (&model.settings.sizes, Vec::new());
+        let places = places_of(model, node).into_iter();
+        for name in places.filter(|_| sizes.fits(sizes.minimum, node.free())) {
+            let Some(Place { untried, .. }) = self.by_place.get_mut(name) else { continue };
+            let mut from = Unbounded;
+            while let Some(&watcher @ (id, memory_mb, key)) =
+                untried.range((from, Unbounded)).next()
+            {
+                let position = match state_of(books, name, watcher) {
+                    State::Waiting(position) => position,
+                    State::Resting => {
+                        from = Excluded(watcher);
+                        continue;
+                    }
+                    State::Gone => {
+                        untried.remove(&watcher);
+                        continue;
+                    }
+                };
+                let group = position.group.expect("a watcher is blocked");
+                let is_of_use =
+                    sizes.fits(group.size.into(), node.free()) || (to_reserve && group.reserves);
+                heads.extend(is_of_use.then_some((position, name, watcher)));
+                let is_last_of_size = is_of_use || memory_mb > node.free().memory_mb;
+                from = Excluded((
+                    id,
+                    memory_mb,
+                    if is_last_of_size { RequestKey::GREATEST } else { key },
+                ));
+            }
+        }
+        if !heads.is_empty() {
+            self.with_more_watchers.insert(key);
+        }
+        let limits = model.limits(node.partition);
+        let is_ahead = |one: Position, other: Position| match one.queue == other.queue {
+            true => one.order < other.order,
+            false => limits.is_ahead(one.queue, other.queue),
+        };
+        let take_first = || {
+            let sooner = |best: usize, at: usize| {
+                if is_ahead(heads[at].0, heads[best].0) { at } else { best }
+            };
+            let (position, name, watcher) = heads.swap_remove((0..heads.len()).reduce(sooner)?);
+            let place = self.by_place.get_mut(name)?;
+            place.untried.remove(&watcher);
+            place.tried.push(watcher);
+            Some(position)
+        };
+        std::iter::from_fn(take_first).take(AT_ONCE).collect()
+    }
+
+    /// Its key is about to stand for another node.
+    pub fn forget(&mut self, node: NodeKey) {
+        self.with_new_room.retain(|&other| other != node);
+        self.with_more_watchers.remove(&node);
     }
 
     /// Has a request tried again when a count that its constraint depends on moves its way.
@@ -83,23 +177,58 @@ impl Watchers {
         self.by_tag.remove(moved).unwrap_or_default()
     }
 
-    pub fn drop_stale(&mut self, model: &Model) {
-        self.by_place.retain(|_, requests| {
-            requests.retain(|request| awaits_locality(model, request));
-            !requests.is_empty()
-        });
+    pub fn drop_stale(&mut self, books: Books<'_>) {
+        let mut left = SWEPT + 2 * std::mem::take(&mut self.added);
+        while left > 0
+            && let Some((name, Place { tried, untried })) =
+                self.by_place.get_index_mut(self.next_to_sweep)
+        {
+            left = left.saturating_sub(1 + tried.len() + untried.len());
+            let stays = |watcher: &Watcher| !matches!(state_of(books, name, *watcher), State::Gone);
+            tried.sort_unstable();
+            tried.dedup();
+            tried.retain(stays);
+            untried.retain(stays);
+            if tried.is_empty() && untried.is_empty() {
+                self.by_place.swap_remove_index(self.next_to_sweep);
+            } else {
+                self.next_to_sweep += 1;
+            }
+        }
+        if self.next_to_sweep >= self.by_place.len() {
+            self.next_to_sweep = 0;
+        }
         self.by_tag.retain(|_, requests| {
-            requests.retain(|request| unmet(model, request).is_some());
+            requests.retain(|&(id, key)| books.index.slot(id, key).is_some());
             !requests.is_empty()
         });
     }
 }
 
-fn unmet<'a>(model: &'a Model, &(id, key): &(AppId, RequestKey)) -> Option<&'a PendingRequest> {
-    model.apps.find_request(id, key).filter(|request| request.wanted() > 0)
+enum State {
+    Waiting(Position),
+    /// It prefers the host, and will soon wait for it again. Listing it anew under all its hosts each
+    /// time would cost more than to pass over it.
+    Resting,
+    Gone,
 }
 
-fn awaits_locality(model: &Model, request: &(AppId, RequestKey)) -> bool {
-    let reason = unmet(model, request).and_then(|request| request.wait.reason);
-    matches!(reason, Some(Blocked::Locality { .. }))
+fn state_of(books: Books<'_>, place: &str, (id, memory_mb, key): Watcher) -> State {
+    let request = books.model.apps.find_request(id, key);
+    let Some(request) = request.filter(|it| it.size.memory_mb == memory_mb) else {
+        return State::Gone;
+    };
+    let is_host = !place.starts_with('/');
+    if is_host && !request.hosts.contains_key(place) {
+        return State::Gone;
+    }
+    let follows_hosts = books.model.settings.strict_requests_follow_hosts && request.is_strict();
+    let waits = |position: &Position| {
+        position.group.is_some_and(|it| it.blocker == Blocker::Nearby || follows_hosts)
+    };
+    match books.index.position(id, key).filter(waits) {
+        Some(position) => State::Waiting(position),
+        None if is_host && request.anywhere.relax => State::Resting,
+        None => State::Gone,
+    }
 }

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod avoidance;
+mod backlog;
 mod constraint_oracle;
 mod constraints;
 mod forgetting;

@@ -153,13 +153,12 @@ impl<'a> Oracle<'a> {
             && self.used(label, |other| (other.queue, other.user) == (app.queue, app.user)) > limit
     }
 
-    /// The largest request of the queue that waits for its maximum. It may be keeping room there.
-    fn kept_under_maximum(&self, app: &App, key: RequestKey) -> u64 {
+    /// The largest other request that waits in the queue. It may be keeping room under the maximum.
+    fn kept_under_maximum(&self, app: &'a App, key: RequestKey, label: &str) -> u64 {
         let others =
             self.beside(app).flat_map(|other| other.unmet_requests().map(|one| (other.id(), one)));
         let waiting = others.filter(|&(id, (other, request))| {
-            (id, other) != (app.id(), key)
-                && matches!(request.wait.reason, Some(crate::model::apps::Blocked::MaxCapacity(_)))
+            (id, other) != (app.id(), key) && self.label(request.partition) == label
         });
         waiting
             .map(|(_, (_, request))| request.size.memory_mb)
@@ -177,8 +176,8 @@ impl<'a> Oracle<'a> {
             .flat_map(|other| other.unmet_requests().map(|(key, _)| (other.id(), key)));
         let nodes = all
             .filter(|&other| other != (app.id(), key))
-            .filter_map(|(id, key)| core.scheduler.reserved_node(id, key));
-        nodes.map(|node| core.model.cluster[node].id.clone()).collect()
+            .flat_map(|(id, key)| core.scheduler.reserved_nodes(id, key));
+        nodes.map(|&node| core.model.cluster[node].id.clone()).collect()
     }
 
     /// Whether YARN's rules for hosts, racks and `relaxLocality` let the request have the node.
@@ -202,7 +201,7 @@ impl<'a> Oracle<'a> {
                     && !reserved.contains(&node.id)
             })
         };
-        let is_within_limits = size + self.kept_under_maximum(app, key)
+        let is_within_limits = size + self.kept_under_maximum(app, key, label)
             <= self.room_under_maximum(app, label)
             && !self.is_over_user_limit(app, label);
         (is_within_limits && has_room_in(label))

@@ -84,3 +84,63 @@ fn a_reservation_that_may_be_waiting_on_its_own_victim_pauses() {
     assert_eq!(world.release(small, &running[1..2]).granted, []);
     assert_eq!(world.wait(large).reserved.as_deref(), Some("n1"));
 }
+
+/// Each of two queues is guaranteed half of ten nodes, which one of them has filled with tasks of 1 GB.
+fn lent_out(large: QueueSettings) -> (World, AppId, AppId, Vec<Grant>) {
+    let mut world = World::with(with_queues([queue("default", 50.0), large]), 10);
+    let small = world.unmanaged();
+    let large = world.unmanaged_with("bo", |app| app.queue = "large".into());
+    let running = world.ask(small, [request(ANYWHERE, 1000)]);
+    world.start_all(&running);
+    assert_eq!((running.len(), world.ask(large, [sized(2, 100)]).len()), (40, 0));
+    (world, large, small, running)
+}
+
+#[test]
+fn a_queue_reserves_what_it_is_short_of_its_guarantee_and_gets_it_in_one_turnover() {
+    let (mut world, large, small, mut running) = lent_out(queue("large", 50.0));
+    // One task ends on each node, and then another.
+    running.sort_by_key(|grant| grant.node.host.clone());
+    for turn in 0..2 {
+        for on_node in running.chunks(4) {
+            world.release(small, &on_node[turn..=turn]);
+            assert!(world.row(large).reserved().memory_mb <= 20 * GB);
+        }
+    }
+    assert!(world.poll(large).granted.len() >= 8);
+}
+
+#[test]
+fn a_queue_reserves_no_more_than_its_user_may_be_granted() {
+    let limited = QueueSettings { user_limit_factor: Some(0.2), ..queue("large", 50.0) };
+    let (mut world, large, small, mut running) = lent_out(limited);
+    running.sort_by_key(|grant| grant.node.host.clone());
+    running.chunks(4).for_each(|on_node| _ = world.release(small, &on_node[..1]));
+    assert_eq!(world.row(large).reserved_containers, 3);
+}
+
+#[test]
+fn small_requests_behind_a_large_one_do_not_use_up_its_queues_share() {
+    for maximum in [100.0_f64, 50.0, 30.0] {
+        let mut world = World::with(
+            with_queues([queue("default", 50.0), capped(queue("a", maximum.min(50.0)), maximum)]),
+            4,
+        );
+        let other = world.unmanaged();
+        let [large, small] =
+            [(); 2].map(|()| world.unmanaged_with("bo", |app| app.queue = "a".into()));
+        let mut running =
+            std::collections::VecDeque::from(world.ask(other, [request(ANYWHERE, 1000)]));
+        world.ask(large, [sized(4, 1)]);
+        world.ask(small, [request(ANYWHERE, 1000)]);
+        // Two turnovers, the oldest task first.
+        for _ in 0..32 {
+            let oldest = running.pop_front().unwrap();
+            running.extend(world.release(oldest.id.app(), &[oldest]).granted.clone());
+            [other, small]
+                .into_iter()
+                .for_each(|app| running.extend(world.poll(app).granted.clone()));
+        }
+        assert_eq!(world.poll(large).granted.len(), 1, "{maximum}");
+    }
+}

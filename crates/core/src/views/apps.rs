@@ -92,8 +92,8 @@ impl<'a> View<'a> {
             app.unmet_requests().chain(unfiled.iter().map(|am| (RequestKey::AM, am))),
         );
         let most_requests = if detail == Detail::Full { REQUESTS_SHOWN } else { REQUESTS_LISTED };
-        let is_reserved =
-            |(key, _): &&(RequestKey, _)| self.scheduler.reserved_node(app.id(), *key).is_some();
+        let reserved =
+            |(key, _): &(RequestKey, _)| self.scheduler.reserved_nodes(app.id(), *key).len();
         let home = model.home_partition(app);
         let part_of_partition = model.limits(home).fraction(app.usage.held);
         let guarantee = model.queues[app.queue].usage(home).absolute.guaranteed;
@@ -122,7 +122,7 @@ impl<'a> View<'a> {
             held: app.usage.held,
             containers: app.containers.len(),
             containers_ever: app.usage.containers,
-            reserved_containers: requests.iter().filter(is_reserved).count(),
+            reserved_containers: requests.iter().map(reserved).sum(),
             holdings: if app.is_live() { self.holdings(app, &requests) } else { Vec::new() },
             memory_seconds: seconds(app.usage.total(self.now).memory_mb),
             vcore_seconds: seconds(app.usage.total(self.now).vcores),
@@ -256,9 +256,8 @@ impl<'a> View<'a> {
         for &(key, request) in requests {
             let holding = held.entry(request.partition).or_default();
             holding.pending += request.size.times(request.wanted());
-            if self.scheduler.reserved_node(app.id(), key).is_some() {
-                holding.reserved += request.size;
-            }
+            let reserved = self.scheduler.reserved_nodes(app.id(), key).len();
+            holding.reserved += request.size.times(reserved as u32);
         }
         if let Some(am) = app.am {
             held.entry(am.partition).or_default().am = am.size;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use raddle_types::{ContainerId, NodeKey, PartitionKey, Time};
+use raddle_types::{ContainerId, NodeKey, PartitionKey, RequestKey, Time};
 use rustc_hash::FxHashSet;
 
 use crate::api::{AllocateResponse, Completion, Constraint, Shape, Tags};
@@ -25,6 +25,8 @@ pub struct AmChannel {
     pub seen_update: u64,
     /// An upper bound on its pending `ResourceRequest`s, which saves counting them on each call.
     pub requests_at_most: usize,
+    /// The requests that have at some time wanted nothing and named no place, since the last response.
+    pub maybe_spent: Vec<RequestKey>,
     pub session: Session,
     last_shape: Option<Arc<Shape>>,
 }

@@ -16,6 +16,7 @@ mod usage;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Index;
+use std::sync::Arc;
 
 use raddle_health::Outcome;
 use raddle_types::{AppId, AttemptId, HostKey, LogStatus, NodeKey, RequestKey, Time};
@@ -30,7 +31,7 @@ pub use self::inquest::{FailedAttempt, HeldExit, Inquest, Suspected};
 pub use self::logs::LogUploads;
 pub use self::placement::Placement;
 pub use self::preferences::Preferences;
-pub use self::request::{Blocked, Locality, PendingRequest, WaitState};
+pub use self::request::{Blocked, Locality, PendingRequest, WaitState, Wanted};
 pub use self::trouble::{REPEATED, Trouble};
 pub use self::unstarted::{REFUSES, Suspicion, Unstarted};
 pub use self::usage::{ResourceMillis, Usage};
@@ -142,14 +143,32 @@ impl Applications {
         &mut self.app_mut(id).requests.get_mut(&key).expect("the request is pending").wait
     }
 
+    /// The hosts that a request has come to name since the last call.
+    pub fn take_unwatched_hosts(
+        &mut self,
+        id: AppId,
+        key: RequestKey,
+    ) -> impl Iterator<Item = &Arc<str>> {
+        self.app_mut(id)
+            .requests
+            .get_mut(&key)
+            .expect("the request is pending")
+            .take_unwatched_hosts()
+    }
+
     /// Drops the requests that want nothing and name no place.
     pub fn drop_spent_requests(&mut self, id: AppId) {
-        self.app_mut(id).requests.retain(|_, request| !request.is_spent());
+        let app = self.app_mut(id);
+        for key in std::mem::take(&mut app.channel.maybe_spent) {
+            if app.requests.get(&key).is_some_and(|request| request.is_spent()) {
+                app.requests.remove(&key);
+            }
+        }
     }
 
     /// Lends the hosts that an application accepts and prefers, and has its requests tried again.
     pub fn edit_preferences(&mut self, id: AppId) -> &mut Preferences {
-        self.log.changes.push(Change::App(id));
+        self.log.changes.push(Change::Preferences(id));
         &mut self.app_mut(id).preferences
     }
 
@@ -169,7 +188,7 @@ impl Applications {
     pub fn note_start(&mut self, id: AppId, host: HostKey, granted: Time) -> Vec<Suspicion> {
         let Some(app) = self.by_id.get_mut(&id) else { return Vec::new() };
         if app.unstarted.clear(host) {
-            self.log.changes.push(Change::App(id));
+            self.log.changes.push(Change::HostRegained(host));
         }
         app.unstarted.take_confirmed(granted)
     }
@@ -186,7 +205,12 @@ impl Applications {
         };
         if opinion_changed {
             self.log.unsaved.push(Record::App(id));
-            self.log.changes.push(Change::App(id));
+            let change = if outcome.is_failure() {
+                Change::HostDoubted(id)
+            } else {
+                Change::HostRegained(host)
+            };
+            self.log.changes.push(change);
         }
     }
 

@@ -23,6 +23,8 @@ pub struct Wanted {
     pub relax: bool,
     /// The request's `round` when the AM sent this.
     round: u32,
+    /// Whether the scheduler has noted that the request would like this host.
+    is_watched: bool,
 }
 
 /// All the `ResourceRequest`s of one key. The count for `*` is the number of containers wanted, and
@@ -158,7 +160,12 @@ impl PendingRequest {
     /// Takes in what the AM sent, which has been checked and had its size rounded.
     pub fn set(&mut self, request: &ResourceRequest, partition: PartitionKey, now: Time) {
         let place = request.place.as_str();
-        let sent = Wanted { count: request.count, relax: request.relax, round: self.round };
+        let sent = Wanted {
+            count: request.count,
+            relax: request.relax,
+            round: self.round,
+            is_watched: false,
+        };
         if place == ANYWHERE {
             // A request that keeps growing, and gets nothing, must not wait for locality for ever.
             if sent.count > self.wanted() && (self.wanted() == 0 || self.served_since) {
@@ -166,6 +173,9 @@ impl PendingRequest {
             }
             if self.wanted() == 0 {
                 (self.wait.avoiding_since, self.wait.blocked_since) = (None, None);
+            }
+            if (self.size, self.anywhere.relax) != (request.size, sent.relax) {
+                self.hosts.values_mut().for_each(|wanted| wanted.is_watched = false);
             }
             (self.anywhere, self.size) = (sent, request.size);
             (self.named_partition, self.partition) = (partition, partition);
@@ -179,6 +189,14 @@ impl PendingRequest {
         } else {
             self.hosts.insert(place.into(), sent);
         }
+    }
+
+    /// The hosts that no earlier call has returned.
+    pub(super) fn take_unwatched_hosts(&mut self) -> impl Iterator<Item = &Arc<str>> {
+        let hosts = self.hosts.iter_mut();
+        hosts.filter_map(|(name, wanted)| {
+            (!std::mem::replace(&mut wanted.is_watched, true)).then_some(name)
+        })
     }
 
     /// The closest locality at which the request accepts a container on this host.

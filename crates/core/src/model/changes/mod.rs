@@ -4,22 +4,32 @@
 
 use std::sync::Arc;
 
-use raddle_types::{AppId, NodeKey, RequestKey};
+use raddle_types::{AppId, HostKey, NodeKey, PartitionKey, RequestKey};
 
 /// Something that may let a waiting request or application go ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     /// One request was added, changed or dropped.
     Request(AppId, RequestKey),
-    /// The application's place in its queue changed, or the hosts that it accepts.
+    /// The application entered its queue, left it, or changed its place there.
     App(AppId),
-    /// The application gained or lost a container.
-    Usage(AppId),
+    /// The hosts that the application accepts or prefers changed.
+    Preferences(AppId),
+    /// The application has a worse opinion of some host.
+    HostDoubted(AppId),
+    /// Some application has a better opinion of this host.
+    HostRegained(HostKey),
+    /// The application gained or lost a container in this partition.
+    Usage(AppId, PartitionKey),
     /// The node has more room than it had.
     Room(NodeKey),
     /// The node has fallen silent, so its room is not worth waiting for.
     Silent(NodeKey),
-    /// Nodes, labels, attributes or queues changed, which can affect any request.
+    /// The node came, went, or changed its size, its rack or its attributes.
+    Node(NodeKey),
+    /// What queues hold changed, other than by a container's start or end.
+    Capacities,
+    /// Labels or queues changed, which can affect any request.
     Everything,
 }
 

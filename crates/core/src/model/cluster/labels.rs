@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use raddle_types::{Label, NodeId, NodeKey, PartitionKey, Resource};
+use raddle_types::{Label, MAX_EXTRA_RESOURCES, NodeId, NodeKey, PartitionKey, Resource};
 
 use super::Cluster;
 use crate::collections::Table;
@@ -21,6 +21,8 @@ pub struct Partition {
     /// Its running nodes, which alone count towards the totals.
     pub nodes: FixedBitSet,
     pub capacity: Resource,
+    /// How many of them have each capacity.
+    pub node_sizes: BTreeMap<[u64; 2 + MAX_EXTRA_RESOURCES], usize>,
     pub free: Resource,
 }
 
@@ -94,7 +96,7 @@ impl Cluster {
             return None;
         }
         self.reindex(key, |node| node.partition = to);
-        self.note_host_changed(self[key].host);
+        self.note_node_changed(key);
         Some(from)
     }
 

@@ -24,6 +24,7 @@ pub use self::host::{Host, MissedStarts};
 pub use self::labels::Partition;
 pub use self::node::{Drain, Node, NodeLink, Presence};
 use self::room::RoomIndex;
+use super::allocations::Container;
 use super::changes::{Change, Log, Record};
 use crate::api::{Admission, HostRules, Refusal, RefusalKind};
 use crate::collections::{Slots, Table};
@@ -56,6 +57,8 @@ pub struct Cluster {
     /// An entry with port 0 labels every node of its host.
     labels: BTreeMap<NodeId, PartitionKey>,
     room: RoomIndex,
+    /// The active nodes that take no containers for now.
+    out_of_use: BTreeSet<NodeKey>,
     serving: usize,
     largest: Resource,
     /// Each node's latest change of state, by its number. AMs are told of these in order.
@@ -79,6 +82,7 @@ impl Cluster {
             partitions,
             labels: BTreeMap::new(),
             room: RoomIndex::new(sizes),
+            out_of_use: BTreeSet::new(),
             serving: 0,
             largest: Resource::ZERO,
             updates: BTreeMap::new(),
@@ -148,6 +152,11 @@ impl Cluster {
 
     pub fn room(&self) -> &RoomIndex {
         &self.room
+    }
+
+    /// The active nodes that are unhealthy, draining or out of touch.
+    pub fn out_of_use(&self) -> &BTreeSet<NodeKey> {
+        &self.out_of_use
     }
 
     /// How many nodes hold containers or could.
@@ -229,7 +238,8 @@ impl Cluster {
         let host = self.host_key(host);
         if self.hosts[host].attributes != attributes {
             self.hosts[host].attributes = attributes;
-            self.note_host_changed(host);
+            self.log.unsaved.push(Record::Host(self.hosts[host].name.clone()));
+            self.log.changes.extend(self.hosts[host].nodes.iter().copied().map(Change::Node));
         }
     }
 
@@ -284,7 +294,7 @@ impl Cluster {
             (node.http_port, node.rack, node.capacity) = (http_port, rack, capacity);
         });
         self.set_address(key, address);
-        self.note_host_changed(self[key].host);
+        self.note_node_changed(key);
         key
     }
 
@@ -308,6 +318,7 @@ impl Cluster {
             drain: None,
             capacity: Resource::ZERO,
             used: Resource::ZERO,
+            held_by_ams: Resource::ZERO,
             containers: BTreeSet::new(),
             running: 0,
             link: NodeLink::default(),
@@ -332,12 +343,13 @@ impl Cluster {
         if state.is_active() {
             siblings.push(key);
         }
-        self.note_host_changed(host);
+        self.note_node_changed(key);
     }
 
-    fn note_host_changed(&mut self, host: HostKey) {
-        self.log.unsaved.push(Record::Host(self.hosts[host].name.clone()));
-        self.note_change();
+    fn note_node_changed(&mut self, key: NodeKey) {
+        self.log.unsaved.push(Record::Host(self.nodes[key].id.host.clone()));
+        self.revision += 1;
+        self.log.changes.push(Change::Node(key));
     }
 
     fn note_change(&mut self) {
@@ -345,29 +357,25 @@ impl Cluster {
         self.log.changes.push(Change::Everything);
     }
 
-    pub(super) fn occupy(
-        &mut self,
-        key: NodeKey,
-        id: ContainerId,
-        size: Resource,
-        is_running: bool,
-    ) {
+    pub(super) fn occupy(&mut self, id: ContainerId, container: &Container) {
+        let (key, size) = (container.node, container.shape.size);
         let node = &mut self.nodes[key];
         node.containers.insert(id);
-        node.running += usize::from(is_running);
+        node.running += usize::from(container.is_running());
+        if container.is_am {
+            node.held_by_ams += size;
+        }
         self.set_used(key, self[key].used + size);
     }
 
-    pub(super) fn vacate(
-        &mut self,
-        key: NodeKey,
-        id: ContainerId,
-        size: Resource,
-        was_running: bool,
-    ) {
+    pub(super) fn vacate(&mut self, id: ContainerId, container: &Container) {
+        let (key, size) = (container.node, container.shape.size);
         let node = &mut self.nodes[key];
         node.containers.remove(&id);
-        node.running -= usize::from(was_running);
+        node.running -= usize::from(container.is_running());
+        if container.is_am {
+            node.held_by_ams -= size;
+        }
         self.set_used(key, self[key].used - size);
         self.log.changes.push(Change::Room(key));
     }
@@ -398,9 +406,19 @@ impl Cluster {
             let partition = &mut self.partitions[node.partition];
             partition.nodes.remove(key.index());
             partition.capacity -= node.capacity;
+            let alike = partition.node_sizes.entry(node.capacity.amounts()).or_default();
+            *alike -= 1;
+            if *alike == 0 {
+                partition.node_sizes.remove(&node.capacity.amounts());
+            }
             partition.free -= node.free();
         }
         change(node);
+        let is_in_use = node.state == NodeState::Running && node.presence == Presence::Here;
+        match node.state.is_active() && !is_in_use {
+            true => self.out_of_use.insert(key),
+            false => self.out_of_use.remove(&key),
+        };
         self.serving += usize::from(node.state.holds_containers());
         if node.state == NodeState::Running {
             self.room.update(key, None, Some(node.free()));
@@ -408,6 +426,7 @@ impl Cluster {
             let partition = &mut self.partitions[node.partition];
             partition.nodes.grow_and_insert(key.index());
             partition.capacity += node.capacity;
+            *partition.node_sizes.entry(node.capacity.amounts()).or_default() += 1;
             partition.free += node.free();
             self.largest = self.largest.max_each(node.capacity);
         }

@@ -28,6 +28,8 @@ pub struct Node {
     pub drain: Option<Drain>,
     pub capacity: Resource,
     pub used: Resource,
+    /// The part of `used` that AMs hold.
+    pub held_by_ams: Resource,
     pub containers: BTreeSet<ContainerId>,
     /// How many of `containers` it has reported as running.
     pub running: usize,

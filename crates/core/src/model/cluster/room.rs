@@ -60,18 +60,19 @@ impl RoomIndex {
         self.memory.rungs[self.memory.rung(size.memory_mb)].contains(node.index())
     }
 
-    /// Every node of `among` where `size` fits, and perhaps a few where it nearly does, going
+    /// Every node of `among` and not of `except` where `size` fits, and perhaps a few where it nearly does, going
     /// round from `start`.
     pub fn candidates<'a>(
         &'a self,
         size: Resource,
         among: &'a FixedBitSet,
+        except: &'a FixedBitSet,
         start: NodeKey,
     ) -> impl Iterator<Item = NodeKey> + 'a {
         let memory = self.memory.rungs[self.memory.rung(size.memory_mb)].as_slice();
         let vcores = (self.vcores.as_ref())
             .map_or(memory, |ladder| ladder.rungs[ladder.rung(size.vcores.into())].as_slice());
-        let among = among.as_slice();
+        let (among, except) = (among.as_slice(), except.as_slice());
         let words = memory.len().min(vcores.len()).min(among.len());
 
         const BITS: usize = Block::BITS as usize;
@@ -81,6 +82,7 @@ impl RoomIndex {
             .map(move |at| (at, if at == first { !from_start } else { !0 }));
         after.chain(before).flat_map(move |(at, mask)| {
             let mut word = memory[at] & vcores[at] & among[at] & mask;
+            word &= !except.get(at).unwrap_or(&0);
             std::iter::from_fn(move || {
                 let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
                 word &= word - 1;
@@ -118,11 +120,12 @@ mod tests {
             let size = Resource::new(size.0, size.1);
             let fits = |node: &usize| free[*node].is_some_and(|free| size.fits_in(free));
             let among: FixedBitSet = (0..200).filter(|node| node % 3 != 0).collect();
+            let except: FixedBitSet = (0..100).step_by(7).collect();
 
-            let found = index.candidates(size, &among, start.into());
+            let found = index.candidates(size, &among, &except, start.into());
             let mut found: Vec<_> = found.map(NodeKey::index).filter(fits).collect();
             found.sort_unstable();
-            prop_assert_eq!(found, among.ones().filter(fits).collect::<Vec<_>>());
+            prop_assert_eq!(found, among.difference(&except).filter(fits).collect::<Vec<_>>());
         }
     }
 }

@@ -8,17 +8,17 @@ use raddle_types::{Ordering, PartitionKey, QueueKey, QueueSettings, Resource, Si
 use super::{Queues, Usage};
 use crate::model::cluster::{Cluster, Partition};
 
-/// Among siblings, the least rank is served first.
-#[derive(PartialEq, PartialOrd)]
-struct Rank {
+/// Among siblings, the least rank is served first. Its fractions are kept as bits, which sort alike.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
     has_no_guarantee: bool,
     /// This and the next count only under a parent that orders by priority.
     is_over_guarantee: bool,
     priority: Reverse<i32>,
     /// What it holds, as a fraction of its guarantee.
-    used_capacity: f64,
-    guarantee: Reverse<f64>,
-    key: QueueKey,
+    used_capacity: u64,
+    guarantee: Reverse<u64>,
+    pub key: QueueKey,
 }
 
 pub struct Limits<'a> {
@@ -29,6 +29,9 @@ pub struct Limits<'a> {
 }
 
 impl<'a> Limits<'a> {
+    pub const NO_MAXIMUM: Resource =
+        Resource { memory_mb: u64::MAX, vcores: u32::MAX, extra: [u64::MAX; _] };
+
     #[inline]
     pub(in crate::model) fn new(
         queues: &'a Queues,
@@ -57,61 +60,86 @@ impl<'a> Limits<'a> {
         }
     }
 
-    /// Whether one leaf would be served before another. That is decided where their paths part.
+    /// Whether one leaf is needier than another, by what they hold. That is decided where their
+    /// paths part.
     pub fn is_ahead(&self, one: QueueKey, other: QueueKey) -> bool {
         let (ours, theirs) = (&self.queues[one].lineage, &self.queues[other].lineage);
         let Some(fork) = ours.iter().zip(theirs).position(|(a, b)| a != b) else { return false };
-        self.rank(ours[fork - 1], ours[fork]) < self.rank(ours[fork - 1], theirs[fork])
+        let rank = |key| self.rank_holding(ours[fork - 1], key, self.queue(key).1.used);
+        rank(ours[fork]) < rank(theirs[fork])
     }
 
-    /// Which of some children of `parent` is served first.
-    pub fn first_among(&self, parent: QueueKey, children: &[QueueKey]) -> QueueKey {
-        if let &[only] = children {
-            return only;
-        }
-        let ranks = children.iter().map(|&child| self.rank(parent, child));
-        let first = ranks.reduce(|best, next| if next < best { next } else { best });
-        first.expect("there is a child to choose").key
+    /// What a queue has reserved counts as held. Otherwise its small requests would use up the share
+    /// that its large one waits for, and another queue would take the reserved room.
+    pub fn rank(&self, parent: QueueKey, key: QueueKey) -> Rank {
+        let (_, usage) = self.queue(key);
+        self.rank_holding(parent, key, usage.used + usage.reserved.resource())
     }
 
-    fn rank(&self, parent: QueueKey, key: QueueKey) -> Rank {
+    fn rank_holding(&self, parent: QueueKey, key: QueueKey, held: Resource) -> Rank {
         let by_priority = self.queues[parent].settings.ordering == Ordering::Priority;
         let (settings, usage) = self.queue(key);
-        let (used, guarantee) = (self.fraction(usage.used), self.fraction(usage.guaranteed));
+        let (used, guarantee) = (self.fraction(held), self.fraction(usage.guaranteed));
         let used_capacity = if guarantee > 0.0 { used / guarantee } else { used };
         Rank {
             has_no_guarantee: guarantee == 0.0,
             is_over_guarantee: by_priority && used_capacity >= 1.0,
             priority: Reverse(if by_priority { settings.priority } else { 0 }),
-            used_capacity,
-            guarantee: Reverse(guarantee),
+            used_capacity: used_capacity.to_bits(),
+            guarantee: Reverse(guarantee.to_bits()),
             key,
         }
     }
 
-    /// From a leaf upwards, each queue whose maximum is less than the partition, with the room
-    /// that is left under that maximum.
-    fn capped_queues(&self, leaf: QueueKey) -> impl Iterator<Item = (QueueKey, Resource)> {
-        let capacity = self.partition.capacity;
-        self.queues[leaf].lineage.iter().rev().filter_map(move |&key| {
-            let usage = self.queues[key].usage(self.key);
-            if self.sizes.fits(capacity, usage.maximum) {
-                return None;
-            }
-            let cap =
-                capacity.zip(usage.maximum, |all, most| if most < all { most } else { u64::MAX });
-            Some((key, cap - usage.used))
-        })
+    #[inline]
+    pub fn fits(&self, size: Resource, room: Resource) -> bool {
+        self.sizes.fits(size, room)
+    }
+
+    /// A maximum that is the whole partition limits nothing.
+    #[inline]
+    pub fn room_under_own_maximum(&self, queue: QueueKey) -> Resource {
+        let (capacity, usage) = (self.partition.capacity, self.queues[queue].usage(self.key));
+        if self.fits(capacity, usage.maximum) {
+            return Self::NO_MAXIMUM;
+        }
+        capacity.zip(usage.maximum, |all, most| if most < all { most } else { u64::MAX })
+            - usage.used
+    }
+
+    /// The same for a leaf and all the queues above it.
+    #[inline]
+    pub fn room_under_maximum(&self, leaf: QueueKey) -> Resource {
+        let rooms = self.queues[leaf].lineage.iter().map(|&key| self.room_under_own_maximum(key));
+        rooms.fold(Self::NO_MAXIMUM, Resource::min_each)
     }
 
     /// The lowest queue whose maximum capacity would be passed if the leaf took `size` more.
     pub fn maximum_in_the_way(&self, leaf: QueueKey, size: Resource) -> Option<QueueKey> {
-        self.capped_queues(leaf).find(|&(_, room)| !self.sizes.fits(size, room)).map(|(key, _)| key)
+        let mut upwards = self.queues[leaf].lineage.iter().rev().copied();
+        upwards.find(|&key| !self.fits(size, self.room_under_own_maximum(key)))
     }
 
     /// What a leaf could take now.
     fn queue_room(&self, leaf: QueueKey) -> Resource {
-        self.capped_queues(leaf).fold(self.partition.free, |least, (_, room)| least.min_each(room))
+        self.room_under_maximum(leaf).min_each(self.partition.free)
+    }
+
+    /// Whether a leaf would hold less than its guarantee even with all that it has reserved. Only the
+    /// part of the partition that is in use counts. Otherwise the room that reservations keep idle
+    /// would leave every queue short, and have them all reserve more.
+    pub fn is_short(&self, leaf: QueueKey) -> bool {
+        let (_, usage) = self.queue(leaf);
+        let in_use = self.fraction(self.queue(QueueKey::ROOT).1.used).min(1.0);
+        self.fraction(usage.used + usage.reserved.resource())
+            < self.fraction(usage.guaranteed) * in_use
+    }
+
+    /// Whether a leaf would reach its whole guarantee with one reservation of this size less.
+    pub fn has_reserved_too_much(&self, leaf: QueueKey, size: Resource) -> bool {
+        let (_, usage) = self.queue(leaf);
+        self.fraction(usage.used + usage.reserved.resource() - size)
+            >= self.fraction(usage.guaranteed)
     }
 
     /// As Hadoop's `UsersManager` has it: an equal part of what the active users hold, but at
@@ -125,8 +153,7 @@ impl<'a> Limits<'a> {
         let current = if is_less(usage.used, guaranteed) { guaranteed } else { usage.used + step };
         let mut limit = current.scaled(settings.user_share);
         if settings.user_share < 1.0 {
-            let held: Resource = usage.active_users().map(|user| user.used).sum();
-            let users = usage.active_users().count().max(1);
+            let (held, users) = (usage.used_by_active, usage.active_users.max(1));
             limit = larger(limit, (held + step).scaled(1.0 / users as f64));
         }
         let most = self.most_for_one_user(leaf);
@@ -183,7 +210,7 @@ impl<'a> Limits<'a> {
     pub fn user_am_limit(&self, leaf: QueueKey) -> Resource {
         let (settings, usage) = self.queue(leaf);
         let part = match settings.user_limit_factor {
-            Some(_) => settings.user_share.max(1.0 / usage.active_users().count().max(1) as f64),
+            Some(_) => settings.user_share.max(1.0 / usage.active_users.max(1) as f64),
             None => 1.0,
         };
         self.sizes.round_up(self.most_for_one_user(leaf).scaled(part * self.am_share(leaf)))

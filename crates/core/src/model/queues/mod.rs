@@ -11,7 +11,7 @@ use std::ops::Index;
 use raddle_types::{AppId, PartitionKey, QueueKey, QueueSettings, QueueTree, Resource, UserKey};
 use raddle_view::{AppLimits, QueueCounters};
 
-pub use self::limits::Limits;
+pub use self::limits::{Limits, Rank};
 pub use self::usage::{PendingContainers, Total, Usage};
 use super::apps::{AmNeeds, App, Phase};
 use super::cluster::Cluster;

@@ -22,6 +22,9 @@ pub struct Usage {
     pub ams: BTreeSet<AppId>,
     pub am_used: Resource,
     pub users: BTreeMap<UserKey, UserUsage>,
+    /// How many users have a pending request, and what they hold.
+    pub active_users: usize,
+    pub used_by_active: Resource,
 }
 
 impl Usage {
@@ -36,6 +39,8 @@ impl Usage {
         ams: BTreeSet::new(),
         am_used: Resource::ZERO,
         users: BTreeMap::new(),
+        active_users: 0,
+        used_by_active: Resource::ZERO,
     };
 
     #[inline]
@@ -43,15 +48,18 @@ impl Usage {
         self.users.get(&user).copied().unwrap_or_default()
     }
 
-    /// The users that have a pending request.
-    pub fn active_users(&self) -> impl Iterator<Item = &UserUsage> {
-        self.users.values().filter(|user| user.requests > 0)
-    }
-
     #[inline]
     pub(super) fn change_user(&mut self, user: UserKey, change: impl FnOnce(&mut UserUsage)) {
         let usage = self.users.entry(user).or_default();
+        if usage.requests > 0 {
+            (self.active_users, self.used_by_active) =
+                (self.active_users - 1, self.used_by_active - usage.used);
+        }
         change(usage);
+        if usage.requests > 0 {
+            (self.active_users, self.used_by_active) =
+                (self.active_users + 1, self.used_by_active + usage.used);
+        }
         if *usage == UserUsage::default() {
             self.users.remove(&user);
         }

@@ -1,0 +1,45 @@
+//! More waiting requests than the scheduler looks at in one step.
+
+use super::prelude::*;
+
+#[test]
+fn a_node_that_very_many_turn_down_reaches_the_one_that_wants_it() {
+    let mut world = World::new(2);
+    let (filler, running) = world.fill(&["n1", "n2"]);
+    let on_n1 = Vec::from_iter(running.into_iter().filter(|grant| &*grant.node.host == "n1"));
+    world.join("n3", "/r", 4).unwrap();
+    let mut ask = |blacklist: &[&str]| {
+        let app = world.unmanaged();
+        let blacklist = blacklist.iter().map(|&host| host.into()).collect();
+        world.call(
+            app,
+            AllocateRequest {
+                blacklist,
+                requests: vec![request(ANYWHERE, 1)],
+                ..Default::default()
+            },
+        );
+        app
+    };
+    (0..300).for_each(|_| _ = ask(&["n1", "n3"]));
+    let last = ask(&["n3"]);
+    world.release(filler, &on_n1[..1]);
+    world.advance(SECOND);
+    assert_eq!(hosts(&world.poll(last).granted), ["n1"]);
+}
+
+#[test]
+fn a_change_of_queues_takes_many_steps_and_keeps_the_order() {
+    let mut world = World::with(with_queues([capped(queue("default", 100.0), 25.0)]), 1);
+    let app = world.unmanaged();
+    let with_id = |request_id| ResourceRequest {
+        key: RequestKey { priority: 1, request_id },
+        ..request(ANYWHERE, 1)
+    };
+    assert_eq!(world.ask(app, Vec::from_iter((0..5000).map(with_id))).len(), 1);
+    world.core.model.configure_queues(with_queues([queue("default", 100.0)]).queues);
+    assert!(world.core.schedule(world.now), "it leaves work for the next step");
+    world.settle();
+    let granted = world.poll(app).granted.clone();
+    assert_eq!(Vec::from_iter(granted.iter().map(|grant| grant.shape.key.request_id)), [1, 2, 3]);
+}
