@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use futures_util::future::try_join_all;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use zookeeper_client::{CreateMode, Error, MultiWriter};
+use zookeeper_client::{CreateMode, Error, MultiReadResult, MultiWriter};
 
 use super::{Session, insist, is_passing};
 use crate::{Change, Lease, StoreError, format_line, read_format_line};
@@ -19,7 +19,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 /// Of a request's limit, this much is left for a key, an ACL and the fence.
 const OVERHEAD: usize = 4096;
 const TRANSACTION_BYTES: usize = 256 << 10;
-const READS_IN_FLIGHT: usize = 512;
+const READS_PER_BATCH: usize = 64;
+const BATCHES_IN_FLIGHT: usize = 8;
 /// A server's only answer to a request above its limit is to hang up.
 const MAX_HANGUPS: usize = 3;
 
@@ -92,17 +93,46 @@ impl Records {
         let paths =
             try_join_all((0..BUCKETS).map(|bucket| list(self.bucket(bucket)))).await?.concat();
         let this = &*self;
-        let read = |path: String| async move {
-            let found = insist(|| client.get_data(&path)).await;
-            let (data, _) = found.map_err(|cause| unreadable(&path, cause))?;
+        let decode = |path: &str, data| {
             let changed = || this.damaged(format!("{path:?} is not as raddle wrote it"));
-            this.decode(&path, data).ok_or_else(changed)
+            this.decode(path, data).ok_or_else(changed)
         };
-        let reads = stream::iter(paths).map(read).buffer_unordered(READS_IN_FLIGHT);
-        let mut records: Vec<_> = reads.try_collect().await?;
+        let read_each = async |paths: &[String]| {
+            let read = async |path: &String| {
+                let found = insist(|| client.get_data(path)).await;
+                decode(path, found.map_err(|cause| unreadable(path, cause))?.0)
+            };
+            try_join_all(paths.iter().map(read)).await
+        };
+        // Servers before 3.6 hang up on a batch.
+        let has_batches = self.read_batch(std::slice::from_ref(&self.root)).await.is_some();
+        let read = async |paths: &[String]| {
+            let found = if has_batches { this.read_batch(paths).await } else { None };
+            match found {
+                Some(found) => {
+                    paths.iter().zip(found).map(|(path, data)| decode(path, data)).collect()
+                }
+                None => read_each(paths).await,
+            }
+        };
+        let reads = Vec::from_iter(paths.chunks(READS_PER_BATCH).map(read));
+        let mut records: Vec<_> =
+            stream::iter(reads).buffer_unordered(BATCHES_IN_FLIGHT).try_concat().await?;
         records.sort_unstable();
         self.existing = Some(records.iter().map(|(key, _)| key.clone()).collect());
         Ok(records)
+    }
+
+    /// `None` if anything went wrong. Reading them one by one then gets over it, or says what it was.
+    async fn read_batch(&self, paths: &[String]) -> Option<Vec<Vec<u8>>> {
+        let mut batch = self.session.client.new_multi_reader();
+        paths.iter().try_for_each(|path| batch.add_get_data(path)).ok()?;
+        let data = |result| match result {
+            MultiReadResult::Data { data, .. } => Some(data),
+            _ => None,
+        };
+        let results = batch.commit().await.ok().filter(|results| results.len() == paths.len())?;
+        results.into_iter().map(data).collect()
     }
 
     pub async fn commit(&mut self, mut changes: &[Change]) -> Result<(), StoreError> {
