@@ -15,7 +15,7 @@ use crate::layout::{self, Settings, settings};
 use crate::results::{Figure, Subject};
 use crate::rm::{Launch, Program, Rm};
 
-/// docs/performance.md lists what else was tried.
+/// bench/README.md lists what else was tried.
 const TUNED: [(&str, &str); 6] = [
     // Fifty handlers each would leave the scheduler's one thread a sliver of the core.
     ("yarn.resourcemanager.scheduler.client.thread-count", "1"),
@@ -25,7 +25,7 @@ const TUNED: [(&str, &str); 6] = [
     ("yarn.scheduler.capacity.per-node-heartbeat.maximum-offswitch-assignments", "3"),
     ("ipc.server.listen.queue.size", "4096"),
 ];
-const TUNED_JVM: [&str; 3] = ["-XX:+UseSerialGC", "-Xms2g", "-Xmx2g"];
+const TUNED_JVM: [&str; 3] = ["-XX:+UseSerialGC", "-Xms3g", "-Xmx3g"];
 
 pub const RADDLE: Subject = Subject("raddle", "raddle");
 pub const STOCK: Subject = Subject("stock", "Java, tuned");
@@ -82,13 +82,7 @@ pub struct Contest {
     #[arg(skip)]
     raddle: PathBuf,
     #[arg(skip)]
-    cores: Option<Cores>,
-}
-
-#[derive(Clone, Copy)]
-struct Cores {
-    rm: u32,
-    generator: u32,
+    rm_core: Option<u32>,
 }
 
 fn pin(process: u32, cores: &str) -> anyhow::Result<()> {
@@ -106,20 +100,9 @@ impl Contest {
         let mut cores = allowed.into_iter().flatten().flat_map(|(first, last)| first..=last);
         if let (Some(rm), Some(generator), false) = (cores.next(), cores.last(), self.unpinned) {
             pin(std::process::id(), &generator.to_string())?;
-            self.cores = Some(Cores { rm, generator });
+            self.rm_core = Some(rm);
         }
         Ok(())
-    }
-
-    /// While it warms up, a JVM compiles on what the generator leaves of its core.
-    pub fn lend_core(&self, rm: &Rm, lent: bool) -> anyhow::Result<()> {
-        match self.cores {
-            Some(Cores { rm: own, generator }) if lent => {
-                pin(rm.daemon.id(), &format!("{own},{generator}"))
-            }
-            Some(cores) => pin(rm.daemon.id(), &cores.rm.to_string()),
-            None => Ok(()),
-        }
     }
 
     pub fn contenders(&self) -> Vec<Contender> {
@@ -155,7 +138,7 @@ impl Contest {
             Contender::StockDefault => (Program::Stock { jars, jvm_options: vec![] }, vec![]),
         };
         let settings = [layout::configure(dir, nodes)?, own, self.overrides.clone()].concat();
-        Ok(Launch { program, settings, cores: self.cores.map(|cores| cores.rm.to_string()) })
+        Ok(Launch { program, settings, cores: self.rm_core.map(|core| core.to_string()) })
     }
 
     /// Returns once it serves. No node has registered yet.

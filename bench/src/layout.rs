@@ -80,6 +80,23 @@ pub fn configure(dir: &Path, nodes: usize) -> std::io::Result<Settings> {
     Ok(all)
 }
 
+/// Lets this many applications run over all queues, and has the users of a queue share it.
+pub fn limits(apps: usize) -> Settings {
+    let in_each = (apps / QUEUE_FAN / QUEUE_FAN).max(1).to_string();
+    let leaves = (0..QUEUE_FAN * QUEUE_FAN).map(|leaf| {
+        let (org, team) = (leaf / QUEUE_FAN, leaf % QUEUE_FAN);
+        format!("yarn.scheduler.capacity.root.org{org}.org{org}team{team}")
+    });
+    let own = [
+        ("max-parallel-apps", &in_each[..]),
+        ("minimum-user-limit-percent", "25"),
+        ("user-limit-factor", "2"),
+    ];
+    leaves
+        .flat_map(|path| own.map(|(key, value)| (format!("{path}.{key}"), value.into())))
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

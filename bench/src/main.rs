@@ -1,5 +1,6 @@
 //! Measures raddle from outside, as processes and over RPC. `scripts/bench` builds and runs this.
 
+mod backlog;
 mod chart;
 mod contest;
 mod daemon;
@@ -45,7 +46,7 @@ struct Cli {
 enum Benchmark {
     Throughput(throughput::Args),
     Scale(scale::Args),
-    Blocked(blocked::Args),
+    Backlog(backlog::Args),
     Storms(storms::Args),
     Churn(churn::Args),
     Turnover(turnover::Args),
@@ -68,7 +69,7 @@ impl Benchmark {
         match self {
             Self::Throughput(args) => throughput::run(raddle, args, results).await,
             Self::Scale(args) => scale::run(raddle, args, results).await,
-            Self::Blocked(args) => blocked::run(raddle, args, results).await,
+            Self::Backlog(args) => backlog::run(args),
             Self::Storms(args) => storms::run(raddle, args, results).await,
             Self::Churn(args) => churn::run(raddle, args, results).await,
             Self::Turnover(args) => turnover::run(raddle, args, results).await,

@@ -3,6 +3,7 @@
 
 mod am;
 mod asks;
+mod jobs;
 mod link;
 mod node;
 
@@ -15,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures_util::future::try_join_all;
 use raddle_config::{Address, Configuration, Reader, RmAddresses, RmSettings};
-use raddle_types::{AppId, Resource};
+use raddle_types::AppId;
 use raddle_wire::proto::{GetClusterMetricsRequest, YarnClusterMetrics};
 use raddle_wire::{Login, Protocol};
 use tokio::task::JoinSet;
@@ -27,6 +28,8 @@ pub use self::link::Link;
 use self::node::Node;
 use crate::layout::{self, NODE_SIZE, USERS};
 
+/// In a cluster that stays full, tasks end while more than this share of it is in use.
+pub const FULL: f64 = 0.955;
 const POLL: Duration = Duration::from_millis(10);
 const PATIENCE: Duration = Duration::from_secs(300);
 /// Each user submits over this many connections.
@@ -42,16 +45,6 @@ pub enum Demand {
     Apart(usize),
     /// Short tasks, asked for at a steady rate whatever is granted.
     PerSecond(f64),
-    /// Containers that never end.
-    Keep {
-        count: usize,
-        size: Resource,
-    },
-    /// Asks with a request id each, of this size and a little more, that must never be granted.
-    Separate {
-        count: usize,
-        size: Resource,
-    },
 }
 
 /// What has happened since it was last taken.
@@ -68,6 +61,7 @@ pub struct Tally {
     pub heartbeats: usize,
     pub resyncs: usize,
     pub finished: usize,
+    pub reports: usize,
     /// The highest in any container's id. Each start of a ResourceManager raises it.
     pub epoch: i64,
 }
@@ -82,12 +76,26 @@ struct World {
     rms: Vec<RmAddresses>,
     queues: Vec<String>,
     nodes: Vec<RefCell<Node>>,
+    node_port: u16,
+    heartbeat: Duration,
+    /// The memory in use on all nodes.
+    used_mb: Rc<Cell<u64>>,
+    /// Whether tasks run until the cluster is too full, rather than for a time of their own.
+    stays_full: bool,
     demand: Cell<Demand>,
     nodes_beat: Cell<bool>,
     tally: RefCell<Tally>,
 }
 
 impl World {
+    fn capacity_mb(&self) -> u64 {
+        NODE_SIZE.memory_mb * self.nodes.len() as u64
+    }
+
+    fn full_mb(&self) -> u64 {
+        (self.capacity_mb() as f64 * FULL) as u64
+    }
+
     fn link(&self, port: fn(&RmAddresses) -> &Address, protocol: Protocol, login: Login) -> Link {
         Link::new(self.rms.iter().map(port), protocol, &login)
     }
@@ -111,14 +119,27 @@ pub struct Fleet {
 impl Fleet {
     /// Applications will be spread over the leaf queues of that configuration.
     pub fn new(conf: &Path, nodes: usize) -> anyhow::Result<Self> {
+        Self::on_port(conf, nodes, None)
+    }
+
+    /// With a port, the nodes will take AMs on it, and the cluster stays full.
+    pub fn on_port(conf: &Path, nodes: usize, port: Option<u16>) -> anyhow::Result<Self> {
+        let (node_port, used_mb) = (port.unwrap_or(8041), Rc::new(Cell::new(0)));
         let configuration = Configuration::load(conf)?;
         let mut reader = Reader::new(&configuration);
-        let all = RmSettings::read(&mut reader).core.queues.queues;
+        let settings = RmSettings::read(&mut reader);
+        let all = settings.core.queues.queues;
         let is_leaf = |path: &String| !all.iter().any(|queue| queue.parent_path() == Some(path));
         let world = World {
             rms: RmAddresses::read_all(&mut reader),
             queues: all.iter().map(|queue| queue.path.clone()).filter(is_leaf).collect(),
-            nodes: (0..nodes).map(Node::new).map(RefCell::new).collect(),
+            nodes: (0..nodes)
+                .map(|number| Node::new(number, node_port, used_mb.clone()).into())
+                .collect(),
+            node_port,
+            heartbeat: settings.heartbeat_interval,
+            used_mb,
+            stays_full: port.is_some(),
             demand: Cell::new(Demand::Nothing),
             nodes_beat: Cell::new(true),
             tally: RefCell::default(),
@@ -236,8 +257,7 @@ impl Fleet {
 
     /// The part of the nodes' memory that is in use.
     pub fn occupancy(&self) -> f64 {
-        let used: u64 = self.world.nodes.iter().map(|node| node.borrow().used().memory_mb).sum();
-        used as f64 / (NODE_SIZE.memory_mb * self.world.nodes.len() as u64) as f64
+        self.world.used_mb.get() as f64 / self.world.capacity_mb() as f64
     }
 
     pub async fn run_for(&mut self, span: Duration) -> anyhow::Result<()> {

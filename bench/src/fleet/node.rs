@@ -1,9 +1,9 @@
 //! A simulated NodeManager. AMs start containers on it by a plain call, since that traffic never
 //! reaches the ResourceManager.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use raddle_types::{AppId, ContainerId, ExitStatus, NodeId, Resource};
@@ -19,13 +19,27 @@ use super::asks::PRIORITY;
 use super::{World, ticks};
 use crate::layout::{self, NODE_SIZE};
 
-pub const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A node ends at most this many tasks in one heartbeat to make room.
+const MOST_ENDED_FOR_ROOM: usize = 24;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ends {
+    At(Instant),
+    /// When the cluster is too full.
+    ForRoom,
+    WhenStopped,
+}
+
+/// The memory in use on one node, and on all together.
+struct Used {
+    here: Resource,
+    cluster_mb: Rc<Cell<u64>>,
+}
 
 struct Task {
     id: ContainerId,
     size: Resource,
-    /// `None` runs until it is killed.
-    ends: Option<Instant>,
+    ends: Ends,
     exit: Option<ExitStatus>,
     /// Until the ResourceManager can have heard of its end, its room is not free to be granted.
     holds_room: bool,
@@ -38,18 +52,18 @@ pub struct Node {
     container_key: Option<MasterKey>,
     node_key: Option<MasterKey>,
     tasks: Vec<Task>,
-    used: Resource,
+    used: Used,
 }
 
 impl Node {
-    pub fn new(number: usize) -> Self {
+    pub fn new(number: usize, port: u16, cluster_mb: Rc<Cell<u64>>) -> Self {
         Self {
-            id: NodeId::new(&layout::host(number), 8041),
+            id: NodeId::new(&layout::host(number), port),
             response_id: None,
             container_key: None,
             node_key: None,
             tasks: Vec::new(),
-            used: Resource::ZERO,
+            used: Used { here: Resource::ZERO, cluster_mb },
         }
     }
 
@@ -57,23 +71,15 @@ impl Node {
         self.response_id.is_some()
     }
 
-    pub fn used(&self) -> Resource {
-        self.used
+    pub fn node_key(&self) -> Option<MasterKey> {
+        self.node_key.clone()
     }
 
-    pub fn start(
-        &mut self,
-        id: ContainerId,
-        size: Resource,
-        ends: Option<Instant>,
-    ) -> anyhow::Result<()> {
-        self.used += size;
-        ensure!(
-            self.used.fits_in(NODE_SIZE),
-            "{id} over-commits {}: {} is in use",
-            self.id,
-            self.used
-        );
+    pub fn start(&mut self, id: ContainerId, size: Resource, ends: Ends) -> anyhow::Result<()> {
+        self.used.here += size;
+        self.used.cluster_mb.update(|mb| mb + size.memory_mb);
+        let used = self.used.here;
+        ensure!(used.fits_in(NODE_SIZE), "{id} over-commits {}: {used} is in use", self.id);
         self.tasks.push(Task { id, size, ends, exit: None, holds_room: true });
         Ok(())
     }
@@ -92,6 +98,13 @@ impl Node {
         if let Some(task) = self.tasks.iter_mut().find(|task| task.id == id) {
             task.give_up_room(&mut self.used);
         }
+    }
+
+    pub fn stop(&mut self, id: ContainerId, now: Instant) {
+        self.tasks
+            .iter_mut()
+            .filter(|task| task.id == id)
+            .for_each(|task| task.ends = Ends::At(now));
     }
 
     fn status(&self) -> NodeStatus {
@@ -135,10 +148,19 @@ impl Node {
         }
     }
 
-    /// Reports every container, and an ended one until it is told to forget it.
-    fn heartbeat(&mut self, now: Instant) -> NodeHeartbeatRequest {
-        for task in self.tasks.iter_mut().filter(|task| task.ends.is_some_and(|end| end <= now)) {
-            task.exit.get_or_insert(ExitStatus(0));
+    /// Reports every container, and an ended one until it is told to forget it. While the cluster has
+    /// more than `full_mb` in use, its oldest tasks end.
+    fn heartbeat(&mut self, now: Instant, full_mb: u64) -> NodeHeartbeatRequest {
+        let mut ended_for_room = 0;
+        for task in self.tasks.iter_mut().filter(|task| task.exit.is_none()) {
+            let is_too_full =
+                self.used.cluster_mb.get() > full_mb && ended_for_room < MOST_ENDED_FOR_ROOM;
+            match task.ends {
+                Ends::At(end) if end <= now => {}
+                Ends::ForRoom if is_too_full => ended_for_room += 1,
+                _ => continue,
+            }
+            task.exit = Some(ExitStatus(0));
             task.give_up_room(&mut self.used);
         }
         let status = |task: &Task| ContainerStatus {
@@ -192,16 +214,17 @@ impl Task {
         if self.exit.is_some() { ContainerState::CComplete } else { ContainerState::CRunning }
     }
 
-    fn give_up_room(&mut self, used: &mut Resource) {
+    fn give_up_room(&mut self, used: &mut Used) {
         if std::mem::take(&mut self.holds_room) {
-            *used -= self.size;
+            used.here -= self.size;
+            used.cluster_mb.update(|mb| mb - self.size.memory_mb);
         }
     }
 }
 
 pub async fn visit(world: &World, numbers: Range<usize>) -> anyhow::Result<()> {
     let mut link = world.tracker();
-    for node in numbers.map(Node::new) {
+    for node in numbers.map(|number| Node::new(number, world.node_port, Rc::default())) {
         let welcome = link.call(&node.registration()).await?;
         ensure!(welcome.node_action() == NodeAction::Normal, "{} was refused", node.id);
         link.call(&UnRegisterNodeManagerRequest { node_id: Some((&node.id).into()) }).await?;
@@ -212,7 +235,8 @@ pub async fn visit(world: &World, numbers: Range<usize>) -> anyhow::Result<()> {
 /// Registers some nodes at once, then has them take turns on one connection.
 pub async fn run(world: Rc<World>, numbers: Range<usize>) -> anyhow::Result<()> {
     let mut link = world.tracker();
-    let mut turns = ticks(HEARTBEAT / numbers.len() as u32, numbers.start / numbers.len());
+    let mut turns = ticks(world.heartbeat / numbers.len() as u32, numbers.start / numbers.len());
+    let mut has_begun = false;
     loop {
         for node in &world.nodes[numbers.clone()] {
             if node.borrow().is_registered() {
@@ -228,13 +252,18 @@ pub async fn run(world: Rc<World>, numbers: Range<usize>) -> anyhow::Result<()> 
             let mut node = node.borrow_mut();
             node.response_id = Some(0);
             node.take_keys(welcome.container_token_master_key, welcome.nm_token_master_key);
+            // As a stock node does, it sends a heartbeat as soon as it has registered again.
+            if has_begun {
+                turns.reset_immediately();
+            }
         }
+        has_begun = true;
         for node in &world.nodes[numbers.clone()] {
             turns.tick().await;
             if !world.nodes_beat.get() {
                 continue;
             }
-            let request = node.borrow_mut().heartbeat(Instant::now());
+            let request = node.borrow_mut().heartbeat(Instant::now(), world.full_mb());
             let orders = link.call(&request).await?;
             let mut tally = world.tally.borrow_mut();
             tally.heartbeats += 1;
@@ -258,12 +287,12 @@ mod tests {
 
     #[test]
     fn room_is_free_only_once_the_end_has_been_reported() {
-        let (mut node, now) = (Node::new(0), Instant::now());
+        let (mut node, now) = (Node::new(0, 8041, Rc::default()), Instant::now());
         let id = |number| AppId { cluster: 1, number: 1 }.attempt(1).container(number);
-        node.start(id(1), NODE_SIZE, Some(now)).unwrap();
-        node.heartbeat(now);
-        node.start(id(2), NODE_SIZE, Some(now)).unwrap();
-        let error = node.start(id(3), Resource::new(1, 1), None).unwrap_err();
+        node.start(id(1), NODE_SIZE, Ends::At(now)).unwrap();
+        node.heartbeat(now, u64::MAX);
+        node.start(id(2), NODE_SIZE, Ends::At(now)).unwrap();
+        let error = node.start(id(3), Resource::new(1, 1), Ends::WhenStopped).unwrap_err();
         assert!(error.to_string().contains("over-commits 127.1.0.1:8041"), "{error}");
     }
 }

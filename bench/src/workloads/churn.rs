@@ -25,7 +25,7 @@ const CONTAINERS: Figure = Figure("containers", "Containers", 0);
 /// raddle's memory while applications come and go
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(long, default_value_t = 30)]
+    #[arg(long, default_value_t = 3)]
     minutes: u32,
     #[arg(long, default_value_t = 500)]
     nodes: usize,

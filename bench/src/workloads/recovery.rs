@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use raddle_config::Address;
 use raddle_wire::proto::{GetApplicationsRequest, GetClusterMetricsRequest, YarnApplicationState};
+use rustix::process::Signal;
 use tokio::net::TcpStream;
 
 use super::{FOR_EVER, SECOND};
@@ -29,6 +30,7 @@ const GRANTING: Figure = Figure("granting_seconds", "From its start to the first
 const TAKEN_OVER: Figure = Figure("serving_seconds", "From the kill until the other answers, s", 2);
 const GRANTING_AGAIN: Figure =
     Figure("granting_seconds", "From the kill to the first new grant, s", 2);
+const HANDED_OVER: Figure = Figure("handover_seconds", "From SIGTERM to the first new grant, s", 2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -94,15 +96,23 @@ pub async fn failover(raddle: &Path, mut args: Args, results: &mut Results) -> a
         if !answers(&active).await {
             std::mem::swap(&mut active, &mut standby);
         }
-        for run in 1..=args.contest.runs {
+        // The Java ResourceManager is measured on a kill only.
+        let kinds = if who == Contender::Raddle { &[false, true][..] } else { &[false] };
+        let rounds = kinds.repeat(args.contest.runs);
+        for (run, &is_planned) in (1..).zip(&rounds) {
             wait_for_port(&mut standby.daemon, &standby.addresses.admin).await?;
             let epoch = settle(&mut fleet).await?;
             let killed = Instant::now();
-            active.daemon.kill()?;
+            active.daemon.signal(if is_planned { Signal::TERM } else { Signal::KILL })?;
             let [serving, granting] =
                 come_back(&mut fleet, &mut standby, epoch, killed, args.apps).await?;
-            results.record(who.subject(), [(TAKEN_OVER, serving), (GRANTING_AGAIN, granting)]);
-            if run < args.contest.runs {
+            match is_planned {
+                true => results.record(who.subject(), [(HANDED_OVER, granting)]),
+                false => results
+                    .record(who.subject(), [(TAKEN_OVER, serving), (GRANTING_AGAIN, granting)]),
+            }
+            active.daemon.kill()?;
+            if run < rounds.len() {
                 active.start_again()?;
             }
             std::mem::swap(&mut active, &mut standby);
