@@ -55,6 +55,14 @@ dense_key! {
     QueueKey
 }
 
+/// Where a `ResourceRequest` wants its containers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PlaceKey {
+    Host(HostKey),
+    Rack(RackKey),
+    Anywhere,
+}
+
 impl PartitionKey {
     /// The nodes without a label.
     pub const DEFAULT: Self = Self(0);

@@ -19,7 +19,7 @@ mod time;
 pub use access::{Access, Acl, Identity};
 pub use exit::ExitStatus;
 pub use ids::{AppId, AttemptId, ContainerId, MAX_EPOCH, NodeId, ParseIdError};
-pub use keys::{HostKey, NodeKey, PartitionKey, QueueKey, RackKey, UserKey};
+pub use keys::{HostKey, NodeKey, PartitionKey, PlaceKey, QueueKey, RackKey, UserKey};
 pub use labels::{Attributes, HOST_ATTRIBUTE, Label, RACK_ATTRIBUTE, SET_BY_ADMINS, SET_BY_NODES};
 pub use queues::{Guarantee, Mapping, MaxCapacity, Ordering, QueueSettings, QueueTree, Share, Who};
 pub use requests::{ANYWHERE, RequestKey, Sizes};

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use raddle_types::{
     ANYWHERE, AppId, AttemptId, ContainerId, NodeState, PartitionKey, RequestKey, Resource, Time,
 };
+use rustc_hash::FxHashSet;
 
 use super::containers::{self, Ending};
 use super::scheduling_requests::{self, Placements};
@@ -18,13 +19,13 @@ use crate::api::{
     AllocateRequest, AllocateResponse, Refusal, RefusalKind, ResourceRequest, next_response_id,
 };
 use crate::model::Model;
-use crate::model::apps::App;
+use crate::model::apps::{App, Target};
 use crate::persist::Journal;
 use crate::scheduler::{Filter, Scheduler, partition_for};
 
 /// The most containers in one response; the rest go in the next. Hadoop's client rejects a response
-/// over 128 MB, and its retry would get the same one.
-const GRANTS_PER_RESPONSE: usize = 50_000;
+/// over 128 MB, and heartbeats wait while one is put together.
+const GRANTS_PER_RESPONSE: usize = 10_000;
 /// The same for node reports, which every AM gets at once when many nodes come or go.
 pub const NODES_PER_RESPONSE: usize = 500;
 
@@ -56,12 +57,16 @@ pub fn allocate(
     let has_unregistered = app.run.end.is_some();
     let placements = scheduling_requests::convert(model, app, &mut call, now)?;
     request_limits::check(model, id, &call)?;
-    let partitions = request_checks::check_call(model, attempt, &mut call, now)?;
+    let targets = request_checks::check_call(model, attempt, &mut call, now)?;
 
     let held_back = maybe_counted_twice(model, id, &last, &call);
     if !has_unregistered {
-        apply(model, id, call, partitions, placements, now);
-        scheduling::schedule(model, scheduler, journal, now);
+        apply(model, id, call, targets, placements, now);
+        // Otherwise each call would do a step of everyone's work, and the calls behind it would
+        // collect their grants so late that waits for locality run out.
+        if !scheduler.is_behind() {
+            scheduling::schedule(model, scheduler, journal, now);
+        }
     }
     Ok(respond(model, id, response_id, held_back, now))
 }
@@ -91,12 +96,12 @@ fn maybe_counted_twice(
 }
 
 /// Applies the call's progress, blacklist, requests and releases.
-/// `partitions` has one for each of the call's requests.
+/// `targets` has one for each of the call's requests.
 fn apply(
     model: &mut Model,
     id: AppId,
     call: AllocateRequest,
-    partitions: Vec<PartitionKey>,
+    targets: Vec<Option<Target>>,
     placements: Placements,
     now: Time,
 ) {
@@ -122,8 +127,12 @@ fn apply(
     }
     let mut wanting_more = BTreeSet::new();
     if blacklist_changes || !call.requests.is_empty() {
-        wanting_more =
-            update_requests(model, id, call.requests.iter().zip(partitions), placements, now);
+        let restated = FxHashSet::from_iter(call.requests.iter().map(|request| request.key));
+        let affects_all = blacklist_changes || !placements.is_empty();
+        let unseen = take_undelivered(model, id, |key| affects_all || restated.contains(&key));
+        let requests =
+            call.requests.iter().zip(targets).filter_map(|(sent, target)| Some((sent, target?)));
+        wanting_more = update_requests(model, id, requests, placements, unseen, now);
     }
 
     for container in call.release {
@@ -136,6 +145,22 @@ fn apply(
     model.apps.unstarted_mut(id).after_call(&wanting_more, now);
 }
 
+/// Takes the grants of some requests out of the next response.
+fn take_undelivered(
+    model: &mut Model,
+    id: AppId,
+    is_taken: impl Fn(RequestKey) -> bool,
+) -> Vec<ContainerId> {
+    let mut taken = Vec::new();
+    model.apps.channel_mut(id).undelivered.retain(|&container| {
+        let Some(held) = model.allocations.find(container) else { return false };
+        let is_taken = is_taken(held.shape.key);
+        taken.extend(is_taken.then_some(container));
+        !is_taken
+    });
+    taken
+}
+
 /// Returns the priorities at which the AM now wants more than before.
 ///
 /// The AM's counts include the grants that it has not seen yet. So those are refunded first, then
@@ -144,21 +169,20 @@ fn apply(
 fn update_requests<'a>(
     model: &mut Model,
     id: AppId,
-    requests: impl Iterator<Item = (&'a ResourceRequest, PartitionKey)>,
+    requests: impl Iterator<Item = (&'a ResourceRequest, Target)>,
     placements: Placements,
+    undelivered: Vec<ContainerId>,
     now: Time,
 ) -> BTreeSet<i32> {
-    let mut undelivered = std::mem::take(&mut model.apps.channel_mut(id).undelivered);
-    undelivered.retain(|&container| model.allocations.find(container).is_some());
     for &container in &undelivered {
         containers::refund(model, container, &model.allocations[container].clone(), now);
     }
 
     let mut wanting_more = BTreeSet::new();
-    for (sent, partition) in requests {
+    for (sent, target) in requests {
         model.edit_request(id, sent.key, now, |request| {
             let before = request.wanted();
-            request.set(sent, partition, now);
+            request.set(sent, target, now);
             if request.wanted() > before {
                 wanting_more.insert(sent.key.priority);
             }
@@ -198,8 +222,8 @@ fn charge_again(model: &mut Model, id: ContainerId, now: Time) -> bool {
         return false;
     };
 
-    let (host, rack) = (node.id.host.clone(), model.cluster[node.rack].name.clone());
-    model.edit_request(id.app(), key, now, |request| request.charge(locality, &host, &rack));
+    let (host, rack) = (node.host, node.rack);
+    model.edit_request(id.app(), key, now, |request| request.charge(locality, host, rack));
     model.allocations.set_locality(id, locality);
     model.apps.channel_mut(id.app()).undelivered.push(id);
     true

@@ -47,7 +47,7 @@ pub fn edit(
 ) -> Result<(), Refusal> {
     let mut results = BTreeMap::new();
     for (host, given) in hosts {
-        let key = cluster.hosts().find(host);
+        let key = cluster.find_host(host);
         if host.is_empty() || host.len() > MAX_LENGTH || host.chars().any(char::is_control) {
             return refuse(format!("{:?} is not a host's name", text::head(host, 300)));
         } else if known_only && key.is_none() {

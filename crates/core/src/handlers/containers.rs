@@ -128,8 +128,8 @@ pub fn refund(model: &mut Model, id: ContainerId, container: &Container, now: Ti
     if let Stage::Granted(locality) = container.stage
         && model.apps.find_request(id.app(), key).is_some()
     {
-        let (host, rack) = (node.id.host.clone(), model.cluster[node.rack].name.clone());
-        model.edit_request(id.app(), key, now, |request| request.refund(locality, &host, &rack));
+        let (host, rack) = (node.host, node.rack);
+        model.edit_request(id.app(), key, now, |request| request.refund(locality, host, rack));
     }
 }
 

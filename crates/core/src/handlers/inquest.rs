@@ -18,6 +18,8 @@ const SHORTEST_EXECUTOR: Duration = Duration::from_secs(5);
 const FEW_EXITS: u32 = 16;
 /// An attempt that goes on this long after an executor's exit was not brought down by it.
 const HELD_FOR: Duration = Duration::from_secs(300);
+/// An attempt that outlives this many such exits has no more held, except on hosts that are in question.
+const MOST_HELD: usize = 64;
 /// A retry that has run this long, and twice as long as the failed attempts, is as good as a success.
 const LONG_RETRY: Duration = Duration::from_secs(600);
 /// A host is blamed only in a line that has one of these, since routine lines name hosts too.
@@ -44,7 +46,9 @@ pub fn credit(
         && took * 4 >= now - am_started(model, app).unwrap_or(app.run.current().started);
     let inquest = model.apps.inquest_mut(id);
     inquest.clean_exits = inquest.clean_exits.saturating_add(1);
-    if is_executor || (inquest.clean_exits <= FEW_EXITS && model.health.is_in_question(host)) {
+    let is_held = (is_executor && inquest.held.len() < MOST_HELD)
+        || ((is_executor || inquest.clean_exits <= FEW_EXITS) && model.health.is_in_question(host));
+    if is_held {
         inquest.held.push(HeldExit { host, outcome, run, at: now });
     } else {
         evidence::record_run(model, id, host, outcome, run, evidence::OUTLASTED, now);
@@ -55,10 +59,10 @@ fn am_started(model: &Model, app: &App) -> Option<Time> {
     Some(model.allocations.find(app.run.current().am.as_ref()?.container)?.created)
 }
 
-/// Gives credit for the held exits up to a time.
-fn release_held(model: &mut Model, id: AppId, until: Time, now: Time) {
+/// Gives credit for the held exits that are at least this old.
+fn release_held(model: &mut Model, id: AppId, age: Duration, now: Time) {
     let held = &mut model.apps.inquest_mut(id).held;
-    let due = held.partition_point(|exit| exit.at <= until);
+    let due = held.partition_point(|exit| now - exit.at >= age);
     for HeldExit { host, outcome, run, .. } in Vec::from_iter(held.drain(..due)) {
         evidence::record_run(model, id, host, outcome, run, evidence::OUTLASTED, now);
     }
@@ -67,7 +71,7 @@ fn release_held(model: &mut Model, id: AppId, until: Time, now: Time) {
 /// Call once the attempt's containers have ended.
 pub fn end_attempt(model: &mut Model, id: AppId, has_failed: bool, now: Time) {
     if !has_failed {
-        release_held(model, id, now, now);
+        release_held(model, id, Duration::ZERO, now);
     }
     let inquest = model.apps.inquest_mut(id);
     inquest.held = Vec::new();
@@ -83,8 +87,8 @@ pub fn sweep(model: &mut Model, id: AppId, now: Time) {
     let is_proven = !app.inquest.failed.is_empty()
         && app.inquest.has_tasks()
         && app.inquest.failed.iter().all(outlives);
-    if let Some(oldest) = app.inquest.held.first().filter(|exit| now - exit.at >= HELD_FOR) {
-        release_held(model, id, oldest.at, now);
+    if app.inquest.held.first().is_some_and(|exit| now - exit.at >= HELD_FOR) {
+        release_held(model, id, HELD_FOR, now);
     }
     if is_proven {
         blame_suspects(model, id, now);
@@ -136,7 +140,7 @@ fn named_hosts(model: &Model, id: AppId, last_words: &str) -> BTreeSet<HostKey> 
     };
     let is_separator = |c: char| !c.is_ascii_alphanumeric() && !"-._".contains(c);
     let words = last_words.lines().filter(is_blaming).flat_map(|line| line.split(is_separator));
-    let hosts = words.filter_map(|word| model.cluster.hosts().find(word.trim_end_matches('.')));
+    let hosts = words.filter_map(|word| model.cluster.find_host(word.trim_end_matches('.')));
     let inquest = &model.apps[id].inquest;
     let named = BTreeSet::from_iter(hosts.filter(|host| match inquest.task_hosts() {
         Some(task_hosts) => task_hosts.contains(host),
@@ -183,7 +187,7 @@ pub fn blame_suspects(model: &mut Model, id: AppId, now: Time) {
 /// An AM that blacklists a host after using it is reporting failures inside its containers there.
 pub fn note_blacklisted(model: &mut Model, id: AppId, names: &[String], now: Time) {
     for name in names.iter().collect::<BTreeSet<_>>() {
-        let (app, Some(host)) = (&model.apps[id], model.cluster.hosts().find(name)) else {
+        let (app, Some(host)) = (&model.apps[id], model.cluster.find_host(name)) else {
             continue;
         };
         // Exit statuses have said as much already, and Spark also excludes nodes that are draining.

@@ -71,7 +71,7 @@ pub fn assign(
     }
     let mut assigned = Vec::new();
     for (id, label) in nodes {
-        let is_known_host = id.port == 0 && model.cluster.hosts().find(&id.host).is_some();
+        let is_known_host = id.port == 0 && model.cluster.find_host(&id.host).is_some();
         if known_only && !is_known_host && model.cluster.find(id).is_none() {
             return refuse(format!("no node {id} has registered"));
         }

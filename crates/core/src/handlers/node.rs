@@ -69,7 +69,7 @@ pub fn register(model: &mut Model, node: NodeRegistration, now: Time) -> Result<
 /// Why a node that no name server answered for can be neither admitted nor turned away.
 fn doubt_about(cluster: &Cluster, node: &NodeRegistration) -> Option<String> {
     let (host, rules) = (&node.id.host, &cluster.host_rules);
-    let last = cluster.hosts().find(host).and_then(|key| cluster[key].address.as_deref());
+    let last = cluster.find_host(host).and_then(|key| cluster[key].address.as_deref());
     let doubt = match (rules.admission(host, None), rules.admission(host, last)) {
         _ if node.address.is_some() => return None,
         (Admission::NeedsAddress, _) => "include-path lists addresses",
@@ -191,15 +191,18 @@ fn take_containers(model: &mut Model, key: NodeKey, statuses: Vec<ContainerStatu
     recovered::adopt_reported(model, key, &statuses, now);
     let mut running = Vec::with_capacity(statuses.len());
     for ContainerStatus { id, exit, .. } in statuses {
+        // Most of a heartbeat is this, and the node's own list is far quicker to look in.
+        if exit.is_none() && model.cluster[key].containers.get(&id) == Some(&true) {
+            running.push(id);
+            continue;
+        }
         match (held_on(model, key, id), exit) {
             (Some(held), None) => {
                 running.push(id);
-                if !held.is_running() {
-                    let (granted, is_am) = (held.created, held.is_am);
-                    model.mark_running(id, now);
-                    model.note_app_on(key, id.app());
-                    evidence::note_own_start(model, id.app(), key, granted, is_am, now);
-                }
+                let (granted, is_am) = (held.created, held.is_am);
+                model.mark_running(id, now);
+                model.note_app_on(key, id.app());
+                evidence::note_own_start(model, id.app(), key, granted, is_am, now);
             }
             (Some(_), Some(exit)) => take_exit(model, key, id, exit, now),
             (None, _) if model.cluster[key].link.unacknowledged.contains(&id) => {}
@@ -225,7 +228,7 @@ fn take_containers(model: &mut Model, key: NodeKey, statuses: Vec<ContainerStatu
             model.allocations[id].is_running() && running.binary_search(&id).is_err()
         };
         let missing =
-            Vec::from_iter(model.cluster[key].containers.iter().copied().filter(is_missing));
+            Vec::from_iter(model.cluster[key].containers.keys().copied().filter(is_missing));
         let vanished = |id| {
             let why = format!("Container {id} was running, but its node no longer reports it");
             Ending::Exited(ExitStatus::ABORTED, why)

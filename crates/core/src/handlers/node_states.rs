@@ -29,7 +29,7 @@ pub fn change(model: &mut Model, key: NodeKey, state: NodeState, why: &str, now:
 pub fn lose_containers(model: &mut Model, key: NodeKey, now: Time) {
     lifecycle::end_containers(
         model,
-        model.cluster[key].containers.clone(),
+        model.cluster[key].containers.clone().into_keys(),
         |_| Ending::NodeLost,
         now,
     );

@@ -158,7 +158,7 @@ fn finish(
         // That also kills the container, if it still runs.
         model.cluster.link_mut(node).actions.clean_up.push(id.app());
     }
-    let Some(host) = model.cluster.hosts().find(&probe.node.host) else { return };
+    let Some(host) = model.cluster.find_host(&probe.node.host) else { return };
     let has_died = node.is_none_or(|node| is_lack_of_answer && silence::check(model, node, now));
     match outcome {
         _ if has_died => model.health.on_probe_void(host, true),

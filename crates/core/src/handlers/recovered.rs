@@ -17,7 +17,7 @@ const MAX_SETTLED: usize = 1 << 20;
 /// node is back only with its first heartbeat. From then on it refuses the last run's tokens, and
 /// an AM that it has not reported will never start by itself.
 pub fn on_node_back(model: &mut Model, journal: &mut Journal, key: NodeKey, now: Time) {
-    for id in model.cluster[key].containers.clone() {
+    for id in model.cluster[key].containers.clone().into_keys() {
         let Some(container) = model.allocations.find(id) else { continue };
         let is_launching = model.apps[id.app()].attempt_state() == Some(AttemptState::Launching);
         match (container.stage, is_launching) {

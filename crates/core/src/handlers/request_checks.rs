@@ -8,30 +8,40 @@ use raddle_types::{
 
 use crate::api::{AllocateRequest, Refusal, RefusalKind, ResourceRequest};
 use crate::model::Model;
-use crate::model::apps::PendingRequest;
+use crate::model::apps::{PendingRequest, Target};
 use crate::scheduler::{census, partition_for};
 
 fn invalid(kind: RefusalKind, fault: String) -> Refusal {
     kind.because(format!("Invalid resource request: {fault}"))
 }
 
-/// Rounds the size of each of an `allocate` call's requests, and returns their partitions.
+/// Rounds the size of each of an `allocate` call's requests, and returns the keys of what they name.
+/// A request that cancels a host which nothing has named has none.
 pub fn check_call(
-    model: &Model,
+    model: &mut Model,
     attempt: AttemptId,
     call: &mut AllocateRequest,
     now: Time,
-) -> Result<Vec<PartitionKey>, Refusal> {
+) -> Result<Vec<Option<Target>>, Refusal> {
+    let mut targets = Vec::with_capacity(call.requests.len());
+    for request in &mut call.requests {
+        let app = &model.apps[attempt.app];
+        let partition =
+            check_request(model, request, app.queue, app.submission.label.as_deref(), now)?;
+        let place = match request.count > 0 || request.place.starts_with('/') {
+            true => Some(model.cluster.place_key(&request.place)),
+            false => model.cluster.find_place(&request.place),
+        };
+        targets.push(place.map(|place| Target { place, partition }));
+    }
     let app = &model.apps[attempt.app];
-    let check =
-        |request| check_request(model, request, app.queue, app.submission.label.as_deref(), now);
-    let partitions: Vec<_> = call.requests.iter_mut().map(check).collect::<Result<_, _>>()?;
     if model.settings.refuse_impossible_requests {
         let mut changed = BTreeMap::new();
-        for (sent, &partition) in call.requests.iter().zip(&partitions) {
+        for (sent, &target) in call.requests.iter().zip(&targets) {
+            let Some(target) = target else { continue };
             let new = || PendingRequest::new(sent.size, now).into();
             let before = || app.requests.get(&sent.key).cloned().unwrap_or_else(new);
-            changed.entry(sent.key).or_insert_with(before).set(sent, partition, now);
+            changed.entry(sent.key).or_insert_with(before).set(sent, target, now);
         }
         for request in changed.values() {
             refuse_if_impossible(model, request, app.queue, app.may_borrow(request))?;
@@ -49,7 +59,7 @@ pub fn check_call(
     match call.release.iter().find(|container| !is_own(container)) {
         Some(other) => Err(RefusalKind::BadRelease
             .because(format!("{attempt} cannot release {other}, which it does not own"))),
-        None => Ok(partitions),
+        None => Ok(targets),
     }
 }
 

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use raddle_types::{ANYWHERE, AppId};
+use raddle_types::{ANYWHERE, AppId, PlaceKey};
 use rustc_hash::FxHashSet;
 
 use crate::api::{AllocateRequest, Refusal, RefusalKind, ResourceRequest};
 use crate::model::Model;
 use crate::model::apps::App;
+use crate::model::cluster::Cluster;
 
 /// A call that adds nothing always passes, so an AM at a limit can still cancel and release.
 pub fn check(model: &mut Model, id: AppId, call: &AllocateRequest) -> Result<(), Refusal> {
     let (app, limits) = (&model.apps[id], model.settings.request_limits);
     check_blacklist(app, call, limits.blacklist)?;
-    let at_most = check_requests(app, &call.requests, limits.requests)?;
+    let at_most = check_requests(&model.cluster, app, &call.requests, limits.requests)?;
     model.apps.channel_mut(id).requests_at_most = at_most;
     Ok(())
 }
@@ -38,11 +39,16 @@ fn check_blacklist(app: &App, call: &AllocateRequest, limit: usize) -> Result<()
 }
 
 /// Returns an upper bound on how many `ResourceRequest`s the application has with these.
-fn check_requests(app: &App, sent: &[ResourceRequest], limit: usize) -> Result<usize, Refusal> {
+fn check_requests(
+    cluster: &Cluster,
+    app: &App,
+    sent: &[ResourceRequest],
+    limit: usize,
+) -> Result<usize, Refusal> {
     // Counting takes a pass over every request, so it waits until the limit could be in reach.
     // A request for a host may bring one for `*` with it.
     let at_most = app.channel.requests_at_most.saturating_add(2 * sent.len());
-    let added = if at_most > limit { count_new(app, sent) } else { 0 };
+    let added = if at_most > limit { count_new(cluster, app, sent) } else { 0 };
     if added == 0 {
         return Ok(at_most);
     }
@@ -59,16 +65,19 @@ fn check_requests(app: &App, sent: &[ResourceRequest], limit: usize) -> Result<u
     )))
 }
 
-fn count_new(app: &App, sent: &[ResourceRequest]) -> usize {
+fn count_new(cluster: &Cluster, app: &App, sent: &[ResourceRequest]) -> usize {
     let mut added = BTreeSet::new();
     for ResourceRequest { key, place, count, .. } in sent {
         let pending = app.requests.get(key);
-        let is_new = match (&place[..], pending) {
+        let is_new = match (cluster.find_place(place), pending) {
             (_, None) => *count > 0,
-            (ANYWHERE, Some(_)) => false,
+            (Some(PlaceKey::Anywhere), Some(_)) => false,
             // Even a rack's zero is kept.
-            (rack, Some(pending)) if rack.starts_with('/') => !pending.racks.contains_key(rack),
-            (host, Some(pending)) => *count > 0 && !pending.hosts.contains_key(host),
+            (Some(PlaceKey::Rack(rack)), Some(pending)) => !pending.racks.contains_key(&rack),
+            (Some(PlaceKey::Host(host)), Some(pending)) => {
+                *count > 0 && !pending.hosts.contains_key(&host)
+            }
+            (None, Some(_)) => *count > 0 || place.starts_with('/'),
         };
         if is_new {
             added.insert((key, &place[..]));

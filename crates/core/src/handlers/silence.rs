@@ -36,7 +36,7 @@ pub fn doubt_other_nodes_of_host(model: &mut Model, key: NodeKey, now: Time) {
 /// Takes back the grants that no AM has seen. What the node may be running stays until it expires.
 fn withdraw_room(model: &mut Model, key: NodeKey, now: Time) {
     model.cluster.set_presence(key, Presence::Silent);
-    for id in model.cluster[key].containers.clone() {
+    for id in model.cluster[key].containers.clone().into_keys() {
         if model.allocations[id].is_undelivered() {
             containers::end_task(model, id, Ending::NodeLost, now);
         }

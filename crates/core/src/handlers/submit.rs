@@ -67,6 +67,7 @@ pub fn submit(
     let lifetimes = [submission.lifetime.or(rules.default_lifetime), rules.max_lifetime];
     let mut app = App::new(submission, now, user, queue, am, avoidance);
     app.run.deadline = lifetimes.into_iter().flatten().min().map(|lifetime| now + lifetime);
+    app.am_places = model.am_places(&app.submission);
     if let Some(request) = app.am_request(now) {
         refuse_if_impossible(model, &request, queue, false)?;
     }

@@ -5,7 +5,8 @@
 //! Only this file changes those counts, so they cannot drift apart.
 
 use raddle_types::{
-    AppId, AppState, ContainerId, NodeKey, PartitionKey, QueueKey, RequestKey, Resource, Time,
+    AppId, AppState, ContainerId, NodeKey, PartitionKey, PlaceKey, QueueKey, RequestKey, Resource,
+    Time,
 };
 
 use super::Model;
@@ -13,9 +14,15 @@ use super::allocations::{Container, Stage};
 use super::apps::{App, PendingRequest, Phase};
 use super::changes::{Change, Record};
 use super::queues::PendingContainers;
-use crate::api::{Audit, AuditEvent, Effect, Tags};
+use crate::api::{Audit, AuditEvent, Effect, Submission, Tags};
 
 impl Model {
+    /// An application's [`App::am_places`].
+    pub fn am_places(&mut self, submission: &Submission) -> Vec<PlaceKey> {
+        let requests = submission.am_requests.iter().flatten();
+        requests.map(|request| self.cluster.place_key(&request.place)).collect()
+    }
+
     /// Adds a live application, whose launch context is then stored unless it came from the store.
     pub fn add_app(&mut self, mut app: App, is_recovered: bool) {
         let id = app.id();
@@ -119,7 +126,10 @@ impl Model {
         if request.is_spent() {
             app.channel.maybe_spent.push(key);
         }
-        self.log.changes.push(Change::Request(id, key));
+        // One call may edit a request for each of thousands of grants.
+        if self.log.changes.last() != Some(&Change::Request(id, key)) {
+            self.log.changes.push(Change::Request(id, key));
+        }
         result
     }
 
@@ -187,13 +197,13 @@ impl Model {
         let container = self.allocations.container_mut(id);
         assert!(matches!(container.stage, Stage::Delivered(_)), "{id} cannot start");
         container.stage = Stage::Running(now);
-        self.cluster.count_running(container.node);
+        self.cluster.count_running(container.node, id);
     }
 
     /// Charges a node's containers to the partition that it is now in, instead of to `from`.
     pub(super) fn recharge(&mut self, node: NodeKey, from: PartitionKey) {
         let node = &self.cluster[node];
-        for &id in &node.containers {
+        for &id in node.containers.keys() {
             let (app, size) = (&self.apps[id.app()], self.allocations[id].shape.size);
             self.queues.discharge(app.queue, from, app.user, size);
             self.queues.charge(app.queue, node.partition, app.user, size);

@@ -6,9 +6,10 @@
 use std::time::Duration;
 
 use fixedbitset::FixedBitSet;
-use raddle_types::{HostKey, NodeKey, SET_BY_NODES, Time, UserKey};
+use raddle_types::{HostKey, NodeKey, PlaceKey, SET_BY_NODES, Time, UserKey};
 
 use super::Model;
+use super::apps::App;
 use super::changes::Record;
 use crate::collections::SparseSet;
 
@@ -40,8 +41,16 @@ impl Model {
             return SparseSet::default();
         }
         let nodes = self.forget_nodes(kept);
-        self.forget_hosts();
-        self.cluster.forget_empty_racks();
+        let (mut named_hosts, mut named_racks) = (FixedBitSet::new(), FixedBitSet::new());
+        for place in self.apps.iter().flat_map(App::places) {
+            match place {
+                PlaceKey::Host(host) => named_hosts.grow_and_insert(host.index()),
+                PlaceKey::Rack(rack) => named_racks.grow_and_insert(rack.index()),
+                PlaceKey::Anywhere => {}
+            }
+        }
+        self.forget_hosts(&named_hosts);
+        self.cluster.forget_empty_racks(&named_racks);
         self.forget_users();
         self.last_pass = LastPass { at: now, names: self.names() };
         nodes
@@ -90,7 +99,7 @@ impl Model {
     }
 
     /// An admin's attributes or override keep a host, and so does a standing until it fades.
-    fn forget_hosts(&mut self) {
+    fn forget_hosts(&mut self, kept: &FixedBitSet) {
         let mut gone = FixedBitSet::new();
         for (key, host) in self.cluster.hosts().iter() {
             let is_described = host.attributes.keys().any(|name| !name.starts_with(SET_BY_NODES));
@@ -99,6 +108,7 @@ impl Model {
             }
         }
         gone.difference_with(&self.cluster.nodes().map(|node| node.host.index()).collect());
+        gone.difference_with(kept);
         if self.settings.nodes_report_labels {
             self.cluster.forget_labels_of_unknown_nodes();
         }

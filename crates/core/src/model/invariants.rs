@@ -15,7 +15,7 @@ pub fn check(model: &Model) {
 
 fn check_nodes(Model { cluster, allocations, apps, settings, epoch, .. }: &Model) {
     for node in cluster.nodes() {
-        let (id, held) = (&node.id, || node.containers.iter().map(|&id| &allocations[id]));
+        let (id, held) = (&node.id, || node.containers.keys().map(|&id| &allocations[id]));
         assert!(held().all(|held| held.node == node.key), "{id} holds another node's container");
         assert_eq!(held().map(|held| held.shape.size).sum::<Resource>(), node.used, "{id}");
         let ams = held().filter(|held| held.is_am).map(|am| am.shape.size);

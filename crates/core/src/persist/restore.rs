@@ -192,6 +192,7 @@ fn app(model: &mut Model, id: AppId, record: AppRecord) -> App {
         submission.avoidance(model.settings.avoidance).unwrap_or(model.settings.avoidance);
     let (memory_mb, vcores) = record.usage;
     App {
+        am_places: if phase == Phase::Closed { Vec::new() } else { model.am_places(&submission) },
         phase,
         run,
         usage: Usage::restored(ResourceMillis { memory_mb, vcores }, record.saved),

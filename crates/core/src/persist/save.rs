@@ -52,7 +52,7 @@ pub fn write(
             (format!("user/{name}"), record.as_ref().map(encode))
         }
         Record::Host(name) => {
-            let record = model.cluster.hosts().find(name).and_then(|key| host(model, key));
+            let record = model.cluster.find_host(name).and_then(|key| host(model, key));
             (format!("host/{name}"), record.as_ref().map(encode))
         }
         Record::Launch(id) => {

@@ -1,6 +1,6 @@
 //! Files a request under what blocks it, and arranges for it to be tried again.
 
-use raddle_types::{PartitionKey, Resource, Time};
+use raddle_types::{PartitionKey, PlaceKey, Resource, Time};
 
 use super::index::{Blocker, Group, Position, Slot};
 use super::reservations::reservation_window;
@@ -48,7 +48,12 @@ impl Scheduler {
 
         let app = &model.apps[id];
         let request = &app.requests[&key];
-        let blocker = self.blocker(model, partition, request, reason);
+        let blocker = match self.blocker(model, partition, request, reason) {
+            Blocker::Nearby if racks_from.is_none() && takes_many_racks(model, request) => {
+                Blocker::NewRoom
+            }
+            blocker => blocker,
+        };
         let waits_for_room = lacks_room || blocker == Blocker::Room;
         let group = Group {
             blocker,
@@ -62,10 +67,11 @@ impl Scheduler {
 
         let alarm = reason.until().into_iter().chain(racks_from).min();
         let watcher = (id, request.size.memory_mb, key);
-        let racks = || request.open_racks().map(|(name, _)| name);
+        let racks = || request.open_racks().map(|(&rack, _)| PlaceKey::Rack(rack));
         let follows_hosts = model.settings.strict_requests_follow_hosts && request.is_strict();
         if !request.anywhere.relax && (blocker == Blocker::Nearby || follows_hosts) {
-            self.watchers.watch_places(watcher, request.hosts.keys().chain(racks()));
+            let hosts = request.hosts.keys().copied().map(PlaceKey::Host);
+            self.watchers.watch_places(watcher, hosts.chain(racks()));
         } else if blocker == Blocker::Nearby && racks_from.is_none() {
             self.watchers.watch_places(watcher, racks());
         }
@@ -91,7 +97,8 @@ impl Scheduler {
         }
 
         if is_relaxed && blocker == Blocker::Nearby {
-            self.watchers.watch_places(watcher, model.apps.take_unwatched_hosts(id, key));
+            let hosts = model.apps.take_unwatched_hosts(id, key);
+            self.watchers.watch_places(watcher, hosts.map(PlaceKey::Host));
         }
 
         let wait = model.apps.wait_mut(id, key);
@@ -128,6 +135,12 @@ impl Scheduler {
             Blocked::NoRoom | Blocked::Avoiding { .. } => Blocker::NewRoom,
         }
     }
+}
+
+/// Whether so many nodes would do that to try it for each costs less than to watch its racks.
+fn takes_many_racks(model: &Model, request: &PendingRequest) -> bool {
+    let many = (model.cluster.racks().len() / 4).max(8);
+    request.anywhere.relax && request.open_racks().nth(many).is_some()
 }
 
 /// Whether its queue has a maximum, which it would fit under if only AMs held any of that.

@@ -2,10 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use raddle_types::{NodeKey, NodeState, PartitionKey, RequestKey, Resource, text};
+use raddle_types::{HostKey, NodeKey, NodeState, PartitionKey, RequestKey, Resource, text};
 use raddle_view::Detail;
 use raddle_view::waits::{
     Bound, Conflict, ConstraintWait, NAMED, NodeCensus, NodeNote, Objection, Obstacle, Partition,
@@ -126,8 +125,9 @@ fn notable_nodes(filter: &Filter<'_>, reserved: &FixedBitSet) -> BTreeSet<NodeKe
         ));
         nodes.extend(app.preferences.blacklist.iter().flat_map(|name| named(name)));
     } else {
-        let racks = request.open_racks().map(|(name, _)| name);
-        nodes.extend(request.hosts.keys().chain(racks).flat_map(|name| named(name)));
+        let on_hosts = request.hosts.keys().flat_map(|&host| cluster.nodes_on(host));
+        let in_racks = request.open_racks().flat_map(|(&rack, _)| cluster.nodes_in(rack));
+        nodes.extend(on_hosts.chain(in_racks).map(|node| node.key));
     }
     nodes
 }
@@ -160,10 +160,11 @@ pub fn conflicts<'a>(
     requested: PartitionKey,
     may_borrow: bool,
 ) -> impl Iterator<Item = Conflict> + 'a {
-    let host_conflict = move |host: &Arc<str>| {
-        let Some(key) = cluster.hosts().find(host) else {
+    let host_conflict = move |&key: &HostKey| {
+        let host = &cluster[key].name;
+        if !cluster[key].is_known {
             return Some(Conflict::UnknownHost(host.clone()));
-        };
+        }
         let Some(node) = cluster.nodes_on(key).next() else {
             return Some(Conflict::HostNotRunning(host.clone()));
         };
@@ -175,8 +176,8 @@ pub fn conflicts<'a>(
         })
     };
     let empty_racks = (request.open_racks())
-        .filter(|(rack, _)| cluster.nodes_in_named(rack).next().is_none())
-        .map(|(rack, _)| Conflict::EmptyRack(rack.clone()));
+        .filter(|(rack, _)| cluster[**rack].nodes.is_clear())
+        .map(|(&rack, _)| Conflict::EmptyRack(cluster[rack].name.clone()));
     let all = request.hosts.keys().filter_map(host_conflict).chain(empty_racks);
     (!request.anywhere.relax).then_some(all).into_iter().flatten()
 }

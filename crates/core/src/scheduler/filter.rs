@@ -22,7 +22,7 @@ pub fn partition_for(model: &Model, request: &PendingRequest, queue: QueueKey) -
     {
         return request.named_partition;
     }
-    let nodes = request.hosts.keys().flat_map(|name| model.cluster.nodes_on_named(name));
+    let nodes = request.hosts.keys().flat_map(|&host| model.cluster.nodes_on(host));
     let may_use =
         |&key: &PartitionKey| model.queues[queue].settings.may_use(&model.cluster[key].label);
     nodes.map(|node| node.partition).filter(may_use).min().unwrap_or(PartitionKey::DEFAULT)
@@ -62,7 +62,12 @@ impl<'a> Filter<'a> {
         }
         let constraint =
             request.placement.as_ref().map(|own| Check::new(model, app.id(), own, now));
-        let partition = request.partition;
+        Self { constraint, ..Self::plain(model, app, request, now) }
+    }
+
+    #[inline]
+    fn plain(model: &'a Model, app: &'a App, request: &'a PendingRequest, now: Time) -> Self {
+        let (partition, constraint) = (request.partition, None);
         Self {
             model,
             app,
@@ -83,16 +88,7 @@ impl<'a> Filter<'a> {
         let failed = app.run.troubles.am_hosts().filter(is_inside).count();
         let avoids_failed_hosts =
             failed > 0 && (failed as f64) < app.avoidance.threshold * nodes.count_ones(..) as f64;
-        Self {
-            model,
-            app,
-            request,
-            partition,
-            now,
-            constraint: None,
-            for_am: true,
-            avoids_failed_hosts,
-        }
+        Self { for_am: true, avoids_failed_hosts, ..Self::plain(model, app, request, now) }
     }
 
     /// Looks in another partition than the request's own.
@@ -105,7 +101,7 @@ impl<'a> Filter<'a> {
     }
 
     pub fn locality_for(&self, node: &Node) -> Option<Locality> {
-        self.request.locality_for(&node.id.host, &self.model.cluster[node.rack].name)
+        self.request.locality_for(node.host, node.rack)
     }
 
     #[inline]
@@ -123,11 +119,10 @@ impl<'a> Filter<'a> {
 
     #[inline]
     pub(super) fn is_blacklisted(&self, node: &Node) -> bool {
-        let blacklist = &self.app.preferences.blacklist;
+        let preferences = &self.app.preferences;
         !self.for_am
-            && !blacklist.is_empty()
-            && (blacklist.contains(&*node.id.host)
-                || blacklist.contains(&*self.model.cluster[node.rack].name))
+            && !preferences.blacklist.is_empty()
+            && preferences.has_blacklisted(&node.id.host, &self.model.cluster[node.rack].name)
     }
 
     pub(super) fn could_ever_fit(&self, node: &Node) -> bool {
@@ -139,47 +134,46 @@ impl<'a> Filter<'a> {
         let Model { settings, cluster, .. } = self.model;
         settings.sizes.fits(self.request.size, cluster.largest())
             && [Locality::Anywhere, Locality::Host, Locality::Rack].into_iter().any(|locality| {
-                let mut nodes = self.nodes_at(locality, Resource::ZERO, &NO_NODES, NodeKey(0));
-                nodes.any(|node| self.could_ever_fit(node) && test(node))
+                let will_do = |node| self.could_ever_fit(node) && test(node);
+                self.any_at(locality, Resource::ZERO, &NO_NODES, NodeKey(0), will_do)
             })
     }
 
-    /// The usable nodes that the request accepts at one locality, going round from `start`. It may
-    /// leave out those with less than `room` free, and those of `except` that the request does not name.
+    /// Goes round the usable nodes that the request accepts at one locality, from `start` until `ends`
+    /// returns true. It may leave out those with less than `room` free, and those of `except` that
+    /// the request does not name.
     #[inline]
-    pub(super) fn nodes_at(
+    pub(super) fn any_at(
         &self,
         locality: Locality,
         room: Resource,
-        except: &'a FixedBitSet,
+        except: &FixedBitSet,
         start: NodeKey,
-    ) -> impl Iterator<Item = &'a Node> + use<'a> {
-        let (filter, request, cluster) = (*self, self.request, &self.model.cluster);
-        let with_room = move |among| cluster.room().candidates(room, among, except, start);
-        let hosts = (locality == Locality::Host).then(|| {
-            let named = request.hosts.keys().filter_map(|name| cluster.hosts().find(name));
-            (named.flat_map(|host| cluster[host].nodes.iter().copied()))
-                .filter(move |&node| cluster.room().may_fit(room, node))
-                .filter(move |&node| {
-                    let rack = &cluster[cluster[node].rack].name;
-                    request.locality_in(rack, true) == Some(Locality::Host)
+        mut ends: impl FnMut(&'a Node) -> bool,
+    ) -> bool {
+        let (request, Model { cluster, health, .. }) = (self.request, self.model);
+        let with_room = |among| cluster.room().candidates(room, among, except, start);
+        let mut ends = |key: NodeKey| self.is_usable(&cluster[key]) && ends(&cluster[key]);
+        match locality {
+            Locality::Host => {
+                let with_memory = cluster.room().with_memory(room);
+                request.hosts.keys().flat_map(|&host| cluster.keys_on(host)).any(|&key| {
+                    with_memory.contains(key.index())
+                        && request.locality_in(cluster[key].rack, true) == Some(Locality::Host)
+                        && ends(key)
                 })
-        });
-        let racks = (locality == Locality::Rack).then(|| {
-            let named = request.open_racks().filter_map(|(name, _)| cluster.racks().find(name));
-            named.flat_map(move |rack| with_room(&cluster[rack].nodes))
-        });
-        let anywhere = (locality == Locality::Anywhere && request.anywhere.relax).then(|| {
+            }
+            Locality::Rack => request
+                .open_racks()
+                .any(|(&rack, _)| with_room(&cluster[rack].nodes).any(&mut ends)),
+            Locality::Anywhere if !request.anywhere.relax => false,
             // Hosts on probation come first, or in a large cluster the sample would miss them.
-            let untested = self.model.health.hosts_awaiting_trial();
-            (untested.flat_map(|host| cluster[host].nodes.iter().copied()))
-                .chain(with_room(&cluster[self.partition].nodes))
-        });
-        (hosts.into_iter().flatten())
-            .chain(racks.into_iter().flatten())
-            .chain(anywhere.into_iter().flatten())
-            .map(|key| &cluster[key])
-            .filter(move |node| filter.is_usable(node))
+            Locality::Anywhere => {
+                let untested = health.hosts_awaiting_trial().flat_map(|host| cluster.keys_on(host));
+                untested.copied().any(&mut ends)
+                    || with_room(&cluster[self.partition].nodes).any(ends)
+            }
+        }
     }
 
     #[inline]

@@ -35,7 +35,7 @@ use self::activation::Activation;
 use self::filter::Concern;
 pub use self::filter::{Filter, partition_for};
 use self::index::{LeafKey, Position, RequestIndex, RequestOrder};
-use self::offers::Offers;
+use self::offers::{Offers, Step};
 use self::reservations::Reservations;
 use self::search::{Pick, Search};
 use self::survey::Books;
@@ -99,12 +99,14 @@ pub struct Scheduler {
     last_good_host: BTreeMap<LeafKey, (RequestOrder, Time)>,
     /// Where the next search for room starts, so that work spreads over equal nodes.
     next_node: u32,
+    is_behind: bool,
 }
 
 impl Scheduler {
     /// Activates applications and grants containers for as long as it can.
     pub fn run(&mut self, model: &mut Model, budget: &mut Budget, now: Time) -> Pause {
         model.queues.follow(&model.cluster);
+        self.is_behind = false;
         while budget.0 > 0 {
             self.catch_up(model);
             if model.cluster.hold.is_some() {
@@ -130,24 +132,36 @@ impl Scheduler {
             }
             let books = Books { model, index: &self.index, reservations: &self.reservations };
             match self.offers.next(books, &self.tree) {
-                Ok(position) => {
+                Step::Try(position) => {
                     if let Some(pause) = self.try_request(model, position, budget, now) {
                         return pause;
                     }
                 }
-                Err(true) => budget.spend(LOOKS_PER_TRY / 2),
-                Err(false) => match self.watchers.next_for_room_left(books) {
+                Step::Again => budget.spend(LOOKS_PER_TRY / 2),
+                Step::Done => match self.watchers.next_for_room_left(books) {
                     Some(watchers) => self.wake_each(model, watchers, budget),
                     None => return Pause::Idle,
                 },
             }
         }
+        self.is_behind = true;
         Pause::OutOfBudget
+    }
+
+    /// Whether the last run stopped with work left.
+    pub fn is_behind(&self) -> bool {
+        self.is_behind
     }
 
     #[inline]
     fn books<'a>(&'a self, model: &'a Model) -> Books<'a> {
         Books { model, index: &self.index, reservations: &self.reservations }
+    }
+
+    fn search<'a>(&'a self, model: &'a Model, position: Position, now: Time) -> Search<'a> {
+        let app = &model.apps[position.order.app()];
+        let filter = Filter::new(model, app, &app.requests[&position.order.key], now);
+        Search::new(self, filter, position)
     }
 
     /// When the next blocked request is due another try, even if nothing changes.
@@ -191,8 +205,8 @@ impl Scheduler {
         now: Time,
     ) -> Option<Pause> {
         let Position { partition, queue, order, .. } = position;
-        let app = &model.apps[order.app()];
-        let request = &app.requests[&order.key];
+        let search = self.search(model, position, now);
+        let Filter { app, request, .. } = search.filter;
         let mut avoiding_since = request.wait.avoiding_since.unwrap_or(now);
         // If an earlier request in this queue just got a good host by waiting, this one's wait restarts.
         if let Some(&(ahead, at)) = self.last_good_host.get(&(partition, queue))
@@ -201,7 +215,6 @@ impl Scheduler {
             avoiding_since = avoiding_since.max(at);
         }
         budget.spend(LOOKS_PER_TRY + request.hosts.len());
-        let search = Search::new(self, Filter::new(model, app, request, now), position);
         match decide::decide(search, avoiding_since + model.settings.avoidance_wait) {
             Ok(pick) => {
                 if request.wait.avoiding_since.is_some() && pick.concern < Concern::Avoided {
@@ -234,10 +247,9 @@ impl Scheduler {
         let reason = if is_am { explain::am_placement(model, app, pick, now) } else { None };
 
         let node = &model.cluster[pick.node];
-        let (host_key, host, rack) =
-            (node.host, node.id.host.clone(), model.cluster[node.rack].name.clone());
+        let (host, rack) = (node.host, node.rack);
         let (size, tags) = model.edit_request(app_id, key, now, |request| {
-            request.charge(pick.locality, &host, &rack);
+            request.charge(pick.locality, host, rack);
             request.wait.blocked_since = None;
             request.wait.avoiding_since.take_if(|_| pick.concern < Concern::Avoided);
             (request.size, request.placement.as_ref().map(|placement| placement.tags.clone()))
@@ -257,7 +269,7 @@ impl Scheduler {
         model.add_container(id, container, tags, now);
 
         if pick.concern == Concern::Trial {
-            model.health.start_trial(host_key, id);
+            model.health.start_trial(host, id);
         }
         self.next_node = pick.node.0 + 1;
         match self.reservations.holder(pick.node) {

@@ -34,6 +34,13 @@ pub struct Offers {
     is_on_reserved: bool,
 }
 
+pub enum Step {
+    Try(Position),
+    /// This step found nothing, but the next may.
+    Again,
+    Done,
+}
+
 /// The reserved node that is on offer.
 struct Turn {
     node: NodeKey,
@@ -93,20 +100,20 @@ impl Offers {
         *refusals += 1;
     }
 
-    /// Does one step of the search. `Err` says whether there are more steps to take.
-    pub fn next(&mut self, books: Books<'_>, tree: &Tree) -> Result<Position, bool> {
+    /// Does one step of the search.
+    pub fn next(&mut self, books: Books<'_>, tree: &Tree) -> Step {
         self.is_on_reserved = !self.is_stirred;
         if self.is_stirred {
-            return self.next_for_open_room(books, tree).ok_or(true);
+            return self.next_for_open_room(books, tree).map_or(Step::Again, Step::Try);
         }
         if self.turn.is_none() {
-            let node = self.reserved.pop_first().ok_or(false)?;
+            let Some(node) = self.reserved.pop_first() else { return Step::Done };
             self.turn =
                 Some(Turn { node, tried: Tried::new(), refusals: 0, holder_has_tried: false });
         }
         let next = self.turn.as_mut().and_then(|turn| turn.next(books, tree));
         self.turn.take_if(|_| next.is_none());
-        next.ok_or(true)
+        next.map_or(Step::Again, Step::Try)
     }
 
     fn next_for_open_room(&mut self, books: Books<'_>, tree: &Tree) -> Option<Position> {

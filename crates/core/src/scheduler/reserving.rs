@@ -6,9 +6,7 @@
 
 use raddle_types::{AppId, NodeKey, RequestKey, Time};
 
-use super::filter::Filter;
 use super::index::Position;
-use super::search::Search;
 use super::{Scheduler, decide};
 use crate::model::Model;
 use crate::model::cluster::Node;
@@ -74,20 +72,6 @@ impl Scheduler {
             }
         }
         reserved > 0
-    }
-
-    pub(super) fn search<'a>(
-        &'a self,
-        model: &'a Model,
-        position: Position,
-        now: Time,
-    ) -> Search<'a> {
-        let app = &model.apps[position.order.app()];
-        Search::new(
-            self,
-            Filter::new(model, app, &app.requests[&position.order.key], now),
-            position,
-        )
     }
 
     pub(super) fn could_use_reservation(&self, model: &Model, position: Position) -> bool {

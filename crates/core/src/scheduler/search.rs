@@ -1,7 +1,6 @@
 //! Chooses the node for one container within one partition, or says why there is none.
 
 use std::cell::LazyCell;
-use std::sync::Arc;
 use std::time::Duration;
 
 use raddle_health::Badness;
@@ -11,7 +10,7 @@ use super::Scheduler;
 use super::constraints::Check;
 use super::filter::{Concern, Filter, NO_NODES};
 use super::index::Position;
-use crate::model::apps::{Blocked, Locality, Wanted};
+use crate::model::apps::{Blocked, Locality, PendingRequest, Wanted};
 use crate::model::cluster::{Node, Presence};
 
 /// The search stops once it has compared this many nodes that nothing speaks against.
@@ -69,9 +68,12 @@ impl<'a> Search<'a> {
         let mut too_far = None;
         let mut fallback: Option<(Rank, Pick)> = None;
         for locality in CLOSEST_FIRST {
-            let Some((rank, node)) = self.best(locality) else { continue };
+            let closed_until = LazyCell::new(|| self.closed_until(locality, &satisfiable));
+            let Some((rank, node)) = self.best(locality, || closed_until.is_some()) else {
+                continue;
+            };
             let pick = Pick { node, locality, concern: rank.concern };
-            if let Some(until) = self.closed_until(locality, &satisfiable) {
+            if let Some(until) = *closed_until {
                 too_far = too_far.or(Some(Blocked::Locality {
                     until,
                     locality,
@@ -111,64 +113,68 @@ impl<'a> Search<'a> {
         })
     }
 
-    fn best(&self, locality: Locality) -> Option<(Rank, NodeKey)> {
+    /// If `any_will_do`, it only matters whether there is a node.
+    fn best(&self, locality: Locality, any_will_do: impl Fn() -> bool) -> Option<(Rank, NodeKey)> {
         let Filter { model, request, .. } = self.filter;
         // With a container to come for each host that is named, their order does not matter.
         let all_are_served =
             locality == Locality::Host && request.hosts.len() <= request.wanted() as usize;
         let (sample, mut flawless) = (if all_are_served { 1 } else { SAMPLE }, 0);
         let mut best: Option<(Rank, NodeKey)> = None;
-        for node in self.nodes_with(request.size, locality) {
+        self.any_with(request.size, locality, |node| {
             if !model.settings.sizes.fits(request.size, node.free()) || self.is_reserved(node) {
-                continue;
+                return false;
             }
             let rank = self.rank(node);
             if best.is_none_or(|(best, _)| rank < best) {
                 best = Some((rank, node.key));
             }
             flawless += usize::from(rank.concern <= Concern::None && !rank.unproven);
-            if flawless == sample {
-                break;
-            }
-        }
+            flawless == sample || any_will_do()
+        });
         best
     }
 
-    /// The usable nodes that may have `room`. Reserved ones come last, and only a few of them, since
-    /// each is offered by itself to the requests that may have it.
+    /// Goes through the usable nodes that may have `room`, until `ends` returns true. Reserved ones
+    /// come last, and only a few of them, since each is offered by itself to the requests that may
+    /// have it.
     #[inline]
-    fn nodes_with(&self, room: Resource, locality: Locality) -> impl Iterator<Item = &'a Node> {
-        let (filter, scheduler) = (self.filter, self.scheduler);
+    fn any_with(
+        &self,
+        room: Resource,
+        locality: Locality,
+        mut ends: impl FnMut(&'a Node) -> bool,
+    ) -> bool {
+        let (filter, scheduler) = (&self.filter, self.scheduler);
         let (cluster, reserved) = (&filter.model.cluster, scheduler.reservations.nodes());
         let start = NodeKey(scheduler.next_node);
-        // In a full cluster the nodes with room are fewer than the places that a request names.
-        let open =
-            || cluster.room().candidates(room, &cluster[filter.partition].nodes, reserved, start);
-        let most = filter.request.hosts.len() / 3;
-        let is_scarce = locality != Locality::Anywhere
-            && filter.request.anywhere.relax
-            && most >= 3
-            && open().nth(most).is_none();
-        let others = (is_scarce || locality != Locality::Host).then(|| {
-            let some = cluster.room().candidates(room, reserved, &NO_NODES, start);
-            let open = is_scarce.then(open).into_iter().flatten();
-            open.chain(scheduler.offers.reserved_on_offer()).chain(some.take(SAMPLE))
-        });
-        let search = *self;
-        let accepts = move |node: &&Node| {
-            let is_close_enough = || match locality {
-                Locality::Host => {
-                    filter.request.hosts.contains_key(&node.id.host)
-                        && filter.locality_for(node) == Some(locality)
+        let accepts = |node: &&Node| {
+            let is_close_enough = match locality {
+                Locality::Host | Locality::Rack => {
+                    filter.locality_for(node).is_some_and(|found| found <= locality)
                 }
-                Locality::Rack => filter.locality_for(node).is_some_and(|found| found <= locality),
                 Locality::Anywhere => filter.request.anywhere.relax,
             };
-            !search.is_reserved(node) && filter.is_usable(node) && is_close_enough()
+            is_close_enough && !self.is_reserved(node) && filter.is_usable(node)
         };
-        let others = others.into_iter().flatten().map(|key| &cluster[key]).filter(accepts);
-        let named = (!is_scarce).then(|| filter.nodes_at(locality, room, reserved, start));
-        named.into_iter().flatten().chain(others)
+        // In a full cluster the nodes with room are fewer than the racks that a request names.
+        let open =
+            || cluster.room().candidates(room, &cluster[filter.partition].nodes, reserved, start);
+        let is_scarce = locality == Locality::Rack
+            && filter.request.anywhere.relax
+            && filter.request.racks_wanted() > SAMPLE
+            && open().nth(filter.request.racks_wanted()).is_none();
+        let has_ended = match is_scarce {
+            true => open().map(|key| &cluster[key]).filter(accepts).any(&mut ends),
+            false => filter.any_at(locality, room, reserved, start, &mut ends),
+        };
+        let names_none = locality == Locality::Rack && filter.request.racks_wanted() == 0;
+        if has_ended || locality == Locality::Host || names_none {
+            return has_ended;
+        }
+        let some = cluster.room().candidates(room, reserved, &NO_NODES, start).take(SAMPLE);
+        let others = scheduler.offers.reserved_on_offer().into_iter().chain(some);
+        others.map(|key| &cluster[key]).filter(accepts).any(ends)
     }
 
     #[inline]
@@ -254,25 +260,15 @@ impl<'a> Search<'a> {
                 && filter.could_ever_fit(node)
                 && filter.concern(node.host) <= Concern::None
         };
-        // It will wait for so many anyway, so any further places are taken on trust.
-        let count = |places: &mut dyn Iterator<Item = (&Arc<str>, &Wanted)>,
-                     serves: &dyn Fn(&str) -> bool| {
-            let (mut found, mut containers) = (0, 0);
-            for (name, wanted) in places.filter(|(_, wanted)| request.is_current(wanted)) {
-                if found >= SAMPLE || serves(name) {
-                    (found, containers) = (found + 1, containers + u64::from(wanted.count));
-                }
-            }
-            containers
+        let is_named = |node: &Node| {
+            could_serve(node) && request.locality_in(node.rack, true) == Some(Locality::Host)
         };
-        let is_named =
-            |node: &Node| could_serve(node) && filter.locality_for(node) == Some(Locality::Host);
         Satisfiable {
-            on_hosts: count(&mut request.hosts.iter(), &|name| {
-                model.cluster.nodes_on_named(name).any(is_named)
+            on_hosts: count_served(request, request.hosts.iter(), |host| {
+                model.cluster.nodes_on(host).any(is_named)
             }),
-            on_racks: count(&mut request.open_racks(), &|name| {
-                model.cluster.nodes_in_named(name).any(could_serve)
+            on_racks: count_served(request, request.open_racks(), |rack| {
+                model.cluster.nodes_in(rack).any(could_serve)
             }),
         }
     }
@@ -303,12 +299,31 @@ impl<'a> Search<'a> {
                     && !self.is_reserved(node)
             }
         };
-        (CLOSEST_FIRST.into_iter())
-            .flat_map(|locality| self.nodes_with(sizes.minimum, locality))
-            .filter(|node| sizes.fits(sizes.minimum, node.free()))
-            .filter(|node| may_take(node) && self.is_worth_reserving(node))
-            .take(SAMPLE)
-            .max_by_key(|node| node.free().memory_mb)
-            .map(|node| node.key)
+        let mut found = Vec::with_capacity(SAMPLE);
+        let mut is_enough = |node: &'a Node| {
+            let will_do = sizes.fits(sizes.minimum, node.free())
+                && may_take(&node)
+                && self.is_worth_reserving(node);
+            found.extend(will_do.then_some(node));
+            found.len() == SAMPLE
+        };
+        _ = CLOSEST_FIRST.iter().any(|&near| self.any_with(sizes.minimum, near, &mut is_enough));
+        found.into_iter().max_by_key(|node| node.free().memory_mb).map(|node| node.key)
     }
+}
+
+/// The containers that are wanted in those places which `serves` accepts. Once there are a few, the
+/// request will wait anyway, so any further places are taken on trust.
+fn count_served<'a, K: Copy + 'a>(
+    request: &PendingRequest,
+    places: impl Iterator<Item = (&'a K, &'a Wanted)>,
+    serves: impl Fn(K) -> bool,
+) -> u64 {
+    let (mut found, mut containers) = (0, 0);
+    for (&place, wanted) in places.filter(|(_, wanted)| request.is_current(wanted)) {
+        if found >= SAMPLE || serves(place) {
+            (found, containers) = (found + 1, containers + u64::from(wanted.count));
+        }
+    }
+    containers
 }

@@ -117,7 +117,7 @@ impl Scheduler {
         self.waking.capacities_changed = true;
         self.waking.nodes_changed |= node.state == NodeState::Running;
         self.waking.a_host_got_worse |= node.state != NodeState::Running;
-        let [of_host, of_rack] = self.watchers.watching(model, node);
+        let [of_host, of_rack] = self.watchers.watching(node);
         let only_lacks_room = |&(id, key): &(AppId, RequestKey)| {
             model
                 .apps
@@ -146,7 +146,7 @@ impl Scheduler {
             self.note_reserved_room(node);
         }
         self.offers.offer(key, is_reserved);
-        self.watchers.note_room(model, node);
+        self.watchers.note_room(node);
     }
 
     pub fn ring_alarms(&mut self, model: &mut Model, now: Time) {
@@ -193,10 +193,9 @@ impl Scheduler {
             return;
         }
         let is_in_doubt = |key: &NodeKey| {
-            let (node, blacklist) = (&model.cluster[*key], &model.apps[id].preferences.blacklist);
+            let (node, preferences) = (&model.cluster[*key], &model.apps[id].preferences);
             which == Which::All
-                || blacklist.contains(&*node.id.host)
-                || blacklist.contains(&*model.cluster[node.rack].name)
+                || preferences.has_blacklisted(&node.id.host, &model.cluster[node.rack].name)
         };
         for node in Vec::from_iter(self.reservations.of_app(id).filter(is_in_doubt)) {
             self.revoke(model, node);

@@ -3,17 +3,15 @@
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
-use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use raddle_types::{AppId, NodeKey, RequestKey};
+use raddle_types::{AppId, NodeKey, PlaceKey, RequestKey};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::index::{Blocker, Position, RequestOrder};
 use super::survey::Books;
 use crate::api::Constraint;
-use crate::model::Model;
 use crate::model::allocations::{Direction, TagMove};
 use crate::model::cluster::Node;
 
@@ -26,8 +24,9 @@ type Requests = BTreeSet<(AppId, RequestKey)>;
 /// With its memory, since of an application's requests of one size only the first need be looked at.
 pub type Watcher = (AppId, u64, RequestKey);
 
+/// The watchers of one host or rack.
 #[derive(Default)]
-struct Place {
+struct Watching {
     /// Those that have been tried since it last gained room.
     tried: Vec<Watcher>,
     untried: BTreeSet<Watcher>,
@@ -36,8 +35,7 @@ struct Place {
 /// An entry may outlive its wait. It is dropped when it is next met.
 #[derive(Default)]
 pub struct Watchers {
-    /// By the name of a host or a rack, which may not exist yet.
-    by_place: IndexMap<Arc<str>, Place, FxBuildHasher>,
+    by_place: IndexMap<PlaceKey, Watching, FxBuildHasher>,
     /// The nodes in watched places that have just gained room.
     with_new_room: Vec<NodeKey>,
     /// Those whose first few watchers have been woken.
@@ -47,27 +45,23 @@ pub struct Watchers {
     by_tag: FxHashMap<TagMove, Requests>,
 }
 
-fn places_of<'a>(model: &'a Model, node: &'a Node) -> [&'a str; 2] {
-    [&node.id.host, &model.cluster[node.rack].name]
+fn places_of(node: &Node) -> [PlaceKey; 2] {
+    [PlaceKey::Host(node.host), PlaceKey::Rack(node.rack)]
 }
 
 impl Watchers {
-    pub fn watch_places<'a>(
-        &mut self,
-        watcher: Watcher,
-        places: impl Iterator<Item = &'a Arc<str>>,
-    ) {
-        for name in places {
-            self.by_place.entry(name.clone()).or_default().tried.push(watcher);
+    pub fn watch_places(&mut self, watcher: Watcher, places: impl Iterator<Item = PlaceKey>) {
+        for place in places {
+            self.by_place.entry(place).or_default().tried.push(watcher);
             self.added += 1;
         }
     }
 
     #[inline]
-    pub fn note_room(&mut self, model: &Model, node: &Node) {
+    pub fn note_room(&mut self, node: &Node) {
         let mut is_watched = false;
-        for name in places_of(model, node) {
-            if let Some(Place { tried, untried }) = self.by_place.get_mut(name) {
+        for place in places_of(node) {
+            if let Some(Watching { tried, untried }) = self.by_place.get_mut(&place) {
                 untried.extend(tried.drain(..));
                 is_watched = true;
             }
@@ -76,10 +70,10 @@ impl Watchers {
     }
 
     /// All who watch a node's host or rack.
-    pub fn watching(&self, model: &Model, node: &Node) -> [Requests; 2] {
-        places_of(model, node).map(|name| {
-            let place = self.by_place.get(name).into_iter();
-            let all = place.flat_map(|place| place.tried.iter().chain(&place.untried));
+    pub fn watching(&self, node: &Node) -> [Requests; 2] {
+        places_of(node).map(|place| {
+            let watching = self.by_place.get(&place).into_iter();
+            let all = watching.flat_map(|it| it.tried.iter().chain(&it.untried));
             all.map(|&(id, _, key)| (id, key)).collect()
         })
     }
@@ -101,14 +95,14 @@ impl Watchers {
     fn draw(&mut self, books: Books<'_>, key: NodeKey, to_reserve: bool) -> Vec<Position> {
         let (model, node) = (books.model, &books.model.cluster[key]);
         let (sizes, mut heads) = (&model.settings.sizes, Vec::new());
-        let places = places_of(model, node).into_iter();
-        for name in places.filter(|_| sizes.fits(sizes.minimum, node.free())) {
-            let Some(Place { untried, .. }) = self.by_place.get_mut(name) else { continue };
+        let places = places_of(node).into_iter();
+        for place in places.filter(|_| sizes.fits(sizes.minimum, node.free())) {
+            let Some(Watching { untried, .. }) = self.by_place.get_mut(&place) else { continue };
             let mut from = Unbounded;
             while let Some(&watcher @ (id, memory_mb, key)) =
                 untried.range((from, Unbounded)).next()
             {
-                let position = match state_of(books, name, watcher) {
+                let position = match state_of(books, place, watcher) {
                     State::Waiting(position) => position,
                     State::Resting => {
                         from = Excluded(watcher);
@@ -122,7 +116,7 @@ impl Watchers {
                 let group = position.group.expect("a watcher is blocked");
                 let is_of_use =
                     sizes.fits(group.size.into(), node.free()) || (to_reserve && group.reserves);
-                heads.extend(is_of_use.then_some((position, name, watcher)));
+                heads.extend(is_of_use.then_some((position, place, watcher)));
                 let is_last_of_size = is_of_use || memory_mb > node.free().memory_mb;
                 from = Excluded((
                     id,
@@ -143,10 +137,10 @@ impl Watchers {
             let sooner = |best: usize, at: usize| {
                 if is_ahead(heads[at].0, heads[best].0) { at } else { best }
             };
-            let (position, name, watcher) = heads.swap_remove((0..heads.len()).reduce(sooner)?);
-            let place = self.by_place.get_mut(name)?;
-            place.untried.remove(&watcher);
-            place.tried.push(watcher);
+            let (position, place, watcher) = heads.swap_remove((0..heads.len()).reduce(sooner)?);
+            let watching = self.by_place.get_mut(&place)?;
+            watching.untried.remove(&watcher);
+            watching.tried.push(watcher);
             Some(position)
         };
         std::iter::from_fn(take_first).take(AT_ONCE).collect()
@@ -180,11 +174,12 @@ impl Watchers {
     pub fn drop_stale(&mut self, books: Books<'_>) {
         let mut left = SWEPT + 2 * std::mem::take(&mut self.added);
         while left > 0
-            && let Some((name, Place { tried, untried })) =
+            && let Some((&place, Watching { tried, untried })) =
                 self.by_place.get_index_mut(self.next_to_sweep)
         {
             left = left.saturating_sub(1 + tried.len() + untried.len());
-            let stays = |watcher: &Watcher| !matches!(state_of(books, name, *watcher), State::Gone);
+            let stays =
+                |watcher: &Watcher| !matches!(state_of(books, place, *watcher), State::Gone);
             tried.sort_unstable();
             tried.dedup();
             tried.retain(stays);
@@ -213,13 +208,13 @@ enum State {
     Gone,
 }
 
-fn state_of(books: Books<'_>, place: &str, (id, memory_mb, key): Watcher) -> State {
+fn state_of(books: Books<'_>, place: PlaceKey, (id, memory_mb, key): Watcher) -> State {
     let request = books.model.apps.find_request(id, key);
     let Some(request) = request.filter(|it| it.size.memory_mb == memory_mb) else {
         return State::Gone;
     };
-    let is_host = !place.starts_with('/');
-    if is_host && !request.hosts.contains_key(place) {
+    let is_host = matches!(place, PlaceKey::Host(_));
+    if matches!(place, PlaceKey::Host(host) if !request.hosts.contains_key(&host)) {
         return State::Gone;
     }
     let follows_hosts = books.model.settings.strict_requests_follow_hosts && request.is_strict();

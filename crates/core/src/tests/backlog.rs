@@ -43,3 +43,39 @@ fn a_change_of_queues_takes_many_steps_and_keeps_the_order() {
     let granted = world.poll(app).granted.clone();
     assert_eq!(Vec::from_iter(granted.iter().map(|grant| grant.shape.key.request_id)), [1, 2, 3]);
 }
+
+#[test]
+fn while_the_scheduler_is_behind_a_call_only_collects_what_has_been_granted() {
+    let mut world = World::new(0);
+    let app = world.unmanaged();
+    world.ask(app, [request(ANYWHERE, 3000)]);
+    for host in (0..100).map(|number| format!("n{number}")) {
+        let registration = FakeNode::default().registration(&host, "/r", 30, &[].into());
+        world.core.on_node_register(registration, world.now).unwrap();
+    }
+    assert!(world.core.schedule(world.now));
+    let granted = world.app(app).containers.len();
+    assert_eq!(world.poll(app).granted.len(), granted);
+    assert_eq!(world.poll(app).granted.len(), 3000 - granted);
+}
+
+#[test]
+fn a_request_that_names_very_many_racks_gets_the_first_room_in_any_of_them() {
+    let mut world = World::new(0);
+    let names = Vec::from_iter((0..12).map(|number| format!("n{number}")));
+    for host in &names {
+        world.join(host, &format!("/{host}"), 4).unwrap();
+    }
+    let (filler, running) = world.fill(&Vec::from_iter(names.iter().map(String::as_str)));
+    world.join("beside", "/n7", 1).unwrap();
+    let beside = world.ask(filler, [request(ANYWHERE, 1)]);
+    assert!(running.len() >= 12 && hosts(&beside) == ["beside"]);
+    world.join("far", "/far", 4).unwrap();
+
+    let app = world.unmanaged();
+    let near = names.iter().flat_map(|host| [request(host, 1), request(&format!("/{host}"), 1)]);
+    assert!(world.ask(app, Vec::from_iter(near.chain([request(ANYWHERE, 12)]))).is_empty());
+    world.advance(world.core.model.settings.host_wait);
+    world.release(filler, &beside);
+    assert_eq!(hosts(&world.poll(app).granted), ["beside"]);
+}

@@ -175,3 +175,31 @@ fn an_am_hears_of_every_node_in_bounded_replies_that_are_not_kept() {
     assert_eq!(world.poll(app).updated_nodes.len(), 7);
     assert_eq!(world.poll(app).updated_nodes, []);
 }
+
+#[test]
+fn a_host_that_has_only_been_requested_is_unknown_and_is_served_once_it_registers() {
+    let mut world = World::durable(roomy(), 1);
+    let app = world.unmanaged();
+    assert!(world.ask(app, on_host("later", false)).is_empty());
+    world.core.model.make_pass_due();
+    world.advance(SECOND);
+    assert!(world.host("later").is_err() && !world.disk.contains_key("host/later"));
+    world.join("other", "/r", 4).unwrap();
+    world.join("later", "/r", 4).unwrap();
+    assert_eq!(hosts(&world.poll(app).granted), ["later"]);
+}
+
+#[test]
+fn names_stay_bounded_however_many_hosts_are_requested_and_given_up() {
+    let mut world = World::new(1);
+    let (app, mut most) = (world.unmanaged(), 0);
+    for wave in 0..50 {
+        for count in [1, 0] {
+            let named = |number| request(&format!("nowhere-{wave}-{number}"), count);
+            world.ask(app, Vec::from_iter((0..100).map(named)));
+        }
+        world.advance(SECOND);
+        most = most.max(world.core.model.names());
+    }
+    assert!(most < 1200, "{most}");
+}

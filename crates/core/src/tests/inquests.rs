@@ -238,3 +238,21 @@ fn a_hosts_headline_leads_with_what_keeps_work_off_it() {
             .starts_with("n1 is UNHEALTHY, so it takes no new work.")
     );
 }
+
+#[test]
+fn only_so_many_clean_exits_are_held_and_all_earn_their_credit_after_five_minutes() {
+    let mut world = World::new(0);
+    world.join("n1", "/r", 128).unwrap();
+    let app = world.submit("ada");
+    world.register(app);
+    let grants = world.ask(app, [request(ANYWHERE, 100)]);
+    world.start_all(&grants);
+    world.advance(10 * SECOND);
+    for grant in &grants {
+        world.now = world.now + SECOND / 1000;
+        world.exit(grant.id, "n1", 0, "");
+    }
+    assert_eq!(world.app(app).inquest.held.len(), 64);
+    world.advance(5 * MINUTE + SECOND);
+    assert_eq!(world.app(app).inquest.held.len(), 0);
+}

@@ -181,10 +181,12 @@ impl<'a> Oracle<'a> {
     }
 
     /// Whether YARN's rules for hosts, racks and `relaxLocality` let the request have the node.
-    fn accepts(request: &PendingRequest, node: &NodeReport) -> bool {
-        let rack = request.racks.get(&node.rack);
-        let by_host =
-            request.hosts.contains_key(&node.id.host) && rack.is_none_or(|rack| rack.count > 0);
+    fn accepts(&self, request: &PendingRequest, node: &NodeReport) -> bool {
+        let cluster = &self.world.core.model.cluster;
+        let rack = request.racks.iter().find(|(rack, _)| cluster[**rack].name == node.rack);
+        let rack = rack.map(|(_, wanted)| wanted);
+        let by_host = request.hosts.keys().any(|&host| cluster[host].name == node.id.host)
+            && rack.is_none_or(|rack| rack.count > 0);
         by_host || rack.is_some_and(|rack| rack.count > 0 && rack.relax) || request.anywhere.relax
     }
 
@@ -196,7 +198,7 @@ impl<'a> Oracle<'a> {
             self.in_partition(label).any(|(node, free)| {
                 let is_blacklisted = !is_am && app.preferences.blacklist.contains(&*node.id.host);
                 *free >= size
-                    && Self::accepts(request, node)
+                    && self.accepts(request, node)
                     && !is_blacklisted
                     && !reserved.contains(&node.id)
             })

@@ -242,9 +242,9 @@ fn grants_that_would_overfill_a_reply_follow_in_the_next() {
     let mut world = World::new(0);
     world.join("huge", "/r", 60_000).unwrap();
     let app = world.unmanaged();
-    let first = world.ask(app, [request(ANYWHERE, 53_000)]).len();
+    let first = world.ask(app, [request(ANYWHERE, 13_000)]).len();
     world.settle();
-    assert_eq!(world.poll(app).granted.len(), 50_000);
+    assert_eq!(world.poll(app).granted.len(), 10_000);
     assert_eq!(world.poll(app).granted.len(), 3000 - first);
 }
 

@@ -226,9 +226,12 @@ impl<'a> View<'a> {
         key: RequestKey,
         request: &PendingRequest,
     ) -> impl Iterator<Item = RequestRow> {
-        let named =
-            request.racks.iter().chain(&request.hosts).filter(|(_, wanted)| wanted.count > 0);
-        let named = named.map(|(place, wanted)| (Some(place.clone()), wanted));
+        let cluster = &self.model.cluster;
+        let racks = request.racks.iter().map(|(&rack, wanted)| (&cluster[rack].name, wanted));
+        let hosts = request.hosts.iter().map(|(&host, wanted)| (&cluster[host].name, wanted));
+        let mut named = Vec::from_iter(racks.chain(hosts).filter(|(_, wanted)| wanted.count > 0));
+        named.sort_unstable_by_key(|&(name, _)| (!name.starts_with('/'), name));
+        let named = named.into_iter().map(|(place, wanted)| (Some(place.clone()), wanted));
         std::iter::once((None, &request.anywhere)).chain(named).map(move |(place, wanted)| {
             RequestRow {
                 key,

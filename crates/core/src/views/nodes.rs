@@ -57,7 +57,7 @@ impl<'a> View<'a> {
             faults: health.faults,
             version: node.link.version.clone(),
             machine: node.link.machine,
-            tags: model.allocations.tags().tally(node.containers.iter().copied()),
+            tags: model.allocations.tags().tally(node.containers.keys().copied()),
         }
     }
 
@@ -86,7 +86,7 @@ impl<'a> View<'a> {
             .chain(health.worse_for.iter().filter_map(|own| own.scope.user()));
 
         let mut counts = BTreeMap::<AppId, usize>::new();
-        for container in cluster.nodes_on(key).flat_map(|node| &node.containers) {
+        for container in cluster.nodes_on(key).flat_map(|node| node.containers.keys()) {
             *counts.entry(container.app()).or_default() += 1;
         }
         let tenant = |(id, containers)| {

@@ -51,19 +51,24 @@ pub async fn run(
         if gap > PAUSE {
             core.on_pause(gap, now);
         }
-        let mut serve = |job: Job| {
-            job.run(&mut core, now);
-            carry_out(&mut core, &rm, &mut launches);
+        let mut serve = |core: &mut Core, job: Job| {
+            job.run(core, now);
+            carry_out(core, &rm, &mut launches);
         };
-        waiting_in(node, nodes).for_each(&mut serve);
-        let enough = Instant::now() + AMS_SHARE;
+        waiting_in(node, nodes).for_each(|job| serve(&mut core, job));
+        // Left to the first AM's call, filling the room that nodes have freed would use up the share.
+        // A grant is of no use until it is collected, so AMs also get as long as the granting took.
+        let granting = Instant::now();
+        let is_behind = core.schedule(now);
+        let enough = Instant::now() + granting.elapsed() + AMS_SHARE;
         let had_enough = waiting_in(am, ams).any(|job| {
-            serve(job);
+            serve(&mut core, job);
             Instant::now() >= enough
         });
-        waiting_in(client, clients).for_each(&mut serve);
+        waiting_in(client, clients).for_each(|job| serve(&mut core, job));
         core.on_tick(now);
-        let next = if core.schedule(now) { clock.at } else { clock.instant(core.next_tick()) };
+        let is_behind = is_behind || core.schedule(now);
+        let next = if is_behind { clock.at } else { clock.instant(core.next_tick()) };
         carry_out(&mut core, &rm, &mut launches);
         if let Some(writes) = core.take_writes(now) {
             let _ = writer.send(writes);

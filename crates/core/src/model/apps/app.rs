@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use raddle_health::Work;
 use raddle_types::{
-    AppId, AppState, AttemptState, ContainerId, FinalStatus, PartitionKey, QueueKey, RequestKey,
-    Resource, Time, UserKey,
+    AppId, AppState, AttemptState, ContainerId, FinalStatus, PartitionKey, PlaceKey, QueueKey,
+    RequestKey, Resource, Time, UserKey,
 };
 
 use super::attempt::{Am, Attempt};
@@ -15,7 +15,7 @@ use super::history::History;
 use super::inquest::Inquest;
 use super::logs::LogUploads;
 use super::preferences::Preferences;
-use super::request::PendingRequest;
+use super::request::{PendingRequest, Target};
 use super::trouble::Troubles;
 use super::unstarted::Unstarted;
 use super::usage::Usage;
@@ -40,6 +40,8 @@ pub struct App {
     pub history: History,
     pub pruned_from_store: bool,
     // The rest is emptied when the application is closed.
+    /// One for each of its submission's requests for the AM.
+    pub am_places: Vec<PlaceKey>,
     pub containers: SparseSet<ContainerId>,
     /// Boxed, since a node of the tree has room for eleven and most applications have one.
     pub requests: BTreeMap<RequestKey, Box<PendingRequest>>,
@@ -141,6 +143,7 @@ impl App {
             logs: LogUploads::default(),
             history: History::default(),
             pruned_from_store: false,
+            am_places: Vec::new(),
             containers: SparseSet::default(),
             requests: BTreeMap::new(),
             preferences: Preferences::default(),
@@ -158,7 +161,7 @@ impl App {
         );
         self.phase = Phase::Closed;
         (self.submission.launch, self.submission.original) = Default::default();
-        self.inquest = Inquest::default();
+        (self.am_places, self.inquest) = Default::default();
         (self.run.troubles, self.preferences, self.unstarted, self.channel) = Default::default();
     }
 
@@ -223,10 +226,20 @@ impl App {
     pub fn am_request(&self, now: Time) -> Option<PendingRequest> {
         let AmNeeds { size, partition } = self.am?;
         let mut request = PendingRequest::new(size, now);
-        for part in self.submission.am_requests.iter().flatten() {
-            request.set(&ResourceRequest { size, count: 1, ..part.clone() }, partition, now);
+        for (part, &place) in self.submission.am_requests.iter().flatten().zip(&self.am_places) {
+            let part = ResourceRequest { size, count: 1, ..part.clone() };
+            request.set(&part, Target { place, partition }, now);
         }
         Some(request)
+    }
+
+    /// Every place whose key it holds for a request.
+    pub fn places(&self) -> impl Iterator<Item = PlaceKey> {
+        let requested = self.requests.values().flat_map(|request| {
+            let hosts = request.hosts.keys().copied().map(PlaceKey::Host);
+            hosts.chain(request.racks.keys().copied().map(PlaceKey::Rack))
+        });
+        self.am_places.iter().copied().chain(requested)
     }
 
     /// The requests that still want a container.

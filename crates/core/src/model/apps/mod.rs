@@ -16,7 +16,6 @@ mod usage;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Index;
-use std::sync::Arc;
 
 use raddle_health::Outcome;
 use raddle_types::{AppId, AttemptId, HostKey, LogStatus, NodeKey, RequestKey, Time};
@@ -31,7 +30,7 @@ pub use self::inquest::{FailedAttempt, HeldExit, Inquest, Suspected};
 pub use self::logs::LogUploads;
 pub use self::placement::Placement;
 pub use self::preferences::Preferences;
-pub use self::request::{Blocked, Locality, PendingRequest, WaitState, Wanted};
+pub use self::request::{Blocked, Locality, PendingRequest, Target, WaitState, Wanted};
 pub use self::trouble::{REPEATED, Trouble};
 pub use self::unstarted::{REFUSES, Suspicion, Unstarted};
 pub use self::usage::{ResourceMillis, Usage};
@@ -148,7 +147,7 @@ impl Applications {
         &mut self,
         id: AppId,
         key: RequestKey,
-    ) -> impl Iterator<Item = &Arc<str>> {
+    ) -> impl Iterator<Item = HostKey> {
         self.app_mut(id)
             .requests
             .get_mut(&key)

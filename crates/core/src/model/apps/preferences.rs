@@ -17,6 +17,11 @@ pub struct Preferences {
 }
 
 impl Preferences {
+    #[inline]
+    pub fn has_blacklisted(&self, host: &str, rack: &str) -> bool {
+        self.blacklist.contains(host) || self.blacklist.contains(rack)
+    }
+
     pub(super) fn add_setback(&mut self, node: NodeKey) {
         if self.setbacks.len() == SETBACKS_KEPT {
             self.setbacks.pop_front();

@@ -1,9 +1,10 @@
 //! What an application still wants under one priority and allocation request id.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use raddle_types::{ANYWHERE, PartitionKey, QueueKey, Resource, Time};
+use indexmap::IndexMap;
+use raddle_types::{HostKey, PartitionKey, PlaceKey, QueueKey, RackKey, Resource, Time};
+use rustc_hash::FxBuildHasher;
 
 use super::placement::Placement;
 use crate::api::ResourceRequest;
@@ -14,6 +15,13 @@ pub enum Locality {
     Host,
     Rack,
     Anywhere,
+}
+
+/// The keys of the place and the label that a `ResourceRequest` names.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub place: PlaceKey,
+    pub partition: PartitionKey,
 }
 
 /// What is left of the `ResourceRequest` for one host, one rack or `*`.
@@ -40,10 +48,10 @@ pub struct PendingRequest {
     pub placement: Option<Arc<Placement>>,
     pub anywhere: Wanted,
     /// A rack's zero stays, because it masks the hosts of that rack.
-    pub racks: BTreeMap<Arc<str>, Wanted>,
+    pub racks: IndexMap<RackKey, Wanted, FxBuildHasher>,
     /// How many racks are above zero, so that a search need not walk the others.
     racks_wanted: usize,
-    pub hosts: BTreeMap<Arc<str>, Wanted>,
+    pub hosts: IndexMap<HostKey, Wanted, FxBuildHasher>,
     /// How often it has been served in full. Hosts and racks from earlier rounds are leftovers.
     round: u32,
     /// When it first came to want more since its last grant. Locality waits count from here.
@@ -109,9 +117,9 @@ impl PendingRequest {
             partition: PartitionKey::DEFAULT,
             placement: None,
             anywhere: Wanted::default(),
-            racks: BTreeMap::new(),
+            racks: IndexMap::default(),
             racks_wanted: 0,
-            hosts: BTreeMap::new(),
+            hosts: IndexMap::default(),
             round: 0,
             since: now,
             served_since: false,
@@ -124,6 +132,12 @@ impl PendingRequest {
         self.anywhere.count
     }
 
+    /// How many racks have a count above zero.
+    #[inline]
+    pub fn racks_wanted(&self) -> usize {
+        self.racks_wanted
+    }
+
     pub fn is_spent(&self) -> bool {
         self.wanted() == 0 && self.hosts.is_empty() && self.racks_wanted == 0
     }
@@ -134,18 +148,17 @@ impl PendingRequest {
     }
 
     /// The racks in which any host will do.
-    pub fn open_racks(&self) -> impl Iterator<Item = (&Arc<str>, &Wanted)> {
+    pub fn open_racks(&self) -> impl Iterator<Item = (&RackKey, &Wanted)> {
         let racks = self.racks.iter().filter(|(_, rack)| rack.count > 0).take(self.racks_wanted);
         racks.filter(|(_, rack)| rack.relax)
     }
 
-    /// Does nothing, and returns false, if the rack is not named.
-    fn change_rack(&mut self, rack: &str, change: impl FnOnce(&mut Wanted)) -> bool {
-        let Some(wanted) = self.racks.get_mut(rack) else { return false };
+    /// Does nothing if the rack is not named.
+    fn change_rack(&mut self, rack: RackKey, change: impl FnOnce(&mut Wanted)) {
+        let Some(wanted) = self.racks.get_mut(&rack) else { return };
         self.racks_wanted -= usize::from(wanted.count > 0);
         change(wanted);
         self.racks_wanted += usize::from(wanted.count > 0);
-        true
     }
 
     pub fn count_of_racks_is_right(&self) -> bool {
@@ -158,56 +171,55 @@ impl PendingRequest {
     }
 
     /// Takes in what the AM sent, which has been checked and had its size rounded.
-    pub fn set(&mut self, request: &ResourceRequest, partition: PartitionKey, now: Time) {
-        let place = request.place.as_str();
+    pub fn set(&mut self, request: &ResourceRequest, target: Target, now: Time) {
         let sent = Wanted {
             count: request.count,
             relax: request.relax,
             round: self.round,
             is_watched: false,
         };
-        if place == ANYWHERE {
-            // A request that keeps growing, and gets nothing, must not wait for locality for ever.
-            if sent.count > self.wanted() && (self.wanted() == 0 || self.served_since) {
-                (self.since, self.served_since) = (now, false);
-            }
-            if self.wanted() == 0 {
-                (self.wait.avoiding_since, self.wait.blocked_since) = (None, None);
-            }
-            if (self.size, self.anywhere.relax) != (request.size, sent.relax) {
-                self.hosts.values_mut().for_each(|wanted| wanted.is_watched = false);
-            }
-            (self.anywhere, self.size) = (sent, request.size);
-            (self.named_partition, self.partition) = (partition, partition);
-        } else if place.starts_with('/') {
-            if !self.change_rack(place, |wanted| *wanted = sent) {
-                self.racks.insert(place.into(), sent);
+        match target.place {
+            PlaceKey::Host(host) if sent.count == 0 => _ = self.hosts.swap_remove(&host),
+            PlaceKey::Host(host) => _ = self.hosts.insert(host, sent),
+            PlaceKey::Rack(rack) => {
+                let before = self.racks.insert(rack, sent).unwrap_or_default();
+                self.racks_wanted -= usize::from(before.count > 0);
                 self.racks_wanted += usize::from(sent.count > 0);
             }
-        } else if sent.count == 0 {
-            self.hosts.remove(place);
-        } else {
-            self.hosts.insert(place.into(), sent);
+            PlaceKey::Anywhere => {
+                // A request that keeps growing, and gets nothing, must not wait for locality for ever.
+                if sent.count > self.wanted() && (self.wanted() == 0 || self.served_since) {
+                    (self.since, self.served_since) = (now, false);
+                }
+                if self.wanted() == 0 {
+                    (self.wait.avoiding_since, self.wait.blocked_since) = (None, None);
+                }
+                if (self.size, self.anywhere.relax) != (request.size, sent.relax) {
+                    self.hosts.values_mut().for_each(|wanted| wanted.is_watched = false);
+                }
+                (self.anywhere, self.size) = (sent, request.size);
+                (self.named_partition, self.partition) = (target.partition, target.partition);
+            }
         }
     }
 
     /// The hosts that no earlier call has returned.
-    pub(super) fn take_unwatched_hosts(&mut self) -> impl Iterator<Item = &Arc<str>> {
+    pub(super) fn take_unwatched_hosts(&mut self) -> impl Iterator<Item = HostKey> {
         let hosts = self.hosts.iter_mut();
-        hosts.filter_map(|(name, wanted)| {
-            (!std::mem::replace(&mut wanted.is_watched, true)).then_some(name)
+        hosts.filter_map(|(&host, wanted)| {
+            (!std::mem::replace(&mut wanted.is_watched, true)).then_some(host)
         })
     }
 
     /// The closest locality at which the request accepts a container on this host.
-    pub fn locality_for(&self, host: &str, rack: &str) -> Option<Locality> {
-        self.locality_in(rack, self.hosts.contains_key(host))
+    pub fn locality_for(&self, host: HostKey, rack: RackKey) -> Option<Locality> {
+        self.locality_in(rack, self.hosts.contains_key(&host))
     }
 
     /// The same for a caller that already knows whether the request names the host.
-    pub fn locality_in(&self, rack: &str, names_host: bool) -> Option<Locality> {
+    pub fn locality_in(&self, rack: RackKey, names_host: bool) -> Option<Locality> {
         // An AM that maps racks differently does not name our rack. The host that it names still counts.
-        let rack = self.racks.get(rack);
+        let rack = self.racks.get(&rack);
         if self.wanted() == 0 {
             None
         } else if names_host && rack.is_none_or(|rack| rack.count > 0) {
@@ -220,7 +232,7 @@ impl PendingRequest {
     }
 
     /// Lowers the counts that a grant uses up, since the AM's own update comes a heartbeat later.
-    pub fn charge(&mut self, locality: Locality, host: &str, rack: &str) {
+    pub fn charge(&mut self, locality: Locality, host: HostKey, rack: RackKey) {
         self.anywhere.count -= 1;
         self.served_since = true;
         self.round = self.round.saturating_add(u32::from(self.wanted() == 0));
@@ -228,24 +240,24 @@ impl PendingRequest {
             self.change_rack(rack, |wanted| wanted.count -= 1);
         }
         if locality == Locality::Host
-            && let Some(wanted) = self.hosts.get_mut(host)
+            && let Some(wanted) = self.hosts.get_mut(&host)
         {
             wanted.count -= 1;
             if wanted.count == 0 {
-                self.hosts.remove(host);
+                self.hosts.swap_remove(&host);
             }
         }
     }
 
     /// Undoes [`Self::charge`], for a grant that the AM never saw.
-    pub fn refund(&mut self, locality: Locality, host: &Arc<str>, rack: &str) {
+    pub fn refund(&mut self, locality: Locality, host: HostKey, rack: RackKey) {
         self.round = self.round.saturating_sub(u32::from(self.wanted() == 0));
         self.anywhere.count = self.anywhere.count.saturating_add(1);
         if locality <= Locality::Rack {
             self.change_rack(rack, |wanted| wanted.count = wanted.count.saturating_add(1));
         }
         if locality == Locality::Host {
-            let wanted = self.hosts.entry(host.clone()).or_default();
+            let wanted = self.hosts.entry(host).or_default();
             (wanted.count, wanted.round) = (wanted.count.saturating_add(1), self.round);
         }
     }

@@ -58,13 +58,15 @@ impl Cluster {
     }
 
     pub(in crate::model) fn forget_host(&mut self, key: HostKey) {
-        self.log.unsaved.push(Record::Host(self.hosts[key].name.clone()));
+        let host = &self.hosts[key];
+        self.log.unsaved.extend(host.is_known.then(|| Record::Host(host.name.clone())));
         self.hosts.remove(key);
     }
 
-    pub(in crate::model) fn forget_empty_racks(&mut self) {
+    pub(in crate::model) fn forget_empty_racks(&mut self, kept: &FixedBitSet) {
         let mut gone: FixedBitSet = self.racks.iter().map(|(key, _)| key.index()).collect();
         gone.difference_with(&self.nodes().map(|node| node.rack.index()).collect());
+        gone.difference_with(kept);
         gone.ones().for_each(|rack| self.racks.remove(rack.into()));
     }
 

@@ -8,6 +8,8 @@ use crate::model::apps::REFUSES;
 
 pub struct Host {
     pub name: Arc<str>,
+    /// False while only requests have named it.
+    pub is_known: bool,
     /// Its active nodes; nearly always one.
     pub nodes: Vec<NodeKey>,
     pub attributes: Arc<Attributes>,

@@ -5,6 +5,7 @@ mod hold;
 mod host;
 mod labels;
 mod node;
+mod places;
 mod room;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +27,7 @@ pub use self::node::{Drain, Node, NodeLink, Presence};
 use self::room::RoomIndex;
 use super::allocations::Container;
 use super::changes::{Change, Log, Record};
-use crate::api::{Admission, HostRules, Refusal, RefusalKind};
+use crate::api::{Admission, HostRules};
 use crate::collections::{Slots, Table};
 
 pub struct Rack {
@@ -52,6 +53,8 @@ pub struct Cluster {
     nodes: Slots<NodeKey, Node>,
     by_id: FxHashMap<NodeId, NodeKey>,
     hosts: Table<HostKey, Host>,
+    /// By host, its active node if it has exactly one. A search of many hosts stays within this.
+    sole_nodes: Vec<Option<NodeKey>>,
     racks: Table<RackKey, Rack>,
     partitions: Table<PartitionKey, Partition>,
     /// An entry with port 0 labels every node of its host.
@@ -78,6 +81,7 @@ impl Cluster {
             nodes: Slots::default(),
             by_id: FxHashMap::default(),
             hosts: Table::default(),
+            sole_nodes: Vec::new(),
             racks: Table::default(),
             partitions,
             labels: BTreeMap::new(),
@@ -102,15 +106,6 @@ impl Cluster {
         self.find(id).filter(|&key| self[key].state.is_active())
     }
 
-    /// For a name that a client gave.
-    pub fn require_host(&self, name: &str) -> Result<HostKey, Refusal> {
-        self.hosts.find(name).ok_or_else(|| {
-            RefusalKind::UnknownHost.because(format!(
-                "no host {name:?} has registered; `raddle nodes` lists those that have"
-            ))
-        })
-    }
-
     pub fn keys(&self) -> Vec<NodeKey> {
         self.nodes.iter().map(|(key, _)| key).collect()
     }
@@ -124,24 +119,7 @@ impl Cluster {
         self.nodes.iter_from(first).map(|(_, node)| node).filter(|node| node.is_listed())
     }
 
-    /// The active nodes of a host.
-    #[inline]
-    pub fn nodes_on(&self, host: HostKey) -> impl DoubleEndedIterator<Item = &Node> {
-        self.hosts[host].nodes.iter().map(|&key| &self.nodes[key])
-    }
-
-    /// The active nodes of a host that may not exist.
-    #[inline]
-    pub fn nodes_on_named(&self, host: &str) -> impl Iterator<Item = &Node> {
-        self.hosts.find(host).into_iter().flat_map(|host| self.nodes_on(host))
-    }
-
-    /// The running nodes of a rack that may not exist.
-    pub fn nodes_in_named(&self, rack: &str) -> impl Iterator<Item = &Node> {
-        let keys = self.racks.find(rack).into_iter().flat_map(|rack| self.racks[rack].nodes.ones());
-        keys.map(|key| &self.nodes[NodeKey::from(key)])
-    }
-
+    /// With those that only requests have named.
     pub fn hosts(&self) -> &Table<HostKey, Host> {
         &self.hosts
     }
@@ -224,16 +202,6 @@ impl Cluster {
         &mut self.hosts[host].missed_starts
     }
 
-    pub fn host_key(&mut self, name: &str) -> HostKey {
-        self.hosts.find_or_add(name, |name| Host {
-            name,
-            nodes: Vec::new(),
-            attributes: Arc::default(),
-            address: None,
-            missed_starts: MissedStarts::default(),
-        })
-    }
-
     pub fn set_attributes(&mut self, host: &str, attributes: Arc<Attributes>) {
         let host = self.host_key(host);
         if self.hosts[host].attributes != attributes {
@@ -298,10 +266,6 @@ impl Cluster {
         key
     }
 
-    fn rack_key(&mut self, name: &str) -> RackKey {
-        self.racks.find_or_add(name, |name| Rack { name, nodes: FixedBitSet::new() })
-    }
-
     fn add(&mut self, id: NodeId, rack: &str, presence: Presence) -> NodeKey {
         let (rack, host) = (self.rack_key(rack), self.host_key(&id.host));
         let partition = self.partition_for(&id);
@@ -319,7 +283,7 @@ impl Cluster {
             capacity: Resource::ZERO,
             used: Resource::ZERO,
             held_by_ams: Resource::ZERO,
-            containers: BTreeSet::new(),
+            containers: BTreeMap::new(),
             running: 0,
             link: NodeLink::default(),
             update: 0,
@@ -343,6 +307,8 @@ impl Cluster {
         if state.is_active() {
             siblings.push(key);
         }
+        self.sole_nodes.resize(self.sole_nodes.len().max(host.index() + 1), None);
+        self.sole_nodes[host.index()] = siblings.first().copied().filter(|_| siblings.len() == 1);
         self.note_node_changed(key);
     }
 
@@ -360,7 +326,7 @@ impl Cluster {
     pub(super) fn occupy(&mut self, id: ContainerId, container: &Container) {
         let (key, size) = (container.node, container.shape.size);
         let node = &mut self.nodes[key];
-        node.containers.insert(id);
+        node.containers.insert(id, container.is_running());
         node.running += usize::from(container.is_running());
         if container.is_am {
             node.held_by_ams += size;
@@ -380,7 +346,8 @@ impl Cluster {
         self.log.changes.push(Change::Room(key));
     }
 
-    pub(super) fn count_running(&mut self, key: NodeKey) {
+    pub(super) fn count_running(&mut self, key: NodeKey, id: ContainerId) {
+        self.nodes[key].containers.insert(id, true);
         self.nodes[key].running += 1;
     }
 

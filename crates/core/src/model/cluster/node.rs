@@ -1,6 +1,6 @@
 //! One NodeManager.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,8 +30,9 @@ pub struct Node {
     pub used: Resource,
     /// The part of `used` that AMs hold.
     pub held_by_ams: Resource,
-    pub containers: BTreeSet<ContainerId>,
-    /// How many of `containers` it has reported as running.
+    /// Each with whether the node has reported it as running.
+    pub containers: BTreeMap<ContainerId, bool>,
+    /// How many it has.
     pub running: usize,
     pub link: NodeLink,
     /// The number of its latest change of state, among the updates that AMs are told of.
@@ -105,7 +106,7 @@ impl Node {
     /// Whether all its containers are from earlier runs. It may then be over-committed: the last run
     /// can have given away the room of a container that the node was never told to kill.
     pub fn holds_only_recovered(&self, epoch: u32) -> bool {
-        self.containers.iter().all(|id| id.epoch() != epoch)
+        self.containers.keys().all(|id| id.epoch() != epoch)
     }
 }
 

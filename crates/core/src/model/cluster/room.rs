@@ -55,13 +55,15 @@ impl RoomIndex {
         }
     }
 
-    /// False only if the node takes no containers, or has too little memory free.
-    pub fn may_fit(&self, size: Resource, node: NodeKey) -> bool {
-        self.memory.rungs[self.memory.rung(size.memory_mb)].contains(node.index())
+    /// The nodes that take containers and have about this much memory free, or more.
+    #[inline]
+    pub fn with_memory(&self, size: Resource) -> &FixedBitSet {
+        &self.memory.rungs[self.memory.rung(size.memory_mb)]
     }
 
     /// Every node of `among` and not of `except` where `size` fits, and perhaps a few where it nearly does, going
     /// round from `start`.
+    #[inline]
     pub fn candidates<'a>(
         &'a self,
         size: Resource,
@@ -69,25 +71,32 @@ impl RoomIndex {
         except: &'a FixedBitSet,
         start: NodeKey,
     ) -> impl Iterator<Item = NodeKey> + 'a {
-        let memory = self.memory.rungs[self.memory.rung(size.memory_mb)].as_slice();
+        const BITS: usize = Block::BITS as usize;
+        let memory = self.with_memory(size).as_slice();
         let vcores = (self.vcores.as_ref())
             .map_or(memory, |ladder| ladder.rungs[ladder.rung(size.vcores.into())].as_slice());
         let (among, except) = (among.as_slice(), except.as_slice());
         let words = memory.len().min(vcores.len()).min(among.len());
+        let start = if start.index() / BITS < words { start.index() } else { 0 };
+        let (first, from_start) = (start / BITS, Block::MAX << (start % BITS));
 
-        const BITS: usize = Block::BITS as usize;
-        let (first, from_start) = (start.index() / BITS, Block::MAX << (start.index() % BITS));
-        let after = (first..words).map(move |at| (at, if at == first { from_start } else { !0 }));
-        let before = (0..words.min(first + 1))
-            .map(move |at| (at, if at == first { !from_start } else { !0 }));
-        after.chain(before).flat_map(move |(at, mask)| {
-            let mut word = memory[at] & vcores[at] & among[at] & mask;
-            word &= !except.get(at).unwrap_or(&0);
-            std::iter::from_fn(move || {
-                let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
-                word &= word - 1;
-                Some(NodeKey::from(at * BITS + bit))
-            })
+        // The first word is read twice: its nodes from `start` on, and at the end those before it.
+        let (mut steps, mut at, mut word) = (0..words + usize::from(words > 0), 0, 0);
+        std::iter::from_fn(move || {
+            while word == 0 {
+                let step = steps.next()?;
+                at = if first + step < words { first + step } else { first + step - words };
+                word = memory[at] & among[at];
+                if word != 0 {
+                    word &= vcores[at] & !except.get(at).unwrap_or(&0);
+                    if at == first {
+                        word &= if step == 0 { from_start } else { !from_start };
+                    }
+                }
+            }
+            let bit = word.trailing_zeros() as usize;
+            word &= word - 1;
+            Some(NodeKey::from(at * BITS + bit))
         })
     }
 }
