@@ -2,7 +2,9 @@
 
 mod rig;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -15,6 +17,8 @@ const NODE_GB: u64 = 32;
 const SIZES_GB: [u64; 5] = [2, 1, 4, 2, 8];
 /// More containers than any run grants.
 const PLENTY: u32 = 1_000_000;
+/// The cases that are compared take turns, so that a drift in the machine's speed affects them alike.
+const ROUNDS: u32 = 5;
 
 /// The core's CPU time for one event, at full size and at a tenth of it
 #[derive(clap::Args)]
@@ -27,8 +31,32 @@ pub struct Args {
     only: String,
 }
 
-/// It is given 1 for a tenth of the size and 10 for all of it, and the number of steps.
-type Case = fn(usize, u32) -> anyhow::Result<(f64, Rig)>;
+/// A cluster, and the event whose cost is measured on it.
+struct Load {
+    rig: Rig,
+    step: Box<dyn FnMut(&mut Rig)>,
+    /// For an event that changes the cluster for good.
+    most_steps: u32,
+}
+
+impl Load {
+    /// One that can go on for ever. A millisecond passes with each step, so timers are counted too.
+    fn steady(mut rig: Rig, mut step: impl FnMut(&mut Rig) + 'static) -> Self {
+        rig.report_all();
+        let step = move |rig: &mut Rig| {
+            rig.now = rig.now + Duration::from_millis(1);
+            step(rig);
+        };
+        Self { rig, step: Box::new(step), most_steps: u32::MAX }
+    }
+
+    fn cost(&mut self, steps: u32) -> f64 {
+        self.rig.cost_of(steps.min(self.most_steps), &mut self.step)
+    }
+}
+
+/// It is given 1 for a tenth of the size and 10 for all of it.
+type Case = fn(usize) -> anyhow::Result<Load>;
 
 const CASES: [(&str, Case); 9] = [
     ("An exit and an `allocate`, at 9% use", nearly_empty),
@@ -39,24 +67,32 @@ const CASES: [(&str, Case); 9] = [
     ("The same with 1,000 leaf queues", many_queues),
     ("10,000 requests, each for one host only", strict_requests),
     ("A `fair` queue, and one AM with 10,000 request ids", fair_request_ids),
-    ("50,000 requests waiting", |tenths, steps| failing(0.0, tenths, steps)),
-    ("The same, and 5% of containers fail", |tenths, steps| failing(0.05, tenths, steps)),
+    ("50,000 requests waiting", |tenths| failing(0.0, tenths)),
+    ("The same, and 5% of containers fail", |tenths| failing(0.05, tenths)),
     ("A node joins, with 100,000 requests blocked", joining),
     ("A report on one of 1,000 waiting applications", reporting),
 ];
 
 pub fn run(Args { steps, only }: Args) -> anyhow::Result<()> {
     println!(
-        "| Case, on 5,000 nodes | µs | At a tenth of the size | Ratio | Longest turn, ms | In use, % |"
+        "| Case, on 5,000 nodes | µs | Times a tenth of the size | Times the nearly empty case \
+         | Longest turn, ms | In use, % |\n|---|---|---|---|---|---|"
     );
-    println!("|---|---|---|---|---|---|");
     for (name, case) in CASES.into_iter().filter(|(name, _)| name.contains(&only)) {
-        let (small, _) = case(1, steps)?;
-        let (large, rig) = case(10, steps)?;
+        let mut loads = [case(10)?, case(1)?, nearly_empty(10)?];
+        // A first pass lets the mix of containers settle.
+        loads.iter_mut().for_each(|load| _ = load.cost(steps));
+        let mut costs = [0.0; 3];
+        for _ in 0..ROUNDS {
+            for (cost, load) in costs.iter_mut().zip(&mut loads) {
+                *cost += load.cost(steps.div_ceil(ROUNDS)) / f64::from(ROUNDS);
+            }
+        }
+        let ([large, small, empty], rig) = (costs, &loads[0].rig);
         let (longest, in_use) = (rig.longest_turn.as_secs_f64() * 1e3, rig.occupancy() * 100.0);
+        let (to_small, to_empty) = (large / small, large / empty);
         println!(
-            "| {name} | {large:.1} | {small:.1} | {:.2} | {longest:.1} | {in_use:.1} |",
-            large / small
+            "| {name} | {large:.1} | {to_small:.2} | {to_empty:.2} | {longest:.1} | {in_use:.1} |"
         );
     }
     if "Large containers".contains(&only) {
@@ -69,33 +105,24 @@ fn size_of(app: AppId) -> u64 {
     SIZES_GB[app.number as usize % SIZES_GB.len()]
 }
 
-/// After a first pass that lets the mix of containers settle.
-fn steady_cost(rig: &mut Rig, steps: u32, mut step: impl FnMut(&mut Rig)) -> f64 {
-    rig.report_all();
-    rig.cost_of(steps, &mut step);
-    rig.cost_of(steps, step)
-}
-
-fn nearly_empty(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn nearly_empty(tenths: usize) -> anyhow::Result<Load> {
     let mut rig = Rig::new(queues(10 * tenths, |leaf| leaf), 500 * tenths, NODE_GB);
     for number in 0..50 * tenths {
         let app = rig.submit(number % 50, number % (10 * tenths));
         rig.allocate(app, vec![request(0, ANYWHERE, size_of(app), 8)]);
     }
-    let cost = steady_cost(&mut rig, steps, |rig| {
+    Ok(Load::steady(rig, move |rig| {
         let app = rig.end_any(ExitStatus::SUCCESS).id.app();
         rig.allocate(app, vec![request(0, ANYWHERE, size_of(app), 1)]);
-    });
-    Ok((cost, rig))
+    }))
 }
 
 /// The queues must let 100 AMs run for each tenth. Five times as many then wait.
 fn backlog(
     mut rig: Rig,
     tenths: usize,
-    steps: u32,
     place: impl Fn(usize) -> (usize, usize),
-) -> anyhow::Result<(f64, Rig)> {
+) -> anyhow::Result<Load> {
     for (user, queue) in (0..600 * tenths).map(place) {
         rig.submit(user, queue);
     }
@@ -106,8 +133,7 @@ fn backlog(
         }
     }
     rig.settle();
-    let cost = steady_cost(&mut rig, steps, |rig| exit_and_call(rig, ExitStatus::SUCCESS));
-    Ok((cost, rig))
+    Ok(Load::steady(rig, move |rig| exit_and_call(rig, ExitStatus::SUCCESS)))
 }
 
 /// Every AM must call now and then, also one that has no container yet.
@@ -117,7 +143,7 @@ fn exit_and_call(rig: &mut Rig, status: ExitStatus) {
     rig.allocate(app, Vec::new());
 }
 
-fn many_users(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn many_users(tenths: usize) -> anyhow::Result<Load> {
     let am_share = 100.0 / (500 * NODE_GB) as f64;
     let settings = queues(1, |leaf| QueueSettings {
         user_share: 0.001,
@@ -125,15 +151,13 @@ fn many_users(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
         am_share,
         ..leaf
     });
-    backlog(Rig::new(settings, 500 * tenths, NODE_GB), tenths, steps, |app| {
-        (app % (50 * tenths), 0)
-    })
+    backlog(Rig::new(settings, 500 * tenths, NODE_GB), tenths, |app| (app % (50 * tenths), 0))
 }
 
-fn many_queues(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn many_queues(tenths: usize) -> anyhow::Result<Load> {
     let settings = queues(100 * tenths, |leaf| QueueSettings { am_share: 1e-9, ..leaf });
     let place = |app| (app % (50 * tenths), app % (100 * tenths));
-    backlog(Rig::new(settings, 500 * tenths, NODE_GB), tenths, steps, place)
+    backlog(Rig::new(settings, 500 * tenths, NODE_GB), tenths, place)
 }
 
 /// Containers of 2 GB fill the cluster, but for what is left beside the AMs.
@@ -143,7 +167,10 @@ fn filled(ordering: Ordering, tenths: usize, apps: usize) -> Rig {
     (0..apps).for_each(|number| _ = rig.submit(number % 50, 0));
     let share = (rig.nodes() * NODE_GB as usize / 2).div_ceil(apps) as u32;
     for app in rig.running.clone() {
-        rig.allocate(app, vec![request(0, ANYWHERE, 2, share)]);
+        let mut granted = rig.allocate(app, vec![request(0, ANYWHERE, 2, share)]);
+        while granted > 0 {
+            granted = rig.allocate(app, Vec::new());
+        }
         rig.allocate(app, vec![request(0, ANYWHERE, 2, 0)]);
     }
     rig.settle();
@@ -164,7 +191,7 @@ fn topping_up(
     }
 }
 
-fn strict_requests(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn strict_requests(tenths: usize) -> anyhow::Result<Load> {
     let mut rig = filled(Ordering::Fifo, tenths, 10 * tenths);
     let nodes = rig.nodes();
     for (number, app) in rig.running.clone().into_iter().enumerate() {
@@ -172,14 +199,14 @@ fn strict_requests(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
         rig.allocate(app, own.collect());
     }
     // Each asks again for a node that has just served one, so that all nodes stay in demand.
-    let served = std::cell::RefCell::new(Vec::new());
-    let mut call = topping_up(|_, id| strict(id, served.borrow_mut().pop().unwrap_or(0), 2));
-    let cost = steady_cost(&mut rig, steps, |rig| {
+    let served = Rc::new(RefCell::new(Vec::new()));
+    let wanted = served.clone();
+    let mut call = topping_up(move |_, id| strict(id, wanted.borrow_mut().pop().unwrap_or(0), 2));
+    Ok(Load::steady(rig, move |rig| {
         let node = rig.end_any(ExitStatus::SUCCESS).node;
         served.borrow_mut().push(node);
         call(rig);
-    });
-    Ok((cost, rig))
+    }))
 }
 
 fn separate(rig: &mut Rig, each: i64, gb: u64) {
@@ -188,47 +215,44 @@ fn separate(rig: &mut Rig, each: i64, gb: u64) {
     }
 }
 
-fn fair_request_ids(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn fair_request_ids(tenths: usize) -> anyhow::Result<Load> {
     let mut rig = filled(Ordering::Fair, tenths, 1);
-    // One reply with all 80,000 containers is not what this case is about.
-    rig.longest_turn = Duration::ZERO;
     separate(&mut rig, 1000 * tenths as i64, 2);
     let mut call = topping_up(|_, id| vec![request(id, ANYWHERE, 2, 1)]);
-    let cost = steady_cost(&mut rig, steps, |rig| {
+    Ok(Load::steady(rig, move |rig| {
         rig.end_any(ExitStatus::SUCCESS);
         call(rig);
-    });
-    Ok((cost, rig))
+    }))
 }
 
-fn failing(share: f64, tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn failing(share: f64, tenths: usize) -> anyhow::Result<Load> {
     let mut rig = filled(Ordering::Fair, tenths, 50 * tenths);
     separate(&mut rig, 100, 2);
     let mut call = topping_up(|_, id| vec![request(id, ANYWHERE, 2, 1)]);
-    let cost = steady_cost(&mut rig, steps, |rig| {
+    Ok(Load::steady(rig, move |rig| {
         let status = ExitStatus(rig.random.random_bool(share).into());
         rig.end_any(status);
         call(rig);
-    });
-    Ok((cost, rig))
+    }))
 }
 
-fn joining(tenths: usize, _steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn joining(tenths: usize) -> anyhow::Result<Load> {
     let mut rig = filled(Ordering::Fifo, tenths, 50 * tenths);
     separate(&mut rig, 200, 16);
-    Ok((rig.cost_of(50, Rig::join), rig))
+    Ok(Load { rig, step: Box::new(Rig::join), most_steps: 10 })
 }
 
-fn reporting(tenths: usize, steps: u32) -> anyhow::Result<(f64, Rig)> {
+fn reporting(tenths: usize) -> anyhow::Result<Load> {
     let mut rig = filled(Ordering::Fifo, tenths, 10 * tenths);
     let filler = rig.running[0];
     rig.allocate(filler, vec![request(1, ANYWHERE, 1, PLENTY)]);
     let waiting = Vec::from_iter((0..100 * tenths).map(|number| rig.submit(number % 50, 0)));
     let reason = rig.report(waiting[0]).concat();
     ensure!(reason.contains("are full"), "it waits for something else: {reason}");
-    let cost =
-        rig.cost_of(steps, |rig| _ = rig.report(waiting[rig.now.0 as usize % waiting.len()]));
-    Ok((cost, rig))
+    // No time passes, for the timers would cost as much as the reports.
+    let mut in_turn = waiting.into_iter().cycle();
+    let step = move |rig: &mut Rig| _ = in_turn.next().map(|app| rig.report(app));
+    Ok(Load { rig, step: Box::new(step), most_steps: u32::MAX })
 }
 
 /// A queue that is guaranteed half of 1,000 nodes wants it in containers of 32 GB, while another

@@ -221,7 +221,7 @@ impl Rig {
     /// Every AM fetches what it has been granted, and every node reports what it runs.
     pub fn settle(&mut self) {
         for app in self.running.clone() {
-            self.allocate(app, Vec::new());
+            while self.allocate(app, Vec::new()) > 0 {}
         }
         self.report_all();
     }
@@ -274,13 +274,10 @@ impl Rig {
         used as f64 / (self.node_size.memory_mb * self.nodes.len() as u64) as f64
     }
 
-    /// The core's mean CPU time for a step, in microseconds. A millisecond passes with each.
+    /// The core's mean CPU time for a step, in microseconds.
     pub fn cost_of(&mut self, steps: u32, mut step: impl FnMut(&mut Self)) -> f64 {
         self.busy = Duration::ZERO;
-        for _ in 0..steps {
-            self.now = self.now + Duration::from_millis(1);
-            step(self);
-        }
+        (0..steps).for_each(|_| step(self));
         self.busy.as_secs_f64() * 1e6 / f64::from(steps)
     }
 }

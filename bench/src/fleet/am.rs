@@ -8,7 +8,8 @@ use raddle_types::{AppId, ContainerId, Resource};
 use raddle_wire::proto::{
     AllocateRequest, AllocateResponse, ApplicationSubmissionContext, FinalApplicationStatus,
     FinishApplicationMasterRequest, GetApplicationReportRequest, GetNewApplicationRequest,
-    RegisterApplicationMasterRequest, SubmitApplicationRequest, Token, YarnApplicationState,
+    RegisterApplicationMasterRequest, ResourceRequest, SubmitApplicationRequest, Token,
+    YarnApplicationState,
 };
 use raddle_wire::{CallError, Exception, Login, Protocol, required};
 use rand::prelude::*;
@@ -120,9 +121,9 @@ impl Am {
         while self.received < quota || !self.live.is_empty() {
             // Asks date from when they were due, so a slow reply counts against the next ones too.
             let turn = turns.tick().await;
-            self.ask(turn, turn - last_turn, quota);
+            let more = self.ask(turn, turn - last_turn, quota);
             last_turn = turn;
-            let reply = self.allocate().await?;
+            let reply = self.allocate(more).await?;
             self.take(reply)?;
         }
         let request = FinishApplicationMasterRequest {
@@ -136,9 +137,11 @@ impl Am {
         Ok(())
     }
 
-    fn ask(&mut self, now: Instant, elapsed: Duration, quota: usize) {
+    /// Adds to its asks. Returns any rows that are not among those.
+    fn ask(&mut self, now: Instant, elapsed: Duration, quota: usize) -> Vec<ResourceRequest> {
         let demand = self.world.demand.get();
-        if std::mem::replace(&mut self.demand, demand) != demand {
+        let is_new = std::mem::replace(&mut self.demand, demand) != demand;
+        if is_new {
             self.asks.cancel();
         }
         let count = match demand {
@@ -151,7 +154,18 @@ impl Am {
                 self.due -= whole;
                 whole as usize
             }
-            Demand::Nothing => 0,
+            Demand::Keep { count, size } if is_new => {
+                self.size = size;
+                (0..count).for_each(|_| self.asks.add(None, now));
+                0
+            }
+            Demand::Separate { count, size } if is_new => {
+                let larger = |id| Resource::new(size.memory_mb + id as u64 % 4 * 1024, size.vcores);
+                return (1..=count as i64)
+                    .map(|id| asks::row("*".into(), larger(id), 1, id))
+                    .collect();
+            }
+            Demand::Nothing | Demand::Keep { .. } | Demand::Separate { .. } => 0,
         };
         for _ in 0..count.min(quota.saturating_sub(self.received + self.asks.len())) {
             let is_local =
@@ -159,9 +173,13 @@ impl Am {
             self.asks
                 .add(is_local.then(|| self.random.random_range(..self.world.nodes.len())), now);
         }
+        Vec::new()
     }
 
-    async fn allocate(&mut self) -> anyhow::Result<AllocateResponse> {
+    async fn allocate(
+        &mut self,
+        mut rows: Vec<ResourceRequest>,
+    ) -> anyhow::Result<AllocateResponse> {
         let release = self.release.drain(..).map(|(node, id)| {
             self.world.nodes[node].borrow_mut().release(id);
             id.into()
@@ -169,8 +187,9 @@ impl Am {
         let mut request =
             AllocateRequest { release: release.collect(), ..AllocateRequest::default() };
         loop {
+            rows.extend(self.asks.changed_rows(self.size));
             (request.ask, request.response_id) =
-                (self.asks.changed_rows(self.size), Some(self.response_id));
+                (std::mem::take(&mut rows), Some(self.response_id));
             if let Demand::Apart(_) = self.demand {
                 request.scheduling_requests = request.ask.drain(..).map(asks::apart).collect();
             }
@@ -217,8 +236,10 @@ impl Am {
             if self.random.random_ratio(1, CHECKED_ONE_IN) && node.is_registered() {
                 node.check_token(id, &container.container_token.unwrap_or_default())?;
             }
-            let is_released = answer.is_none() || self.random.random_ratio(1, RELEASED_ONE_IN);
-            let ends = match (is_released, world.stays_full) {
+            let is_kept = matches!(self.demand, Demand::Keep { .. });
+            let is_released =
+                answer.is_none() || (!is_kept && self.random.random_ratio(1, RELEASED_ONE_IN));
+            let ends = match (is_released || is_kept, world.stays_full) {
                 (true, _) => Ends::WhenStopped,
                 (false, true) => Ends::ForRoom,
                 (false, false) => Ends::At(now + LONGEST_TASK.mul_f64(self.random.random())),

@@ -16,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures_util::future::try_join_all;
 use raddle_config::{Address, Configuration, Reader, RmAddresses, RmSettings};
-use raddle_types::AppId;
+use raddle_types::{AppId, Resource};
 use raddle_wire::proto::{GetClusterMetricsRequest, YarnClusterMetrics};
 use raddle_wire::{Login, Protocol};
 use tokio::task::JoinSet;
@@ -45,6 +45,16 @@ pub enum Demand {
     Apart(usize),
     /// Short tasks, asked for at a steady rate whatever is granted.
     PerSecond(f64),
+    /// Containers that never end.
+    Keep {
+        count: usize,
+        size: Resource,
+    },
+    /// Asks with a request id each, of this size and a little more, that must never be granted.
+    Separate {
+        count: usize,
+        size: Resource,
+    },
 }
 
 /// What has happened since it was last taken.

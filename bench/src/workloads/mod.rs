@@ -1,5 +1,6 @@
 //! What the load generator is made to do, one file for each table of the performance page.
 
+pub mod blocked;
 pub mod churn;
 pub mod constraints;
 pub mod hold;
