@@ -1,5 +1,6 @@
 //! The one place where reasons for waiting are put into words.
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Formatter, Result};
 use std::time::Duration;
 
@@ -238,7 +239,10 @@ fn passed_over(obstacle: Obstacle, nodes: &Sample<NodeNote>) -> String {
         Obstacle::Silent => format!("silent ({nodes})"),
         Obstacle::NotBack => format!("not back since the ResourceManager restarted ({nodes})"),
         Obstacle::Reserved => {
-            format!("reserved for a larger container that is ahead in line ({nodes})")
+            let holders = BTreeSet::from_iter(nodes.first.iter().map(NodeNote::to_string));
+            let some = if nodes.total > nodes.first.len() { "such as " } else { "" };
+            let holders = text::in_words(Vec::from_iter(holders));
+            format!("reserved for a larger container that is ahead in line ({some}{holders})")
         }
         Obstacle::TooSmall => "too small".into(),
         Obstacle::FailedHere => format!("avoided because this application failed there ({nodes})"),

@@ -5,7 +5,7 @@ use raddle_types::{PartitionKey, PlaceKey, Resource, Time};
 use super::index::{Blocker, Group, Position, Slot};
 use super::reservations::reservation_window;
 use super::waking::place_of;
-use super::{Scheduler, constraints};
+use super::{Scheduler, constraints, decide};
 use crate::model::Model;
 use crate::model::apps::{App, Blocked, Locality, PendingRequest};
 
@@ -43,8 +43,15 @@ impl Scheduler {
         let can_starve = !sizes.fits(request.size, sizes.minimum);
         let may_reserve = can_starve && window_is_open;
         let lacks_room = matches!(reason, Blocked::NoRoom | Blocked::Avoiding { .. });
-        let has_reserved =
-            self.adjust_reservations(model, position, may_reserve && lacks_room, now);
+        let has_reserved = match reason {
+            // The wait is short, and what has drained meanwhile would be lost.
+            Blocked::Locality { .. } if may_reserve => false,
+            // It may be avoiding a host that it would borrow, which its limits do not apply to.
+            Blocked::Avoiding { .. } if may_borrow && self.is_at_limit(model, position, now) => {
+                self.adjust_reservations(model, position, false, now)
+            }
+            _ => self.adjust_reservations(model, position, may_reserve && lacks_room, now),
+        };
 
         let app = &model.apps[id];
         let request = &app.requests[&key];
@@ -113,6 +120,10 @@ impl Scheduler {
             Blocked::Locality { .. } => _ = self.awaiting_locality.insert((id, partition, key)),
             _ => self.stop_awaiting_locality(id, partition, key),
         }
+    }
+
+    fn is_at_limit(&self, model: &Model, position: Position, now: Time) -> bool {
+        decide::limit_in_the_way(&self.search(model, position, now), position.partition).is_some()
     }
 
     fn blocker(

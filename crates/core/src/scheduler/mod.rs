@@ -45,7 +45,7 @@ use self::watchers::Watchers;
 use crate::api::Shape;
 use crate::model::Model;
 use crate::model::allocations::{Container, Stage};
-use crate::model::apps::Blocked;
+use crate::model::apps::{Blocked, Locality};
 
 /// Looking at this many nodes, hosts or applications costs as much as a try.
 const LOOKS_PER_TRY: usize = 32;
@@ -180,6 +180,7 @@ impl Scheduler {
         self.activation.note_all_limits(model);
         self.review_reservations(model, now);
         self.make_up_for_withdrawn_offers(now);
+        self.wake_large_apps();
         self.forget_departed(model, now);
     }
 
@@ -225,7 +226,7 @@ impl Scheduler {
             Err(reason) => {
                 let is_choosy =
                     request.placement.is_some() || !app.preferences.blacklist.is_empty();
-                if is_choosy || reason == Blocked::NoNode {
+                if request.anywhere.relax && (is_choosy || reason == Blocked::NoNode) {
                     budget.spend(model.cluster.serving() / 2);
                 }
                 self.block(model, position, reason, avoiding_since, now);
@@ -272,6 +273,9 @@ impl Scheduler {
             model.health.start_trial(host, id);
         }
         self.next_node = pick.node.0 + 1;
+        if pick.locality != Locality::Anywhere {
+            self.watchers.note_local_grant(pick.node);
+        }
         match self.reservations.holder(pick.node) {
             Some(held) if (held.app, held.key) == (app_id, key) => self.release(model, pick.node),
             Some(_) => self.note_reserved_room(&model.cluster[pick.node]),

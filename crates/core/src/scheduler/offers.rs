@@ -1,7 +1,7 @@
 //! Which request is tried next, given the nodes that have gained room.
 //!
 //! Room that is not reserved comes first. Then each reserved node that has gained room is offered to
-//! the requests that are ahead of its holder, and to the holder.
+//! the requests that are ahead of its holder, and to the holder. What that does not need goes to anyone.
 
 use std::collections::BTreeSet;
 
@@ -160,7 +160,12 @@ impl Turn {
             }
         }
         let has_room = model.settings.sizes.fits(held.size.into(), node.free());
-        (has_room && !std::mem::replace(&mut self.holder_has_tried, true)).then_some(holder)
+        if has_room && !std::mem::replace(&mut self.holder_has_tried, true) {
+            return Some(holder);
+        }
+        let (sizes, spare) = (&model.settings.sizes, reservations.spare(node));
+        (self.refusals < REFUSALS_OF_RESERVED && sizes.fits(sizes.minimum, spare))
+            .then(|| first(books, tree, node.partition, Subject::Spare(spare), &self.tried))?
     }
 }
 

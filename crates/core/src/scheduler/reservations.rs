@@ -16,7 +16,7 @@ use crate::model::queues::Total;
 /// The containers that a reservation waits for may themselves be waiting for the reserved room. So
 /// it is lifted for a moment after this long, and again each time its age doubles, which still
 /// outlasts any task.
-const FIRST_PAUSE: Duration = Duration::from_secs(300);
+pub const FIRST_PAUSE: Duration = Duration::from_secs(300);
 const PAUSE: Duration = Duration::from_secs(5);
 
 /// Whether a request that has been blocked since then may reserve now, and when that next changes.
@@ -123,6 +123,11 @@ impl Reservations {
         } else {
             model.limits(node.partition).is_ahead(held.leaf.1, position.queue)
         }
+    }
+
+    /// The room on a node that its holder does not need, such as memory while it waits for a GPU.
+    pub fn spare(&self, node: &Node) -> Resource {
+        node.free() - self.holder(node.key).map_or(Resource::ZERO, |held| held.size.into())
     }
 
     /// The node must not be reserved.

@@ -4,9 +4,12 @@
 //! as their queue is short of its guarantee, so that it gets its share back in one turnover of the
 //! containers in its way.
 
+use std::cell::LazyCell;
+
 use raddle_types::{AppId, NodeKey, RequestKey, Time};
 
 use super::index::Position;
+use super::reservations::{FIRST_PAUSE, Reservation};
 use super::{Scheduler, decide};
 use crate::model::Model;
 use crate::model::cluster::Node;
@@ -42,9 +45,13 @@ impl Scheduler {
         }
         let mut reserved = 0;
         while reserved < MOST_IN_ONE_TRY {
-            let may_add = self.may_add_reservation(model, position);
             let leaf = (position.partition, position.queue);
             let size = model.apps[id].requests[&key].size.into();
+            let is_behind = |(_, it): (_, Reservation)| position.order < it.order(&self.index);
+            let leads = LazyCell::new(|| self.reservations.of_size(leaf, size).all(is_behind));
+            let is_short = || model.limits(leaf.0).is_short(leaf.1);
+            let may_add = self.could_use_reservation(model, position)
+                && ((is_short() && self.user_has_room(model, position)) || *leads);
             let poorest = self
                 .reservations
                 .poorest(leaf, size)
@@ -52,7 +59,14 @@ impl Scheduler {
             if !may_add && poorest.is_none() {
                 break;
             }
-            let Some(node) = self.search(model, position, now).node_to_reserve() else { break };
+            // One node may stand idle on the chance that old containers end, but not many.
+            let has_waited_since = (model.apps[id].requests[&key].wait.blocked_since)
+                .filter(|&since| now >= since + FIRST_PAUSE)
+                .filter(
+                    |_| if may_add { !*leads } else { self.reservations.of(id, key).len() > 1 },
+                );
+            let search = self.search(model, position, now);
+            let Some(node) = search.node_to_reserve(has_waited_since) else { break };
             match poorest.filter(|_| !may_add) {
                 Some((_, held)) if held.free_mb >= model.cluster[node].free().memory_mb => break,
                 Some((left, _)) => self.release(model, left),
@@ -82,26 +96,9 @@ impl Scheduler {
                 && self.user_has_room(model, position))
     }
 
-    /// Whether its user could be granted more than all that is reserved for that user.
     fn user_has_room(&self, model: &Model, position: Position) -> bool {
-        let Position { partition, queue, order, .. } = position;
-        let (limits, user) = (model.limits(partition), model.apps[order.app()].user);
-        let used = model.queues[queue].usage(partition).user(user).used;
-        let claimed = used + self.reservations.of_user((partition, queue), user);
-        limits.fraction(claimed) <= limits.fraction(limits.user_limit(queue))
-    }
-
-    fn may_add_reservation(&self, model: &Model, position: Position) -> bool {
-        let Position { partition, queue, order, .. } = position;
-        let size = model.apps[order.app()].requests[&order.key].size.into();
-        let leads = || {
-            self.reservations
-                .of_size((partition, queue), size)
-                .all(|(_, it)| order < it.order(&self.index))
-        };
-        self.could_use_reservation(model, position)
-            && ((model.limits(partition).is_short(queue) && self.user_has_room(model, position))
-                || leads())
+        let user = model.apps[position.order.app()].user;
+        self.books(model).user_has_room((position.partition, position.queue), user)
     }
 
     /// For a request that has changed, or has had a grant.

@@ -179,6 +179,13 @@ impl<'a> Search<'a> {
 
     #[inline]
     pub fn is_reserved(&self, node: &Node) -> bool {
+        let Filter { model, request, .. } = self.filter;
+        self.is_behind_holder(node)
+            && !model.settings.sizes.fits(request.size, self.scheduler.reservations.spare(node))
+    }
+
+    #[inline]
+    fn is_behind_holder(&self, node: &Node) -> bool {
         let Scheduler { reservations, index, .. } = self.scheduler;
         reservations.binds(self.filter.model, index, node, self.position)
     }
@@ -284,8 +291,8 @@ impl<'a> Search<'a> {
     }
 
     /// Of a few nodes with some room, the one closest to having enough. It may be one that a request
-    /// behind this one has reserved.
-    pub fn node_to_reserve(&self) -> Option<NodeKey> {
+    /// behind this one has reserved. The containers from before `lasting` are taken to stay.
+    pub fn node_to_reserve(&self, lasting: Option<Time>) -> Option<NodeKey> {
         let (Filter { model, request, .. }, order) = (self.filter, self.position.order);
         let (sizes, scheduler) = (&model.settings.sizes, self.scheduler);
         let own = scheduler.reservations.of(order.app(), order.key);
@@ -296,16 +303,26 @@ impl<'a> Search<'a> {
                 let is_offered = scheduler.offers.reserved_on_offer() == Some(node.key);
                 (is_offered || !request.anywhere.relax)
                     && !own.contains(&node.key)
-                    && !self.is_reserved(node)
+                    && !self.is_behind_holder(node)
             }
         };
-        let mut found = Vec::with_capacity(SAMPLE);
+        let would_drain = |node: &Node| {
+            lasting.is_none_or(|before| {
+                let held = node.containers.keys().filter_map(|&id| model.allocations.find(id));
+                let staying = held.filter(|it| it.is_am || it.created <= before);
+                sizes.fits(request.size, node.capacity - staying.map(|it| it.shape.size).sum())
+            })
+        };
+        let (mut found, mut stuck) = (Vec::with_capacity(SAMPLE), 0);
         let mut is_enough = |node: &'a Node| {
-            let will_do = sizes.fits(sizes.minimum, node.free())
+            if sizes.fits(sizes.minimum, node.free())
+                && !sizes.fits(request.size, node.free())
                 && may_take(&node)
-                && self.is_worth_reserving(node);
-            found.extend(will_do.then_some(node));
-            found.len() == SAMPLE
+                && self.is_worth_reserving(node)
+            {
+                if would_drain(node) { found.push(node) } else { stuck += 1 }
+            }
+            found.len() == SAMPLE || stuck == 4 * SAMPLE
         };
         _ = CLOSEST_FIRST.iter().any(|&near| self.any_with(sizes.minimum, near, &mut is_enough));
         found.into_iter().max_by_key(|node| node.free().memory_mb).map(|node| node.key)

@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 
-use raddle_types::{NodeKey, PartitionKey, QueueKey, Resource};
+use raddle_types::{NodeKey, PartitionKey, QueueKey, Resource, UserKey};
 
 use super::index::{Blocker, Group, Keeper, Leaf, LeafKey, Lines, RequestIndex, RequestOrder};
 use super::reservations::Reservations;
@@ -13,11 +13,12 @@ use crate::model::Model;
 /// After this many nodes that seem to have room and do not, there is taken to be room. A request that
 /// then finds none waits for new room, which is slower but misses nothing.
 const LOOKED_AT: usize = 256;
+const USERS_LOOKED_AT: usize = 64;
 
 /// In each group, the last request to have turned down the nodes that are on offer.
 pub type Tried = BTreeMap<(LeafKey, Group), RequestOrder>;
 
-/// The books that a survey reads.
+/// The parts of the scheduler and the model that a survey reads.
 #[derive(Clone, Copy)]
 pub struct Books<'a> {
     pub model: &'a Model,
@@ -37,6 +38,21 @@ impl Books<'_> {
             settings.sizes.fits(size, node.free()) && !(good && health.is_avoided_by_all(node.host))
         };
         nodes.by_ref().take(LOOKED_AT).any(will_do) || nodes.next().is_some()
+    }
+
+    /// Whether a user could be granted more than all that is reserved for that user.
+    pub fn user_has_room(self, leaf @ (partition, queue): LeafKey, user: UserKey) -> bool {
+        let limits = self.model.limits(partition);
+        let used = self.model.queues[queue].usage(partition).user(user).used;
+        let claimed = used + self.reservations.of_user(leaf, user);
+        limits.fraction(claimed) <= limits.fraction(limits.user_limit(queue))
+    }
+
+    /// The first request of a group whose user may reserve one more node.
+    fn next_to_reserve(self, leaf: LeafKey, group: Group, lines: &Lines) -> Option<RequestOrder> {
+        let is_first = self.reservations.poorest(leaf, group.size).is_none();
+        let mut heads = lines.heads().take(USERS_LOOKED_AT);
+        heads.find(|&(_, user)| is_first || self.user_has_room(leaf, user)).map(|(order, _)| order)
     }
 
     pub fn needs(self, key @ (partition, queue): LeafKey) -> Needs {
@@ -101,7 +117,7 @@ struct Needy<'a> {
     group: Group,
     lines: &'a Lines,
     keeper: Keeper,
-    /// It is only this one's.
+    /// If only the holder of a reservation has the need, that request.
     holder: Option<RequestOrder>,
 }
 
@@ -121,6 +137,8 @@ pub enum Subject<'a> {
     Open(&'a [NodeKey]),
     /// What one reserved node has free.
     Reserved(Resource),
+    /// The part of that which its holder does not need.
+    Spare(Resource),
 }
 
 pub struct Survey<'a> {
@@ -155,6 +173,8 @@ impl<'a> Survey<'a> {
         match (&self.subject, need) {
             (_, Need::Nothing) => true,
             (Subject::Reserved(free), _) => need != Need::RoomToBorrow && fits(*free),
+            (Subject::Spare(_), Need::RoomToBorrow | Need::RoomToReserve) => false,
+            (Subject::Spare(spare), _) => fits(*spare),
             (Subject::Open(_), Need::Room | Need::GoodRoom) => self.has_room(need, size),
             (Subject::Open(nodes), Need::RoomToReserve) => fits(offered(nodes).good),
             (Subject::Open(nodes), Need::NewRoom) => fits(offered(nodes).any),
@@ -205,7 +225,10 @@ impl<'a> Survey<'a> {
             let next = match (need, &self.subject) {
                 // A try always takes such a request out of its group.
                 (Need::Room | Need::GoodRoom, Subject::Open(_)) => lines.first(),
-                (Need::RoomToReserve, _) => holder.or(lines.first()).filter(|_| tried.is_none()),
+                (Need::RoomToReserve, _) if tried.is_some() || !self.there_is(need, size) => None,
+                (Need::RoomToReserve, _) => {
+                    holder.or_else(|| self.books.next_to_reserve(key, group, lines))
+                }
                 (Need::RoomToBorrow, _) if !self.there_is(need, size) => None,
                 (Need::RoomToBorrow, _) => lines.first_of_anyone_after(tried),
                 _ => lines.first_after(tried),

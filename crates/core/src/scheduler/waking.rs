@@ -1,6 +1,6 @@
 //! What each change in the model means for the requests that are blocked.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
 use raddle_types::{AppId, HostKey, NodeKey, NodeState, Ordering, PartitionKey, RequestKey, Time};
@@ -20,9 +20,12 @@ const ALARMS_AT_ONCE: usize = 1024;
 const AVOIDING_AT_ONCE: usize = 64;
 /// For each filed request, this long passes before requests that missed an offer are woken again.
 const PAUSE_PER_REQUEST: Duration = Duration::from_micros(50);
+/// A change in an application with more requests than this wakes them only at the next sweep. One
+/// that kept changing would otherwise keep the scheduler from every other.
+const MANY_REQUESTS: usize = 64;
 
 /// Which of an application's blocked requests are to be woken.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Which {
     All,
     /// Those that depend on which hosts the application accepts.
@@ -51,6 +54,9 @@ enum Sleepers {
 #[derive(Default)]
 pub struct Waking {
     sleepers: VecDeque<Sleepers>,
+    /// Each joins the `sleepers` once those are done.
+    apps: BTreeSet<(AppId, Which)>,
+    apps_for_sweep: BTreeSet<(AppId, Which)>,
     everything: bool,
     nodes_changed: bool,
     capacities_changed: bool,
@@ -77,9 +83,9 @@ impl Scheduler {
                 Change::Request(id, key) => self.wake(model, id, key),
                 Change::App(id) => {
                     self.activation.note_app(model.apps[id].queue, !model.apps.is_live(id));
-                    self.wake_app(model, id, Which::All);
+                    self.note_app(model, id, Which::All);
                 }
-                Change::Preferences(id) => self.wake_app(model, id, Which::Choosy),
+                Change::Preferences(id) => self.note_app(model, id, Which::Choosy),
                 Change::HostRegained(host) => self.offer_host(model, host),
                 Change::HostDoubted(id) => self.wake_avoiding(id),
                 Change::Usage(id, partition) => self.note_usage(model, id, partition),
@@ -167,17 +173,17 @@ impl Scheduler {
             self.waking.missed_offers_from = now + PAUSE_PER_REQUEST * requests;
             self.wake_all_in(Blocker::NewRoom);
             let borrowers = self.index.apps_in(|group| group.may_borrow).into_iter();
-            self.waking
-                .sleepers
-                .extend(borrowers.map(|id| Sleepers::OfApp(id, Which::All, RequestKey::LEAST)));
+            self.waking.apps.extend(borrowers.map(|id| (id, Which::All)));
         }
+    }
+
+    pub(super) fn wake_large_apps(&mut self) {
+        self.waking.apps.append(&mut self.waking.apps_for_sweep);
     }
 
     fn wake_all_in(&mut self, blocker: Blocker) {
         let apps = self.index.apps_in(|group| group.blocker == blocker).into_iter();
-        self.waking
-            .sleepers
-            .extend(apps.map(|id| Sleepers::OfApp(id, Which::In(blocker), RequestKey::LEAST)));
+        self.waking.apps.extend(apps.map(|id| (id, Which::In(blocker))));
     }
 
     fn wake_avoiding(&mut self, id: AppId) {
@@ -188,23 +194,23 @@ impl Scheduler {
             .extend(own.take(AVOIDING_AT_ONCE / 16).map(|&(id, key)| Sleepers::One(id, key)));
     }
 
-    fn wake_app(&mut self, model: &mut Model, id: AppId, which: Which) {
+    fn note_app(&mut self, model: &mut Model, id: AppId, which: Which) {
         if self.index.place(id).is_none() {
             return;
         }
-        let is_in_doubt = |key: &NodeKey| {
-            let (node, preferences) = (&model.cluster[*key], &model.apps[id].preferences);
-            which == Which::All
-                || preferences.has_blacklisted(&node.id.host, &model.cluster[node.rack].name)
+        let app = &model.apps[id];
+        let is_void = |&key: &NodeKey| {
+            let node = &model.cluster[key];
+            self.reservations.holder(key).is_some_and(|it| it.leaf() != (node.partition, app.queue))
+                || app.preferences.has_blacklisted(&node.id.host, &model.cluster[node.rack].name)
         };
-        for node in Vec::from_iter(self.reservations.of_app(id).filter(is_in_doubt)) {
-            self.revoke(model, node);
-        }
-        if which == Which::All {
-            self.index.move_app(id, place_of(model, &model.apps[id]));
-        }
+        let void = Vec::from_iter(self.reservations.of_app(id).filter(is_void));
+        self.index.move_app(id, place_of(model, app));
+        void.into_iter().for_each(|node| self.revoke(model, node));
         if self.index.slots_of(id).any(|slot| which.covers(slot.group)) {
-            self.waking.sleepers.push_back(Sleepers::OfApp(id, which, RequestKey::LEAST));
+            let Waking { apps, apps_for_sweep, .. } = &mut self.waking;
+            let is_large = model.apps[id].requests.len() > MANY_REQUESTS;
+            if is_large { apps_for_sweep } else { apps }.insert((id, which));
         }
     }
 
@@ -215,9 +221,10 @@ impl Scheduler {
             self.waking.capacities_changed = true;
             self.waking.sleepers.clear();
             for id in model.apps.live_ids().clone() {
-                self.wake_app(model, id, Which::All);
+                self.note_app(model, id, Which::All);
                 budget.spend(LOOKS_PER_TRY / 4);
             }
+            self.wake_large_apps();
         }
         if std::mem::take(&mut self.waking.capacities_changed) {
             self.tree = Tree::default();
@@ -234,7 +241,10 @@ impl Scheduler {
             let first = self.avoiding.iter().take(AVOIDING_AT_ONCE);
             self.waking.sleepers.extend(first.map(|&(id, key)| Sleepers::One(id, key)));
         }
-        let Some(sleepers) = self.waking.sleepers.pop_front() else { return false };
+        let Waking { sleepers, apps, .. } = &mut self.waking;
+        let next_app =
+            || apps.pop_first().map(|(id, which)| Sleepers::OfApp(id, which, RequestKey::LEAST));
+        let Some(sleepers) = sleepers.pop_front().or_else(next_app) else { return false };
         budget.spend(LOOKS_PER_TRY / 2);
         match sleepers {
             Sleepers::One(id, key) => self.wake(model, id, key),

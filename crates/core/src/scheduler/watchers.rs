@@ -36,8 +36,8 @@ struct Watching {
 #[derive(Default)]
 pub struct Watchers {
     by_place: IndexMap<PlaceKey, Watching, FxBuildHasher>,
-    /// The nodes in watched places that have just gained room.
-    with_new_room: Vec<NodeKey>,
+    /// The nodes whose first watchers are due a try, each with whether its room is new.
+    with_new_room: Vec<(NodeKey, bool)>,
     /// Those whose first few watchers have been woken.
     with_more_watchers: BTreeSet<NodeKey>,
     next_to_sweep: usize,
@@ -66,7 +66,15 @@ impl Watchers {
                 is_watched = true;
             }
         }
-        self.with_new_room.extend(is_watched.then_some(node.key));
+        self.with_new_room.extend(is_watched.then_some((node.key, true)));
+    }
+
+    /// The watchers behind the one that was served may still be ahead of all who take any node.
+    #[inline]
+    pub fn note_local_grant(&mut self, node: NodeKey) {
+        if self.with_more_watchers.remove(&node) {
+            self.with_new_room.push((node, false));
+        }
     }
 
     /// All who watch a node's host or rack.
@@ -81,8 +89,8 @@ impl Watchers {
     /// The first few watchers of a node that has just gained room. Some may only be able to reserve it.
     #[inline]
     pub fn next_for_new_room(&mut self, books: Books<'_>) -> Option<Vec<Position>> {
-        let node = self.with_new_room.pop()?;
-        Some(self.draw(books, node, true))
+        let (node, is_new) = self.with_new_room.pop()?;
+        Some(self.draw(books, node, is_new))
     }
 
     /// The next few watchers of a node whose room the first have left.
@@ -148,7 +156,7 @@ impl Watchers {
 
     /// Its key is about to stand for another node.
     pub fn forget(&mut self, node: NodeKey) {
-        self.with_new_room.retain(|&other| other != node);
+        self.with_new_room.retain(|&(other, _)| other != node);
         self.with_more_watchers.remove(&node);
     }
 

@@ -32,11 +32,7 @@ fn a_node_that_very_many_turn_down_reaches_the_one_that_wants_it() {
 fn a_change_of_queues_takes_many_steps_and_keeps_the_order() {
     let mut world = World::with(with_queues([capped(queue("default", 100.0), 25.0)]), 1);
     let app = world.unmanaged();
-    let with_id = |request_id| ResourceRequest {
-        key: RequestKey { priority: 1, request_id },
-        ..request(ANYWHERE, 1)
-    };
-    assert_eq!(world.ask(app, Vec::from_iter((0..5000).map(with_id))).len(), 1);
+    assert_eq!(world.ask(app, with_ids(0..5000, &[request(ANYWHERE, 1)])).len(), 1);
     world.core.model.configure_queues(with_queues([queue("default", 100.0)]).queues);
     assert!(world.core.schedule(world.now), "it leaves work for the next step");
     world.settle();
@@ -78,4 +74,32 @@ fn a_request_that_names_very_many_racks_gets_the_first_room_in_any_of_them() {
     world.advance(world.core.model.settings.host_wait);
     world.release(filler, &beside);
     assert_eq!(hosts(&world.poll(app).granted), ["beside"]);
+}
+
+#[test]
+fn requests_for_a_host_keep_their_place_when_it_gains_room_for_several() {
+    for relax in [false, true] {
+        let mut world = World::new(1);
+        let (filler, running) = world.fill(&["n1"]);
+        let [first, later] = [(); 2].map(|()| world.unmanaged());
+        world.ask(first, with_ids(0..4, &on_host("n1", relax)));
+        world.ask(later, [request(ANYWHERE, 100)]);
+        world.release(filler, &running);
+        assert_eq!([first, later].map(|app| world.poll(app).granted.len()), [4, 0], "{relax}");
+    }
+}
+
+#[test]
+fn an_am_with_very_many_requests_that_keeps_changing_its_blacklist_holds_up_no_other() {
+    let mut world = World::new(2);
+    let [busy, other] = [(); 2].map(|()| world.unmanaged());
+    let mut call = AllocateRequest { blacklist: vec!["n1".into()], ..Default::default() };
+    world.call(busy, call.clone());
+    world.ask(busy, with_ids(0..3000, &on_host("n1", false)));
+    (call.response_id, call.unblacklist) = (2, std::mem::take(&mut call.blacklist));
+    world.core.on_allocate(world.attempt(busy), call, world.now).unwrap();
+    assert!(!world.core.schedule(world.now), "it has left the scheduler no work");
+    assert_eq!(world.ask(other, on_host("n2", false)).len(), 1);
+    world.advance(SECOND);
+    assert_eq!(world.app(busy).containers.len(), 4);
 }

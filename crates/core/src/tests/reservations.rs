@@ -90,17 +90,25 @@ fn lent_out(large: QueueSettings) -> (World, AppId, AppId, Vec<Grant>) {
     let mut world = World::with(with_queues([queue("default", 50.0), large]), 10);
     let small = world.unmanaged();
     let large = world.unmanaged_with("bo", |app| app.queue = "large".into());
-    let running = world.ask(small, [request(ANYWHERE, 1000)]);
+    let mut running = world.ask(small, [request(ANYWHERE, 1000)]);
     world.start_all(&running);
-    assert_eq!((running.len(), world.ask(large, [sized(2, 100)]).len()), (40, 0));
+    assert_eq!(running.len(), 40);
+    running.sort_by_key(|grant| grant.node.host.clone());
     (world, large, small, running)
+}
+
+/// Ends one of the four tasks on each node.
+fn end_tasks(world: &mut World, running: &[Grant], turn: usize) {
+    for on_node in running.chunks(4) {
+        world.release(on_node[turn].id.app(), &on_node[turn..=turn]);
+    }
 }
 
 #[test]
 fn a_queue_reserves_what_it_is_short_of_its_guarantee_and_gets_it_in_one_turnover() {
-    let (mut world, large, small, mut running) = lent_out(queue("large", 50.0));
+    let (mut world, large, small, running) = lent_out(queue("large", 50.0));
+    world.ask(large, [sized(2, 100)]);
     // One task ends on each node, and then another.
-    running.sort_by_key(|grant| grant.node.host.clone());
     for turn in 0..2 {
         for on_node in running.chunks(4) {
             world.release(small, &on_node[turn..=turn]);
@@ -113,10 +121,83 @@ fn a_queue_reserves_what_it_is_short_of_its_guarantee_and_gets_it_in_one_turnove
 #[test]
 fn a_queue_reserves_no_more_than_its_user_may_be_granted() {
     let limited = QueueSettings { user_limit_factor: Some(0.2), ..queue("large", 50.0) };
-    let (mut world, large, small, mut running) = lent_out(limited);
-    running.sort_by_key(|grant| grant.node.host.clone());
-    running.chunks(4).for_each(|on_node| _ = world.release(small, &on_node[..1]));
-    assert_eq!(world.row(large).reserved_containers, 3);
+    for ids in [1, 20] {
+        let (mut world, first, _, running) = lent_out(limited.clone());
+        let second = world.unmanaged_with("cy", |app| app.queue = "large".into());
+        for app in [first, second] {
+            world.ask(app, with_ids(0..ids, &[sized(2, 20 / ids as u32)]));
+        }
+        end_tasks(&mut world, &running, 0);
+        assert_eq!([first, second].map(|app| world.row(app).reserved_containers), [3, 3], "{ids}");
+    }
+}
+
+#[test]
+fn drained_room_is_kept_through_a_refresh_and_a_wait_for_locality() {
+    let (mut world, large, small, running) = lent_out(queue("large", 50.0));
+    let rows = |count| {
+        let places = (1..=10).map(|n| format!("n{n}")).chain(["/r".into(), ANYWHERE.into()]);
+        Vec::from_iter(places.map(|place| ResourceRequest { place, ..sized(4, count) }))
+    };
+    world.ask(large, rows(5));
+    world.advance(3 * SECOND);
+    (0..3).for_each(|turn| end_tasks(&mut world, &running, turn));
+    world.release(small, &running[3..4]);
+    assert_eq!(world.poll(large).granted.len(), 1);
+    let held = world.app(small).containers.len();
+
+    world.core.on_queues(world.core.model.settings.queues.clone(), SECOND, SECOND).unwrap();
+    world.settle();
+    assert_eq!(world.app(small).containers.len(), held);
+    world.ask(large, rows(5));
+    assert_eq!(world.app(small).containers.len(), held);
+}
+
+#[test]
+fn a_reservation_that_waits_for_a_gpu_leaves_the_memory_to_others() {
+    let mut settings = roomy();
+    settings.sizes.count_vcores = true;
+    settings.extra_resources =
+        vec![ExtraResource { name: "yarn.io/gpu".into(), unit: String::new() }];
+    let mut world = World::with(settings, 0);
+    world.nodes.entry("n1".into()).or_default().gpus = 1;
+    world.join("n1", "/r", 6).unwrap();
+    let size = Resource { extra: [1, 0, 0, 0], ..Resource::new(2 * GB, 1) };
+    let [training, plain] = [(); 2].map(|()| world.unmanaged());
+    world.ask(training, [ResourceRequest { size, ..request(ANYWHERE, 2) }]);
+    assert_eq!(world.wait(training).reserved.as_deref(), Some("n1"));
+
+    let running = world.ask(plain, [request(ANYWHERE, 10)]);
+    assert_eq!(running.len(), 2);
+    assert_eq!(world.release(plain, &running[..1]).granted.len(), 1);
+}
+
+#[test]
+fn nodes_that_will_never_drain_stand_idle_only_until_the_first_pause() {
+    let mut world = World::with(with_queues([queue("default", 50.0), queue("large", 50.0)]), 10);
+    let service = world.unmanaged();
+    let held = world.ask(service, [request(ANYWHERE, 10)]);
+    world.start_all(&held);
+    assert_eq!(std::collections::BTreeSet::from_iter(hosts(&held)).len(), 10);
+    let large = world.unmanaged_with("bo", |app| app.queue = "large".into());
+    world.ask(large, [sized(4, 100)]);
+    assert!(world.row(large).reserved_containers > 1);
+    world.advance(5 * MINUTE);
+    world.advance(10 * SECOND);
+    assert_eq!(world.row(large).reserved_containers, 1);
+}
+
+#[test]
+fn a_request_at_its_users_limit_reserves_nothing_while_it_avoids_a_host_that_it_could_borrow() {
+    let limited = QueueSettings { user_limit_factor: Some(0.1), ..queue("default", 100.0) };
+    let mut world = World::with(with_queues([limited]), 4);
+    world.label("shared", &["n4"]);
+    world.core.on_override("n4", Some(Override::Quarantine)).unwrap();
+    let app = world.unmanaged();
+    world.ask(app, with_ids(0..1, &[sized(1, 2)]));
+    world.ask(app, with_ids(1..2, &[sized(2, 4)]));
+    world.advance(SECOND);
+    assert_eq!(world.row(app).reserved_containers, 0);
 }
 
 #[test]

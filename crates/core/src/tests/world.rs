@@ -77,6 +77,18 @@ pub fn on_host(host: &str, relax: bool) -> Vec<ResourceRequest> {
     ]
 }
 
+/// The same rows under each of several allocation request ids.
+pub fn with_ids(ids: std::ops::Range<i64>, rows: &[ResourceRequest]) -> Vec<ResourceRequest> {
+    let under = |request_id| {
+        let rekey = move |row: &ResourceRequest| ResourceRequest {
+            key: RequestKey { request_id, ..row.key },
+            ..row.clone()
+        };
+        rows.iter().map(rekey)
+    };
+    ids.flat_map(under).collect()
+}
+
 pub fn in_gb(amount: &Amount) -> u64 {
     amount.size.memory_mb / GB
 }
@@ -213,7 +225,7 @@ impl World {
     }
 
     pub fn settle(&mut self) {
-        while self.core.schedule(self.now) {}
+        assert!((0..1000).any(|_| !self.core.schedule(self.now)), "the scheduler never rests");
         self.store();
         while let Some(effect) = self.core.poll_effect() {
             match effect {

@@ -62,6 +62,10 @@ impl Lines {
         self.heads.first().map(|&(order, _)| order)
     }
 
+    pub fn heads(&self) -> impl Iterator<Item = (RequestOrder, UserKey)> {
+        self.heads.iter().copied()
+    }
+
     pub fn first_after(&self, tried: Option<RequestOrder>) -> Option<RequestOrder> {
         let mut best = None;
         for &(head, user) in &self.heads {

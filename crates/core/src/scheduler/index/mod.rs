@@ -97,7 +97,7 @@ impl Slot {
     }
 }
 
-/// The other part.
+/// The part of a [`Position`] that all requests of an application share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     pub queue: QueueKey,
