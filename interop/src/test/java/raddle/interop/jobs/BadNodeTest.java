@@ -59,7 +59,7 @@ class BadNodeTest {
         cluster.close();
     }
 
-    /** Prints the figure in docs/performance.md. */
+    /** Prints the figure in docs/host-health.md. */
     @Test
     @Order(1)
     void sparkFinishesBesideADeadNodeAndOneThatRefusesStarts() throws Exception {

@@ -15,7 +15,7 @@ import raddle.interop.harness.RmKind;
 import raddle.interop.harness.Setup;
 import raddle.interop.harness.Site;
 
-/** Measures a figure in docs/performance.md. It takes minutes, so it runs only when it is named. */
+/** Measures a figure in docs/host-health.md. It takes minutes, so it runs only when it is named. */
 class BrokenPythonTrial {
     private static final List<String> USERS = List.of("ada", "bo", "cy");
     private static final int JOBS = 6;
