@@ -62,3 +62,18 @@ tests:
             exp_annotations:
               summary: rm1 uses over 80% of its open-file limit
               description: Every node, AM and client holds a connection. Raise LimitNOFILE.
+
+  - name: a starved queue alerts until it is served
+    interval: 1m
+    input_series:
+      - {series: 'raddle_queue_starved_seconds{job="yarn", queue="root.b", partition=""}', values: 0+60x6 0}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RaddleQueueStarved}
+      - eval_time: 6m
+        alertname: RaddleQueueStarved
+        exp_alerts:
+          - exp_labels: {job: yarn, queue: root.b, severity: warning}
+            exp_annotations:
+              summary: Queue root.b has waited over 5 minutes while under its guarantee
+              description: "`raddle why` on one of its applications says who holds its room, and what would help."
+      - {eval_time: 7m, alertname: RaddleQueueStarved}

@@ -62,6 +62,13 @@ groups:
           summary: "An application in {{ $labels.queue }} has waited over 30 minutes to start"
           description: "`raddle apps` lists it as ACCEPTED, and `raddle why` says what it waits for."
 
+      - alert: RaddleQueueStarved
+        expr: max by (job, queue) (raddle_queue_starved_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} has waited over 5 minutes while under its guarantee"
+          description: "`raddle why` on one of its applications says who holds its room, and what would help."
+
       - alert: RaddleOpenFilesRunningOut
         expr: process_open_fds / process_max_fds > 0.8 and on (job, instance) raddle_build_info
         for: 5m

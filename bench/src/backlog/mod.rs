@@ -1,5 +1,7 @@
 //! What one event costs the core when the cluster is full and much is waiting.
 
+mod created_queues;
+mod preemption;
 mod rig;
 
 use std::cell::RefCell;
@@ -97,6 +99,12 @@ pub fn run(Args { steps, only }: Args) -> anyhow::Result<()> {
     }
     if "Large containers".contains(&only) {
         large_containers();
+    }
+    if "Preemption".contains(&only) {
+        preemption::run()?;
+    }
+    if "Created queues".contains(&only) {
+        created_queues::run(steps);
     }
     Ok(())
 }

@@ -183,7 +183,7 @@ impl Rig {
             modifiers: Acl::everyone(),
             name: "bench".into(),
             kind: "bench".into(),
-            queue: format!("q{queue}"),
+            queue: format!("root.q{queue}"),
             tags: Vec::new(),
             properties: Vec::new(),
             priority: None,
@@ -266,6 +266,11 @@ impl Rig {
         self.turn(|core, now| {
             core.view(now).app(app, Detail::Full).expect("it is known").waiting_for()
         })
+    }
+
+    pub fn preempted(&self, app: AppId) -> u64 {
+        let row = self.core.view(self.now).app(app, Detail::Full).expect("it is known");
+        row.preempted.containers()
     }
 
     /// The part of the nodes' memory that is in use.

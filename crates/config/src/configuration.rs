@@ -195,7 +195,11 @@ impl Configuration {
 
     /// The path of a file beside the site files, if it is there.
     pub(crate) fn file(&self, name: &str) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(name)).filter(|path| path.exists())
+        self.beside(name).filter(|path| path.exists())
+    }
+
+    pub(crate) fn beside(&self, name: &str) -> Option<PathBuf> {
+        Some(self.folder.as_ref()?.join(name))
     }
 
     /// Every key with its value as written, in key order.

@@ -26,7 +26,7 @@ pub use problem::{Origin, Problem, Severity};
 pub use reader::Reader;
 pub use rm::{
     AuditSettings, CachePolicy, DoAs, Failover, HostFiles, Limits, ProxyUser, Recovery, RmSettings,
-    Topology, WebSettings, ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings,
+    Topology, Watch, WebSettings, ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings,
 };
 pub use site::site_xml;
 pub use source::Source;

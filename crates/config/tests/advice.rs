@@ -98,14 +98,16 @@ fn a_loss_is_named_with_its_consequence() {
         ("C.root.default.ordering-policy.fair.enable-size-based-weight=true", "equal shares"),
         ("C.default.user-limit-factor=2", "write root.default"),
         (
-            "R.scheduler.monitor.enable=true R.monitor.capacity.preemption.observe_only=false",
-            "monitor.enable: raddle does not support preemption",
+            "R.scheduler.monitor.enable=true R.monitor.capacity.preemption.natural_termination_factor=1",
+            "natural_termination_factor: has no meaning here",
+        ),
+        (
+            "R.scheduler.monitor.enable=true R.scheduler.monitor.policies=com.example.Policy",
+            "cannot load the Java class com.example.Policy",
         ),
     ] {
         assert_warns(settings, words);
     }
-    let said = only("yarn.scheduler.queue-placement-rules.app-name=etl:default");
-    assert!(said.starts_with("error") && said.contains("would run in other queues"), "{said}");
 }
 
 #[test]
@@ -175,7 +177,6 @@ fn kerberos_is_said_to_be_off_only_when_it_is() {
 fn a_suggested_spelling_is_one_that_raddle_acts_on() {
     for slip in [
         "yarn.system-metricspublisher.enabled=true",
-        "R.scheduler.monitor.enabled=true",
         "yarn.webapp.ui2.enabled=true",
         "yarn.federation.enable=true",
         "C.root.user-limit-factr=2",
@@ -216,8 +217,57 @@ fn a_key_on_each_of_thousands_of_queues_is_told_once() {
         settings += &format!(" C.root.{name}.capacity=1w C.root.{name}.owner=ada");
     }
     let (settings, problems) = read(&(settings + " C.root.q999.stat=STOPPED"));
-    assert_eq!(settings.core.queues.mappings.len(), names.len());
+    assert_eq!(settings.core.queues.placement.rules.len(), names.len());
     let [owners, slip] = &problems[..] else { panic!("{} problems", problems.len()) };
     assert_eq!(owners.other_keys.len() + 1, names.len());
     assert!(slip.message.ends_with("root.q999.state?"), "{slip}");
+}
+
+#[test]
+fn a_created_queue_takes_its_own_keys_then_the_typed_template_then_the_plain_one() {
+    let (settings, problems) = read(
+        "C.root.queues=p C.root.p.auto-queue-creation-v2.enabled=true C.root.p.vip.capacity=9w
+         C.root.p.auto-queue-creation-v2.template.capacity=2w
+         C.root.p.auto-queue-creation-v2.leaf-template.capacity=3w
+         C.root.*.auto-queue-creation-v2.template.capacity=4w
+         C.root.*.auto-queue-creation-v2.template.ordering-policy=fair
+         C.root.p.*.auto-queue-creation-v2.template.capacity=5w",
+    );
+    assert_eq!(problems, []);
+    let creation = settings.core.queues.queues[1].creation.as_ref().unwrap();
+    let (any, vip) = (creation.template("any"), creation.template("vip"));
+    let parent = any.parent.as_ref().unwrap();
+    let deepest = &parent.creation.as_ref().unwrap().for_any;
+    let weights = [&vip.leaf, &any.leaf, parent, &deepest.leaf].map(|it| it.share("").guarantee);
+    assert_eq!(weights, [9.0, 3.0, 2.0, 5.0].map(raddle_types::Guarantee::Weight));
+    assert!(deepest.parent.is_none() && any.leaf.expiry.is_none());
+    assert_eq!((any.leaf.ordering, any.leaf.user_limit_factor), (Ordering::Fair, None));
+}
+
+#[test]
+fn faults_in_rules_templates_and_priority_acls_name_their_cause() {
+    let rule = |fields: &str| {
+        format!(
+            r#"C.mapping-rule-format=json C.mapping-rule-json={{"rules":[{{"type":"user","matches":"*",{fields}}}]}}"#
+        )
+    };
+    for (settings, words) in [
+        (rule(r#""policy":"usr""#), "unknown variant `usr`"),
+        (rule(r#""policy":"custom""#), "rule 1 has no `customPlacement`"),
+        (rule(r#""policy":"custom","customPlacement":"root.nope""#), "rule 1 names no leaf queue"),
+        (
+            rule(r#""policy":"user","parentqueue":"root""#),
+            "rule 1 has parentqueue, which no rule takes",
+        ),
+        ("C.mapping-rule-json={}".into(), "chooses the other format"),
+        ("yarn.scheduler.queue-placement-rules.app-name=etl".into(), "write name:queue"),
+        ("C.root.default.acl_application_max_priority=[user=ada]".into(), "write entries such as"),
+        (
+            "C.root.auto-queue-creation-v2.enabled=true C.root.default.capacity=100".into(),
+            "root.default has no weight",
+        ),
+    ] {
+        let said = only(&settings);
+        assert!(said.contains(words), "{said}");
+    }
 }

@@ -353,9 +353,14 @@ impl Core {
     }
 
     /// Returns the priority now in force.
-    pub fn on_set_priority(&mut self, id: AppId, priority: i32) -> Result<i32, Refusal> {
+    pub fn on_set_priority(
+        &mut self,
+        id: AppId,
+        priority: i32,
+        who: &Identity,
+    ) -> Result<i32, Refusal> {
         self.event_revealing(Subject::App(id), |core| {
-            client::set_priority(&mut core.model, id, priority)
+            client::set_priority(&mut core.model, id, priority, who)
         })
     }
 

@@ -22,6 +22,7 @@ fn every_promise_holds_through_every_kind_of_fault() {
         "application Finished",
         "application Killed",
         "call refused for a full disk",
+        "container preempted",
         "host in bad standing",
         "message late",
         "message lost",

@@ -27,6 +27,8 @@ pub struct Sizes {
     /// Neither amount is zero.
     pub minimum: Resource,
     pub maximum: Resource,
+    /// The Fair Scheduler rounds sizes up to this, and not to the minimum. Neither amount is zero.
+    pub increment: Option<Resource>,
     /// Hadoop's DominantResourceCalculator. Without it only memory limits a node.
     pub count_vcores: bool,
 }
@@ -37,15 +39,13 @@ impl Sizes {
         if self.count_vcores { size.fits_in(room) } else { size.memory_mb <= room.memory_mb }
     }
 
-    /// Rounds up to whole minimums. Like DefaultResourceCalculator, counting only memory grants
-    /// one vcore whatever was asked.
+    /// Rounds up to whole steps. Like DefaultResourceCalculator, counting only memory grants one
+    /// vcore whatever was asked.
     pub fn round_up(&self, asked: Resource) -> Resource {
-        let steps = asked.memory_mb.max(1).div_ceil(self.minimum.memory_mb);
-        let vcores = asked.vcores.max(1).div_ceil(self.minimum.vcores);
-        Resource {
-            memory_mb: steps.saturating_mul(self.minimum.memory_mb),
-            vcores: if self.count_vcores { vcores.saturating_mul(self.minimum.vcores) } else { 1 },
-            ..asked
-        }
+        let (asked, step) = (asked.max_each(self.minimum), self.increment.unwrap_or(self.minimum));
+        let size = asked.zip(step, |asked, step| {
+            if step > 0 { asked.div_ceil(step).saturating_mul(step) } else { asked }
+        });
+        Resource { vcores: if self.count_vcores { size.vcores } else { 1 }, ..size }
     }
 }

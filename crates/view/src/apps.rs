@@ -52,6 +52,7 @@ pub struct AppRow {
     pub holdings: Vec<Holding>,
     pub memory_seconds: i64,
     pub vcore_seconds: i64,
+    pub preempted: crate::Preempted,
     /// What it holds, as a fraction of its queue's guarantee.
     pub part_of_queue: f64,
     /// What it holds, as a fraction of its partition.

@@ -21,8 +21,8 @@ pub use cause::{root_cause, telling_line};
 pub use containers::{ContainerHistory, ContainerRow, LogLocation, RunningContainer};
 pub use nodes::{HostRow, NodeHealth, NodeReport, NodeRow, Tenant, Utilization};
 pub use queues::{
-    AmUsage, AppLimits, Capacities, LeafRow, PartitionRow, QueueCounters, QueuePartitionRow,
-    QueueRow, QueueState, Queues, UserRow, UserUsage,
+    AmUsage, AppLimits, Capacities, LeafRow, PartitionRow, Preempted, QueueCounters,
+    QueuePartitionRow, QueueRow, QueueState, Queues, UserRow, UserUsage,
 };
 pub use totals::Totals;
 pub use waits::Wait;

@@ -1,6 +1,7 @@
 //! Queues and partitions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use raddle_types::{QueueSettings, Resource};
 
@@ -68,6 +69,36 @@ pub struct QueueCounters {
     /// These two count containers, and the others count applications.
     pub allocated: u64,
     pub released: u64,
+    pub preempted: Preempted,
+}
+
+/// The containers that were lost to preemption.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preempted {
+    pub ams: u64,
+    pub others: u64,
+    pub memory_mb: u64,
+    pub vcores: u64,
+    /// As in Hadoop, these two cover the containers' whole lives.
+    pub memory_seconds: u64,
+    pub vcore_seconds: u64,
+}
+
+impl Preempted {
+    pub fn containers(&self) -> u64 {
+        self.ams.saturating_add(self.others)
+    }
+}
+
+impl std::ops::AddAssign for Preempted {
+    fn add_assign(&mut self, other: Self) {
+        self.ams = self.ams.saturating_add(other.ams);
+        self.others = self.others.saturating_add(other.others);
+        self.memory_mb = self.memory_mb.saturating_add(other.memory_mb);
+        self.vcores = self.vcores.saturating_add(other.vcores);
+        self.memory_seconds = self.memory_seconds.saturating_add(other.memory_seconds);
+        self.vcore_seconds = self.vcore_seconds.saturating_add(other.vcore_seconds);
+    }
 }
 
 impl std::ops::AddAssign for QueueCounters {
@@ -78,6 +109,7 @@ impl std::ops::AddAssign for QueueCounters {
         self.killed += other.killed;
         self.allocated += other.allocated;
         self.released += other.released;
+        self.preempted += other.preempted;
     }
 }
 
@@ -92,8 +124,13 @@ pub struct Capacities {
 #[derive(Debug, Default)]
 pub struct QueuePartitionRow {
     pub label: Arc<str>,
+    /// Under the Fair Scheduler, the fair share.
     pub guaranteed: Resource,
+    /// The fair share that it would have if every queue had applications.
+    pub steady: Resource,
     pub maximum: Resource,
+    /// The Fair Scheduler reports this, which leaves out the maximums of the queues above.
+    pub own_maximum: Resource,
     /// As fractions of the partition.
     pub absolute: Capacities,
     /// As fractions of the parent's guarantee and maximum.
@@ -111,13 +148,15 @@ pub struct QueuePartitionRow {
     pub pending_containers: u64,
     pub reserved: Resource,
     pub reserved_containers: usize,
+    /// How long a leaf has waited for room that is within its guarantee.
+    pub starved_for: Duration,
 }
 
 #[derive(Debug)]
 pub struct LeafRow {
     /// One for each of the queue's `partitions`.
     pub ams: Vec<AmUsage>,
-    /// The most that one user may hold of the default partition.
+    /// The most that one user of weight 1 may hold of the default partition.
     pub user_limit: Resource,
     pub users: Vec<UserRow>,
     pub app_limits: AppLimits,
@@ -143,6 +182,7 @@ pub struct UserRow {
     pub name: Arc<str>,
     pub activated_apps: usize,
     pub waiting_apps: usize,
+    pub weight: f64,
     pub has_requests: bool,
     /// One for each of the queue's `partitions`.
     pub usage: Vec<UserUsage>,

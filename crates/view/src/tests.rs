@@ -19,6 +19,8 @@ fn two_containers(cause: Cause) -> RequestWait {
         nodes: None,
         conflicts: Vec::new(),
         reserved: None,
+        debt: None,
+        preempting: None,
     }
 }
 
@@ -64,52 +66,44 @@ fn a_conflict_names_the_place_and_keeps_it_as_text() {
 #[test]
 fn each_limit_names_the_key_that_raises_it() {
     let (queue, user) = (|| "root.etl".to_owned(), || "ada".into());
-    let maximum = |partition| Cause::MaxCapacity {
-        queue: queue(),
-        partition,
-        maximum: gb(4),
-        used: gb(4),
-        fit: Fit::OnceContainersEnd,
-    };
-    let user_limit = |rivals| Cause::UserLimit {
-        queue: queue(),
-        user: user(),
-        used: gb(2),
-        limit: gb(2),
-        rivals,
-    };
+    let (key, partition) = (|| "the.key".to_owned(), || Partition::Default);
     let ams = || AmLimit { needed: gb(1), limit: gb(2), held: gb(2) };
     let holders = Sample::of([AppId { cluster: 1, number: 1 }].into_iter());
-    let am_share = ActivationLimit::AmShare {
-        queue: queue(),
-        partition: Partition::Default,
-        ams: ams(),
-        holders,
-        share: 0.1,
-    };
-    for (words, key) in [
-        (maximum(Partition::Default).to_string(), "root.etl.maximum-capacity"),
-        (
-            maximum(Partition::Labelled("gpu".into())).to_string(),
-            "root.etl.accessible-node-labels.gpu.maximum-capacity",
-        ),
-        (user_limit(None).to_string(), "root.etl.user-limit-factor"),
-        (user_limit(Some(2)).to_string(), "root.etl.minimum-user-limit-percent"),
-        (
-            ActivationLimit::ParallelApps { queue: queue(), running: 3 }.to_string(),
-            "root.etl.max-parallel-apps",
-        ),
-        (
-            ActivationLimit::UserParallelApps { user: user(), limit: 3 }.to_string(),
-            "user.ada.max-parallel-apps",
-        ),
-        (
-            ActivationLimit::UserAmShare { queue: queue(), user: user(), ams: ams() }.to_string(),
-            "root.etl.user-limit-factor",
-        ),
-        (am_share.to_string(), "maximum-am-resource-percent"),
-    ] {
-        assert!(words.contains(&format!("yarn.scheduler.capacity.{key}")), "{words}");
+    let (fit, maximum) = (Fit::OnceContainersEnd, gb(4));
+    let causes = [
+        Cause::MaxCapacity {
+            queue: queue(),
+            partition: partition(),
+            maximum,
+            used: gb(4),
+            fit,
+            key: key(),
+        },
+        Cause::UserLimit {
+            queue: queue(),
+            user: user(),
+            used: gb(2),
+            limit: gb(2),
+            rivals: None,
+            key: key(),
+        },
+    ];
+    let limits = [
+        ActivationLimit::ParallelApps { queue: queue(), running: 3, key: key() },
+        ActivationLimit::UserParallelApps { user: user(), limit: 3, key: key() },
+        ActivationLimit::UserAmShare { queue: queue(), user: user(), ams: ams(), key: key() },
+        ActivationLimit::AmShare {
+            queue: queue(),
+            partition: partition(),
+            ams: ams(),
+            holders,
+            share: 0.1,
+            key: key(),
+        },
+    ];
+    for words in causes.map(|it| it.to_string()).into_iter().chain(limits.map(|it| it.to_string()))
+    {
+        assert!(words.contains(&key()), "{words}");
     }
 }
 

@@ -33,6 +33,8 @@ pub enum Wait {
     MoreRequests(usize),
     /// A scheduling request was handed back to the AM, for this reason.
     Rejected(String),
+    /// It is about to lose containers.
+    Warned(Warning),
 }
 
 /// The first few of a list, and the length of the whole.
@@ -64,16 +66,19 @@ pub enum Partition {
     Labelled(Arc<str>),
 }
 
-/// The limit that keeps an application from starting. Queues are given by path.
+/// The limit that keeps an application from starting. Queues are given by path. Each `key` is what
+/// the operator would change.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ActivationLimit {
     ParallelApps {
         queue: String,
         running: usize,
+        key: String,
     },
     UserParallelApps {
         user: Arc<str>,
         limit: usize,
+        key: String,
     },
     AmShare {
         queue: String,
@@ -81,11 +86,13 @@ pub enum ActivationLimit {
         ams: AmLimit,
         holders: Sample<AppId>,
         share: f64,
+        key: String,
     },
     UserAmShare {
         queue: String,
         user: Arc<str>,
         ams: AmLimit,
+        key: String,
     },
     /// An earlier application waits for the queue's AM share.
     EarlierApp {
@@ -112,6 +119,63 @@ pub struct RequestWait {
     pub conflicts: Vec<Conflict>,
     /// The host that it has reserved.
     pub reserved: Option<Arc<str>>,
+    pub debt: Option<Debt>,
+    /// The containers that are to be preempted for it.
+    pub preempting: Option<Countdown>,
+}
+
+/// A queue waits for room within its guarantee, and another holds that room.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Debt {
+    pub queue: String,
+    pub partition: Partition,
+    pub short: Amount,
+    pub debtor: Debtor,
+    pub hindrance: Option<Hindrance>,
+    /// The setting of one of the two queues that has most to do with the hindrance.
+    pub key: String,
+    pub is_fair: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Debtor {
+    pub queue: String,
+    pub excess: Amount,
+    /// One that is to lose containers, or else the one that holds the most.
+    pub app: Option<AppId>,
+}
+
+/// Why nothing is preempted from a debtor, from the least final reason to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hindrance {
+    NoVictims,
+    ObserveOnly,
+    DeadZone,
+    /// The Fair Scheduler's timeout has not passed, or there is enough under its threshold.
+    NotStarved,
+    /// Too little of the cluster is in use for the Fair Scheduler to preempt.
+    NotBusy,
+    /// By the debtor's `disable_preemption`.
+    Disabled,
+    /// The container is larger than what is left of its queue's guarantee.
+    TooLarge,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Countdown {
+    pub containers: usize,
+    /// Until the first is preempted.
+    pub left: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Warning {
+    pub countdown: Countdown,
+    pub queue: String,
+    /// `None` if the room stays within its own queue.
+    pub for_queue: Option<String>,
+    pub is_fair: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -125,6 +189,7 @@ pub enum Cause {
         maximum: Amount,
         used: Amount,
         fit: Fit,
+        key: String,
     },
     /// `rivals` is how many users share the queue, if that is what lowers the limit.
     UserLimit {
@@ -133,6 +198,7 @@ pub enum Cause {
         used: Amount,
         limit: Amount,
         rivals: Option<usize>,
+        key: String,
     },
     /// There is room, but not on the hosts or racks that it prefers.
     Locality {

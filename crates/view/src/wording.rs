@@ -7,14 +7,14 @@ use std::time::Duration;
 use raddle_types::{HOST_ATTRIBUTE, RACK_ATTRIBUTE, SET_BY_ADMINS, text};
 
 use crate::waits::{
-    ActivationLimit, AmLimit, Amount, Bound, Cause, Conflict, ConstraintWait, Fit, NAMED,
-    Namespace, NodeCensus, NodeNote, Objection, Obstacle, Partition, RequestWait, Sample, Scope,
-    Wait,
+    ActivationLimit, AmLimit, Amount, Bound, Cause, Conflict, ConstraintWait, Countdown, Debt,
+    Debtor, Fit, Hindrance, NAMED, Namespace, NodeCensus, NodeNote, Objection, Obstacle, Partition,
+    RequestWait, Sample, Scope, Wait, Warning,
 };
 
 /// spark-submit prints a report each time it changes, so a usual start is not counted out.
 const USUAL_START: Duration = Duration::from_secs(5);
-const KEYS: &str = "yarn.scheduler.capacity";
+const PREEMPTION_KEYS: &str = "yarn.resourcemanager.monitor.capacity.preemption";
 
 impl Display for Wait {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
@@ -48,8 +48,28 @@ impl Display for Wait {
                 write!(f, "It has {} behind these.", text::count(count, "more request"))
             }
             Self::Rejected(why) => write!(f, "A scheduling request was rejected: {why}."),
+            Self::Warned(Warning { countdown, queue, for_queue: Some(other), is_fair }) => write!(
+                f,
+                "Its queue {queue} holds more than its {}, and queue {other} is waiting for its \
+                 own. {countdown}",
+                guarantee(*is_fair),
+            ),
+            Self::Warned(Warning { countdown, queue, is_fair: true, .. }) => write!(
+                f,
+                "It holds more than its fair share of queue {queue}, where another application is \
+                 waiting for its own. {countdown}"
+            ),
+            Self::Warned(Warning { countdown, queue, .. }) => write!(
+                f,
+                "An application of higher priority, or a user who holds less, is waiting in its \
+                 queue {queue}. {countdown}"
+            ),
         }
     }
+}
+
+fn guarantee(is_fair: bool) -> &'static str {
+    if is_fair { "fair share" } else { "guarantee" }
 }
 
 impl<T: Display> Display for Sample<T> {
@@ -90,31 +110,37 @@ impl Display for Partition {
 impl Display for ActivationLimit {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         match self {
-            Self::ParallelApps { queue, running } => write!(
+            Self::ParallelApps { queue, running, key } => write!(
                 f,
-                "Queue {queue} already runs {}, the most that {KEYS}.{queue}.max-parallel-apps \
-                 allows.",
+                "Queue {queue} already runs {}, the most that {key} allows.",
                 text::count(running, "application"),
             ),
-            Self::UserParallelApps { user, limit } => write!(
+            Self::UserParallelApps { user, limit, key } => write!(
                 f,
-                "User {user} already runs {}, the most that {KEYS}.user.{user}.max-parallel-apps \
-                 allows.",
+                "User {user} already runs {}, the most that {key} allows.",
                 text::count(limit, "application"),
             ),
-            Self::UserAmShare { queue, user, ams: AmLimit { needed, limit, held } } => write!(
+            Self::UserAmShare { queue, user, ams: AmLimit { needed, limit, held }, key } => write!(
                 f,
                 "Its AM needs {needed}. One user's AMs may hold {limit} of queue {queue}, and \
-                 {user}'s hold {held}. To let more run at once, raise \
-                 {KEYS}.{queue}.user-limit-factor or the queue's maximum-am-resource-percent.",
+                 {user}'s hold {held}. To let more run at once, raise {key} or the queue's \
+                 maximum-am-resource-percent.",
             ),
-            Self::AmShare { queue, partition, ams, holders, share } => write!(
-                f,
-                "Its AM needs {}. The AMs of queue {queue} may hold {} of {partition}, and {} is \
-                 held by {holders}. To let more run at once, raise \
-                 {KEYS}.maximum-am-resource-percent (or the queue's own) from {share}.",
-                ams.needed, ams.limit, ams.held,
-            ),
+            Self::AmShare { queue, partition, ams, holders, share, key } => {
+                let AmLimit { needed, limit, held } = ams;
+                write!(
+                    f,
+                    "Its AM needs {needed}. The AMs of queue {queue} may hold {limit} of {partition}"
+                )?;
+                match holders.total {
+                    0 => write!(f, ". To let it start, raise {key} from {share}."),
+                    _ => write!(
+                        f,
+                        ", and {held} is held by {holders}. To let more run at once, raise {key} \
+                         from {share}."
+                    ),
+                }
+            }
             Self::EarlierApp { queue } => write!(
                 f,
                 "An earlier application in queue {queue} is waiting for AM share, and goes first."
@@ -140,14 +166,78 @@ impl Display for RequestWait {
         for conflict in &self.conflicts {
             write!(f, " {conflict}")?;
         }
-        if let Some(host) = &self.reserved {
+        if let Some(host) = self.reserved.as_ref().filter(|_| self.preempting.is_none()) {
             write!(f, " It has reserved {host}, and gets it once enough frees up.")?;
         }
         match self.cause {
             // The census has said the same in detail.
-            Cause::NoNode | Cause::NoRoom if self.nodes.is_some() => Ok(()),
-            _ => write!(f, " {}", self.cause),
+            Cause::NoNode | Cause::NoRoom if self.nodes.is_some() => {}
+            _ => write!(f, " {}", self.cause)?,
         }
+        if let Some(debt) = &self.debt {
+            write!(f, " {debt}")?;
+        }
+        self.preempting.map_or(Ok(()), |countdown| write!(f, " {countdown}"))
+    }
+}
+
+impl Display for Debt {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let Self {
+            queue,
+            partition,
+            short,
+            debtor: Debtor { queue: debtor, excess, app },
+            key,
+            ..
+        } = self;
+        write!(f, "Queue {queue} is {short} under its {}", guarantee(self.is_fair))?;
+        if *partition != Partition::WholeCluster {
+            write!(f, " in {partition}")?;
+        }
+        write!(f, "; {debtor} holds {excess} over its own")?;
+        app.map_or(Ok(()), |app| write!(f, ", in {app}"))?;
+        match self.hindrance {
+            None => f.write_str("."),
+            Some(Hindrance::Off) => {
+                let switch = match self.is_fair {
+                    true => "yarn.scheduler.fair.preemption",
+                    false => "yarn.resourcemanager.scheduler.monitor.enable",
+                };
+                write!(f, ". To take that back, set {switch}, or lower {key}.")
+            }
+            Some(Hindrance::Disabled) => {
+                write!(f, ". It keeps that because of {key}, or a parent's.")
+            }
+            Some(Hindrance::NotStarved) => {
+                write!(f, ". Whether and when that is taken back depends on {key}.")
+            }
+            Some(Hindrance::NotBusy) => f.write_str(
+                ". Too little of the cluster is in use to preempt; see \
+                 yarn.scheduler.fair.preemption.cluster-utilization-threshold.",
+            ),
+            Some(Hindrance::DeadZone) => write!(
+                f,
+                ". That is too little to preempt; see {PREEMPTION_KEYS}.max_ignored_over_capacity."
+            ),
+            Some(Hindrance::ObserveOnly) => {
+                write!(f, ". To take that back, unset {PREEMPTION_KEYS}.observe_only.")
+            }
+            Some(Hindrance::TooLarge) => f.write_str(
+                ". A container that is larger than that shortfall preempts nothing; ask for less, \
+                 or give the queue a larger share.",
+            ),
+            Some(Hindrance::NoVictims) => f.write_str(
+                ". No node that would do for this request has enough that may be preempted.",
+            ),
+        }
+    }
+}
+
+impl Display for Countdown {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        let containers = text::count(self.containers, "container");
+        write!(f, "{containers} will be preempted in {}.", text::span(self.left))
     }
 }
 
@@ -156,7 +246,7 @@ impl Display for Cause {
         match self {
             Self::NoNode => f.write_str("No running node could take it."),
             Self::NoRoom => f.write_str("No node has room for it."),
-            Self::MaxCapacity { queue, partition, maximum, used, fit } => {
+            Self::MaxCapacity { queue, partition, maximum, used, fit, key } => {
                 let outlook = match fit {
                     Fit::Never => "so this can never fit. Ask for less, or",
                     Fit::OnceContainersEnd => {
@@ -167,28 +257,19 @@ impl Display for Cause {
                          give it more,"
                     }
                 };
-                let label = match partition {
-                    Partition::Labelled(label) => format!("accessible-node-labels.{label}."),
-                    Partition::WholeCluster | Partition::Default => String::new(),
-                };
                 write!(
                     f,
                     "Queue {queue} may hold {maximum} of {partition} and holds {used}, {outlook} \
-                     raise {KEYS}.{queue}.{label}maximum-capacity."
+                     raise {key}."
                 )
             }
-            Self::UserLimit { queue, user, used, limit, rivals } => {
-                let (when, key) = match rivals {
-                    None => (String::new(), "user-limit-factor"),
-                    Some(users) => (
-                        format!(" while {} there want more", text::count(users, "user")),
-                        "minimum-user-limit-percent",
-                    ),
-                };
+            Self::UserLimit { queue, user, used, limit, rivals, key } => {
+                let when = |users| format!(" while {} there want more", text::count(users, "user"));
+                let when = rivals.map(when).unwrap_or_default();
                 write!(
                     f,
                     "User {user} holds {used} in queue {queue}, where one user's limit is \
-                     {limit}{when}. To allow more, raise {KEYS}.{queue}.{key}."
+                     {limit}{when}. To allow more, raise {key}."
                 )
             }
             Self::Locality { left } => write!(

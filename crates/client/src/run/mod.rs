@@ -345,7 +345,12 @@ impl Run<'_> {
         let ended = self.tasks.finish(container);
         let Some((task, host)) = ended.filter(|_| status != ExitStatus::SUCCESS) else { return };
         let failure = Failure::new(task.index, host.clone(), status, diagnostics);
-        let will_retry = self.tasks.retry(task, host);
+        let will_retry = if status == ExitStatus::PREEMPTED {
+            self.tasks.put_back(task);
+            true
+        } else {
+            self.tasks.retry(task, host)
+        };
         (self.on_event)(Event::Failed { failure: &failure, will_retry });
         self.failures.extend((!will_retry).then_some(failure));
     }

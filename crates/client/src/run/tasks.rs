@@ -92,6 +92,11 @@ impl Tasks {
         self.running.remove(&container)
     }
 
+    /// For a task that was stopped through no fault of its own or of its host.
+    pub fn put_back(&mut self, task: Task) {
+        self.retries.push_back(task);
+    }
+
     /// Returns false if the task has had all its attempts.
     pub fn retry(&mut self, mut task: Task, host: Arc<str>) -> bool {
         if task.attempt >= self.max_attempts {

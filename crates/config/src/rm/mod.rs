@@ -1,16 +1,18 @@
 //! The ResourceManager's settings.
 
-mod capacities;
+mod capacity;
+mod fair;
 mod groups;
 mod limits;
 mod nodes;
 mod proxy_users;
-mod queues;
 mod recovery;
 mod scheduling;
+mod sizes;
 #[cfg(test)]
 mod tests;
 mod unsupported;
+mod watch;
 mod web;
 mod zookeeper;
 
@@ -25,6 +27,7 @@ pub use self::limits::Limits;
 pub use self::nodes::{HostFiles, Topology};
 pub use self::proxy_users::ProxyUser;
 pub use self::recovery::{Failover, Recovery};
+pub use self::watch::Watch;
 pub use self::web::{AuditSettings, DoAs, WebSettings};
 pub use self::zookeeper::{ZooKeeperAcl, ZooKeeperLogin, ZooKeeperSettings};
 use crate::{Address, Reader, RmAddresses};
@@ -43,6 +46,7 @@ pub struct RmSettings {
     pub heartbeat_interval: Duration,
     pub host_rules: HostRules,
     pub topology: Topology,
+    pub watch: Option<Watch>,
     /// How long a node has to take an AM.
     pub launch_timeout: Duration,
     pub container_key_interval: Duration,
@@ -70,6 +74,8 @@ impl RmSettings {
     /// Also reports each ResourceManager key that is set and not honoured.
     pub fn read(reader: &mut Reader<'_>) -> Self {
         reader.refuse_kerberos();
+        // First, so that no change to the file after it is read can be missed.
+        let watch = Watch::read(reader);
         let core = scheduling::read(reader);
         let (node_expiry, am_expiry) = (core.node_expiry, core.am_expiry);
         let (recovery, failover) = recovery::read(reader);
@@ -84,6 +90,7 @@ impl RmSettings {
             heartbeat_interval: heartbeat_interval(reader),
             host_rules: HostFiles::read(reader).rules,
             topology: Topology::read(reader),
+            watch,
             launch_timeout: launch_timeout(reader),
             container_key_interval: key_interval(reader, "container-tokens", node_expiry),
             node_key_interval: key_interval(reader, "nm-tokens", node_expiry),

@@ -4,11 +4,9 @@ use std::time::Duration;
 
 use raddle_core::{Avoidance, ConstraintHandler, ProbeSettings, Settings};
 use raddle_health::{HealthMode, HealthSettings};
-use raddle_types::{
-    Acl, ExtraResource, Label, MAX_EXTRA_RESOURCES, Resource, Sizes, convert_units,
-};
+use raddle_types::{Acl, Label};
 
-use super::{heartbeat_interval, key, positive_millis, queues};
+use super::{capacity, fair, heartbeat_interval, key, positive_millis, sizes};
 use crate::{Reader, login_name};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -25,16 +23,18 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
     let max_attempts = max_attempts.unwrap_or(default.default_max_attempts);
     let log_timeout =
         reader.millis("yarn.log-aggregation-status.time-out.ms").filter(|t| !t.is_zero());
-    let extra_resources = extra_resources(reader);
+    let extra_resources = sizes::extra_resources(reader);
     let mut admins =
         reader.untrimmed("yarn.admin.acl").map_or(default.admins, |acl| Acl::parse(&acl));
     // As in Hadoop, the user that the ResourceManager runs as is always an admin.
     admins.users.push(login_name());
-    let (host_wait, rack_wait) = locality_waits(reader);
-    let labels_enabled = reader.bool("yarn.node-labels.enabled", default.labels_enabled);
+    let is_fair = fair::is_chosen(reader);
+    let (host_wait, rack_wait) = locality_waits(reader, is_fair);
+    let labels_enabled = labels_enabled(reader, is_fair);
+    let read_queues = if is_fair { fair::read } else { capacity::read };
     Settings {
-        sizes: sizes(reader, default.sizes, &extra_resources),
-        queues: queues::read(reader, &extra_resources),
+        sizes: sizes::read(reader, default.sizes, &extra_resources, is_fair),
+        queues: read_queues(reader, &extra_resources),
         extra_resources,
         request_limits: super::limits::request_limits(reader, default.request_limits),
         acls_enabled: reader.bool("yarn.acl.enable", default.acls_enabled),
@@ -57,6 +57,7 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
             .unwrap_or(max_attempts),
         max_priority: reader
             .int_in("yarn.cluster.max-application-priority", 0..=i32::MAX)
+            .filter(|_| !is_fair)
             .unwrap_or(default.max_priority),
         max_finished_apps: reader
             .int_in(&key("max-completed-applications"), 0..=MOST as usize)
@@ -119,6 +120,17 @@ pub(super) fn read(reader: &mut Reader<'_>) -> Settings {
     }
 }
 
+fn labels_enabled(reader: &mut Reader<'_>, is_fair: bool) -> bool {
+    const KEY: &str = "yarn.node-labels.enabled";
+    let is_enabled = reader.bool(KEY, false);
+    if is_enabled && is_fair {
+        let message = "has no effect, since the Fair Scheduler has no labels, in Hadoop either; \
+                       remove it, or use the Capacity Scheduler";
+        reader.warn(KEY, message);
+    }
+    is_enabled && !is_fair
+}
+
 fn nodes_report_labels(reader: &mut Reader<'_>) -> Option<bool> {
     const KEY: &str = "yarn.node-labels.configuration-type";
     if reader.string(KEY)?.eq_ignore_ascii_case("delegated-centralized") {
@@ -134,40 +146,13 @@ fn nodes_report_labels(reader: &mut Reader<'_>) -> Option<bool> {
     })
 }
 
-fn share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
+pub(super) fn share(reader: &mut Reader<'_>, key: &str) -> Option<f64> {
     let share = reader.float(key)?;
     if !(0.0..=1.0).contains(&share) {
         reader.error(key, format!("{share} is not a share; use a number from 0 to 1"));
         return None;
     }
     Some(share)
-}
-
-fn extra_resources(reader: &mut Reader<'_>) -> Vec<ExtraResource> {
-    const KEY: &str = "yarn.resource-types";
-    let mut names = reader.list(KEY).unwrap_or_default();
-    names.retain(|name| !["memory", "memory-mb", "vcores"].contains(&&**name));
-    names.sort();
-    names.dedup();
-    if names.len() > MAX_EXTRA_RESOURCES {
-        reader.error(
-            KEY,
-            format!(
-                "raddle schedules at most {MAX_EXTRA_RESOURCES} extra resource types; list fewer"
-            ),
-        );
-        names.truncate(MAX_EXTRA_RESOURCES);
-    }
-    let with_unit = |name: String| {
-        let known = |unit: &str| convert_units(1, unit, unit).map(|_| unit.to_owned());
-        let unit = reader.parsed(
-            &format!("{KEY}.{name}.units"),
-            "a unit such as k, M, G, Ki, Mi or Gi",
-            known,
-        );
-        ExtraResource { name, unit: unit.unwrap_or_default() }
-    };
-    names.into_iter().map(with_unit).collect()
 }
 
 /// `gpu,spare(exclusive=false)`, as `rmadmin -addToClusterNodeLabels` takes them.
@@ -190,73 +175,15 @@ fn labels(reader: &mut Reader<'_>, enabled: bool) -> Vec<Label> {
     Vec::new()
 }
 
-/// The newer and the older key for the `minimum` or `maximum` container, in `mb` or `vcores`.
-fn size_keys(bound: &str, unit: &str) -> [String; 2] {
-    let resource = if unit == "mb" { "memory-mb" } else { unit };
-    [
-        format!("yarn.resource-types.{resource}.{bound}-allocation"),
-        format!("yarn.scheduler.{bound}-allocation-{unit}"),
-    ]
-}
-
-fn sizes(reader: &mut Reader<'_>, default: Sizes, extras: &[ExtraResource]) -> Sizes {
-    let mut bound = |name: &str, default: Resource| {
-        let mut amount = |unit: &str| {
-            let [newer, older] = size_keys(name, unit).map(|key| reader.int_in(&key, 1..=MOST));
-            newer.or(older)
-        };
-        let memory_mb = amount("mb").map_or(default.memory_mb, u64::from);
-        Resource { memory_mb, vcores: amount("vcores").unwrap_or(default.vcores), ..default }
-    };
-    let (minimum, mut maximum) =
-        (bound("minimum", default.minimum), bound("maximum", default.maximum));
-    for (ExtraResource { name, .. }, most) in extras.iter().zip(&mut maximum.extra) {
-        *most = reader
-            .int_in(&format!("yarn.resource-types.{name}.maximum-allocation"), 0..=u64::MAX)
-            .unwrap_or(*most);
-    }
-    if !minimum.fits_in(maximum) {
-        let unit = if minimum.memory_mb > maximum.memory_mb { "mb" } else { "vcores" };
-        let [least, most] = ["minimum", "maximum"].map(|name| {
-            let [newer, older] = size_keys(name, unit);
-            if reader.string(&newer).is_some() { newer } else { older }
-        });
-        let message = format!(
-            "the smallest container ({minimum}) is larger than the largest ({maximum}); lower \
-             this, or raise {most}"
-        );
-        reader.error(&least, message);
-    }
-    let count_vcores = reader.parsed(
-        "yarn.scheduler.capacity.resource-calculator",
-        "Hadoop's DefaultResourceCalculator or DominantResourceCalculator, by its full name",
-        |class| match class.strip_prefix("org.apache.hadoop.yarn.util.resource.")? {
-            "DefaultResourceCalculator" => Some(false),
-            "DominantResourceCalculator" => Some(true),
-            _ => None,
-        },
-    );
-    let count_vcores = count_vcores.unwrap_or(default.count_vcores);
-    if !extras.is_empty() && !count_vcores {
-        let message = "only memory is counted, so these would not be; set \
-                       yarn.scheduler.capacity.resource-calculator to DominantResourceCalculator";
-        reader.error("yarn.resource-types", message);
-    }
-    Sizes { minimum, maximum, count_vcores }
-}
-
-/// Hadoop counts missed node heartbeats, up to the number of nodes: at most one interval.
-fn locality_waits(reader: &mut Reader<'_>) -> (Duration, Duration) {
+fn locality_waits(reader: &mut Reader<'_>, is_fair: bool) -> (Duration, Duration) {
     let interval = heartbeat_interval(reader);
-    let [node, rack] = ["node-locality-delay", "rack-locality-additional-delay"]
-        .map(|name| reader.int(&queues::key("", name)));
-    let for_hosts = node.is_none_or(|offers| offers > 0);
-    let for_racks = rack.filter(|&offers| offers >= 0).map_or(for_hosts, |offers| offers > 0);
-    let mut wait = |name: &str, waits: bool| {
+    let read = if is_fair { fair::locality_waits } else { capacity::locality_waits };
+    let [host, rack] = read(reader, interval);
+    let mut wait = |name: &str, default: Duration| {
         let own = reader.duration(&format!("raddle.locality.{name}-wait"), SECOND);
-        own.unwrap_or(interval * waits.into()).min(86_400 * SECOND)
+        own.unwrap_or(default).min(86_400 * SECOND)
     };
-    (wait("host", for_hosts), wait("rack", for_racks))
+    (wait("host", host), wait("rack", rack))
 }
 
 fn health(reader: &mut Reader<'_>, default: HealthSettings) -> HealthSettings {

@@ -43,7 +43,7 @@ fn what_would_weaken_security_or_quotas_is_an_error() {
 #[test]
 fn other_unsupported_keys_are_warned_of_by_name() {
     for (key, value) in [
-        ("yarn.resourcemanager.scheduler.monitor.enable", "true"),
+        ("yarn.resourcemanager.reservation-system.enable", "true"),
         ("yarn.resourcemanager.client.thread-count", "64"),
         ("yarn.scheduler.capacity.schedule-asynchronously.enable", "true"),
         ("raddle.health.half-lyfe", "1h"),
@@ -104,7 +104,7 @@ fn an_acl_is_users_then_groups_and_a_space_is_nobody() {
 
 fn queues(pairs: &[(&str, &str)]) -> (RmSettings, Vec<Problem>) {
     let pairs: Vec<_> =
-        pairs.iter().map(|(name, value)| (format!("{}{name}", queues::PREFIX), *value)).collect();
+        pairs.iter().map(|(name, value)| (format!("{}{name}", capacity::PREFIX), *value)).collect();
     read(&pairs.iter().map(|(key, value)| (&key[..], *value)).collect::<Vec<_>>())
 }
 

@@ -69,12 +69,20 @@ pub struct AllocateResponse {
     pub inherited: Vec<Grant>,
     pub completed: Arc<[Completion]>,
     pub updated_nodes: Vec<NodeReport>,
+    pub preemption: Option<PreemptionWarning>,
     pub headroom: Resource,
     pub cluster_nodes: usize,
     pub priority: i32,
     /// These two go into the containers' tokens.
     pub user: Arc<str>,
     pub log_aggregation: Option<Opaque>,
+}
+
+/// Containers that will be preempted unless their AM gives back as much first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PreemptionWarning {
+    pub containers: Vec<ContainerId>,
+    pub total: Resource,
 }
 
 /// A container's size and the request that it answers. Containers that are alike share one.

@@ -10,8 +10,8 @@ mod settings;
 mod submission;
 
 pub use am::{
-    AllocateRequest, AllocateResponse, AmRegistered, Completion, Grant, Opaque, ResourceRequest,
-    SchedulingRequest, Shape,
+    AllocateRequest, AllocateResponse, AmRegistered, Completion, Grant, Opaque, PreemptionWarning,
+    ResourceRequest, SchedulingRequest, Shape,
 };
 pub use constraint::{Constraint, Delay, Tags};
 pub use effects::{Audit, AuditEvent, Effect, Launch, LaunchFault};

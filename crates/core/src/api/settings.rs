@@ -75,6 +75,7 @@ impl Default for Settings {
             sizes: Sizes {
                 minimum: Resource::new(1024, 1),
                 maximum: Resource { memory_mb: 8192, vcores: 4, ..Resource::UNLIMITED },
+                increment: None,
                 count_vcores: false,
             },
             extra_resources: Vec::new(),

@@ -91,6 +91,14 @@ impl<K: Copy + Ord + From<usize> + Into<usize>, V> Table<K, V> {
         })
     }
 
+    /// Gives a key to another row, whose name the table does not have yet.
+    pub fn replace(&mut self, key: K, name: &str, row: V) {
+        let name = Arc::<str>::from(name);
+        let (before, _) = std::mem::replace(&mut self.rows[key], (name.clone(), row));
+        self.by_name.remove(&before);
+        self.by_name.insert(name, key);
+    }
+
     pub fn remove(&mut self, key: K) {
         let (name, _) = self.rows.remove(key);
         self.by_name.remove(&name);

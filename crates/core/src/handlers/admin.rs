@@ -8,6 +8,7 @@ use super::node_states;
 use crate::api::{Admission, Decommission, HostRules, Refusal, refuse};
 use crate::model::Model;
 use crate::model::cluster::Drain;
+use crate::model::queues::{DeadEnd, Queues};
 
 pub fn refresh_nodes(model: &mut Model, rules: HostRules, how: Decommission, now: Time) {
     model.cluster.host_rules = rules;
@@ -80,16 +81,21 @@ pub fn force_decommission(model: &mut Model, now: Time) {
 
 /// Applies the whole tree or nothing.
 pub fn refresh_queues(model: &mut Model, tree: QueueTree) -> Result<(), Refusal> {
-    for queue in
-        model.queues.keys().map(|key| &model.queues[key]).filter(|queue| !queue.apps.is_empty())
-    {
+    let has_file = |tree: &QueueTree| tree.fair.as_ref().is_some_and(|it| it.has_file);
+    if has_file(&model.settings.queues) && !has_file(&tree) {
+        return refuse(
+            "nothing was changed: the allocation file is gone, and every limit and ACL would go \
+             with it; put it back",
+        );
+    }
+    let new = Queues::new(&tree, &model.cluster);
+    let busy = model.queues.keys().map(|key| &model.queues[key]).filter(|it| !it.apps.is_empty());
+    for queue in busy {
         let path = &*queue.settings.path;
-        let change = if !tree.queues.iter().any(|new| new.path == path) {
-            "be removed"
-        } else if tree.queues.iter().any(|new| new.parent_path() == Some(path)) {
-            "get child queues"
-        } else {
-            continue;
+        let change = match new.destination(path, false) {
+            Ok(_) => continue,
+            Err(DeadEnd::Parent(_)) => "get child queues",
+            Err(_) => "be removed",
         };
         let apps: Vec<_> = queue.apps.values().flatten().collect();
         return refuse(format!(

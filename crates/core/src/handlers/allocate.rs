@@ -14,7 +14,9 @@ use rustc_hash::FxHashSet;
 
 use super::containers::{self, Ending};
 use super::scheduling_requests::{self, Placements};
-use super::{am, inquest, lifecycle, recovered, request_checks, request_limits, scheduling};
+use super::{
+    am, inquest, lifecycle, preemption, recovered, request_checks, request_limits, scheduling,
+};
 use crate::api::{
     AllocateRequest, AllocateResponse, Refusal, RefusalKind, ResourceRequest, next_response_id,
 };
@@ -264,6 +266,7 @@ fn respond(
 
     let (granted, inherited) = (am::hand_over(model, id, due), am::hand_over(model, id, inherited));
     granted.iter().for_each(|grant| model.allocations.deliver(grant.id, now));
+    let preemption = preemption::take_warning(model, id);
     let app = &model.apps[id];
     let response = Arc::new(AllocateResponse {
         response_id,
@@ -272,6 +275,7 @@ fn respond(
         inherited,
         completed,
         updated_nodes: Vec::new(),
+        preemption,
         headroom: headroom(model, app),
         cluster_nodes: model.cluster.serving(),
         priority: app.priority,

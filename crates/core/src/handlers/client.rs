@@ -1,11 +1,11 @@
 //! What users do to an application once it is submitted.
 
-use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity, Time};
+use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity, PartitionKey, QueueKey, Time};
 
-use super::{lifecycle, submit};
+use super::{lifecycle, placement, submit};
 use crate::api::{Refusal, Signal, refuse};
 use crate::model::Model;
-use crate::model::apps::{End, FailureCause};
+use crate::model::apps::{App, End, FailureCause};
 
 pub fn kill(model: &mut Model, id: AppId, why: String, now: Time) -> Result<(), Refusal> {
     if model.apps.require(id)?.run.end.is_none() {
@@ -22,7 +22,8 @@ pub fn fail_attempt(model: &mut Model, id: AttemptId, now: Time) -> Result<(), R
     Ok(())
 }
 
-/// Moves a live application, with all that it holds, even past the new queue's maximum capacity.
+/// Moves a live application, with all that it holds, even past the new queue's maximum capacity. As
+/// in Hadoop, the Fair Scheduler is stricter.
 pub fn move_to_queue(
     model: &mut Model,
     id: AppId,
@@ -34,13 +35,16 @@ pub fn move_to_queue(
     if app.run.end.is_some() {
         return cannot("it has ended");
     }
-    let to = match submit::leaf_named(&model.queues, target) {
+    let to = match placement::leaf_named(&model.queues, target) {
         Ok(to) if to == app.queue => return Ok(()),
         Ok(to) => to,
         Err(fault) => return cannot(&fault),
     };
     submit::require_submitter(model, to, who, id)?;
     if let Some(objection) = submit::queue_objection(model, to, app.user) {
+        return cannot(&objection);
+    }
+    if let Some(objection) = fair_objection(model, app, to) {
         return cannot(&objection);
     }
     let queue = &model.queues[to].settings;
@@ -58,10 +62,42 @@ pub fn move_to_queue(
     Ok(())
 }
 
+fn fair_objection(model: &Model, app: &App, to: QueueKey) -> Option<String> {
+    model.settings.queues.fair.as_ref()?;
+    let (limits, from) = (model.limits(PartitionKey::DEFAULT), &model.queues[app.queue].lineage);
+    let mut entered = model.queues[to].lineage.iter().filter(|key| !from.contains(key));
+    entered.find_map(|&key| {
+        let queue = &model.queues[key];
+        let setting = match () {
+            () if queue.runs_its_most() => "max-parallel-apps",
+            () if !limits.fits(app.usage.held, limits.room_under_own_maximum(key)) => {
+                "maximum-capacity"
+            }
+            () => return None,
+        };
+        Some(format!(
+            "that would take queue {} past {}",
+            queue.settings.path,
+            queue.settings.name_of(setting)
+        ))
+    })
+}
+
 /// Returns the priority now in force, which the cluster's maximum caps.
-pub fn set_priority(model: &mut Model, id: AppId, priority: i32) -> Result<i32, Refusal> {
-    if model.apps.require(id)?.run.end.is_none() {
-        model.set_priority(id, priority.min(model.settings.max_priority));
+pub fn set_priority(
+    model: &mut Model,
+    id: AppId,
+    priority: i32,
+    who: &Identity,
+) -> Result<i32, Refusal> {
+    let (app, priority) = (model.apps.require(id)?, priority.min(model.settings.max_priority));
+    if model.settings.queues.fair.is_some() {
+        return refuse(
+            "the Fair Scheduler has no priorities; move the application to another queue",
+        );
+    } else if app.run.end.is_none() {
+        model.access().require_priority(who, app.queue, priority)?;
+        model.set_priority(id, priority);
     }
     Ok(model.apps[id].priority)
 }

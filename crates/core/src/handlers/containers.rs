@@ -20,6 +20,7 @@ pub enum Ending {
     NodeLost,
     Unused,
     AttemptEnded,
+    Preempted,
 }
 
 impl Ending {
@@ -27,6 +28,10 @@ impl Ending {
         // Frameworks and operators' scripts match on these texts from Hadoop's `SchedulerUtils`.
         let text = match self {
             Self::Exited(status, diagnostics) => return Completion { id, status, diagnostics },
+            Self::Preempted => {
+                let diagnostics = "Container preempted by scheduler".into();
+                return Completion { id, status: ExitStatus::PREEMPTED, diagnostics };
+            }
             Self::Released => "Container released by application",
             Self::NodeLost => "Container released on a *lost* node",
             Self::Unused => "Container expired since it was unused",
@@ -143,7 +148,7 @@ fn outcome_of(model: &Model, id: ContainerId, container: &Container, ending: &En
             return Outcome::NoEvidence;
         }
         Ending::Released | Ending::AttemptEnded => ExitStatus::KILLED_BY_RESOURCE_MANAGER,
-        Ending::NodeLost | Ending::Unused => return Outcome::NoEvidence,
+        Ending::NodeLost | Ending::Unused | Ending::Preempted => return Outcome::NoEvidence,
     };
     match Outcome::of(status, evidence::seen_alive_for(&model.cluster, app, container)) {
         Outcome::Failure(_) if container.died_of_signal(status) => Outcome::NoEvidence,

@@ -100,8 +100,8 @@ pub fn check_request(
         format!("{label:?} names several labels; a node has at most one")
     } else if !queue.settings.may_use(label) {
         format!(
-            "queue {path} may not use the label {label:?}; see \
-             yarn.scheduler.capacity.{path}.accessible-node-labels"
+            "queue {path} may not use the label {label:?}; see {}",
+            queue.settings.name_of("accessible-node-labels")
         )
     } else if let Some(partition) = model.cluster.partition_named(label) {
         return Ok(partition);
@@ -126,6 +126,9 @@ fn too_large(model: &Model, asked: Resource, queue: QueueKey, maximum: Resource)
     let binds = |limit: Resource| limit.amounts()[at] == maximum.amounts()[at];
     let (settings, unit) = (&model.queues[queue].settings, if at == 0 { "mb" } else { "vcores" });
     let limit = match extra {
+        _ if binds(settings.max_container) && settings.fair.is_some() => {
+            format!("{} allows", settings.name_of("maximum-allocation"))
+        }
         _ if binds(settings.max_container) => {
             format!("the maximum-allocation of queue {} allows", settings.path)
         }

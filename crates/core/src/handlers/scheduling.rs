@@ -1,8 +1,8 @@
-//! Runs the scheduler, and launches the AMs that it places.
+//! Runs the scheduler, launches the AMs that it places, and ends the containers that it preempts.
 
 use raddle_types::Time;
 
-use super::{evidence, lifecycle};
+use super::{evidence, lifecycle, preemption};
 use crate::model::Model;
 use crate::persist::Journal;
 use crate::scheduler::{Budget, Pause, Scheduler};
@@ -20,6 +20,7 @@ pub fn schedule(
         match scheduler.run(model, &mut budget, now) {
             Pause::Idle => return false,
             Pause::OutOfBudget => return true,
+            Pause::Preempt(victims) => preemption::preempt(model, victims, now),
             Pause::AmPlaced { container, reason } => {
                 lifecycle::on_am_placed(model, journal, container, reason, now);
             }

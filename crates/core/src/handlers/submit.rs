@@ -1,23 +1,22 @@
-//! A new application: which queue it goes to, and whether that queue takes it.
+//! A new application, and whether its queue takes it.
 
-use raddle_types::{ANYWHERE, AppId, Identity, QueueKey, QueueTree, Time, UserKey, Who, text};
+use raddle_types::{ANYWHERE, AppId, Identity, QueueKey, Resource, Time, UserKey, text};
 
 use super::lifecycle;
+use super::placement::{self, Unplaced};
 use super::request_checks::{check_request, refuse_if_impossible};
 use crate::api::{Refusal, RefusalKind, ResourceRequest, Submission, refuse};
 use crate::model::Model;
 use crate::model::apps::{AmNeeds, App, End};
-use crate::model::queues::Queues;
+use crate::model::queues::Destination;
 use crate::persist::Journal;
-
-const DEFAULT_QUEUE: &str = "default";
 
 /// Repeating a submission does nothing. As in Hadoop, one that its queue rejects is accepted and
 /// fails at once, and its client reads the cause from the diagnostics.
 pub fn submit(
     model: &mut Model,
     journal: &Journal,
-    mut submission: Submission,
+    submission: Submission,
     now: Time,
 ) -> Result<(), Refusal> {
     let id = submission.id;
@@ -31,22 +30,54 @@ pub fn submit(
         }
         None => {}
     }
-    let avoidance = submission.avoidance(model.settings.avoidance)?;
-    submission.queue = mapped_queue(model, &submission.queue, &submission.owner);
-    let leaf = leaf_named(&model.queues, &submission.queue);
+    let whose = |why| format!("Application {id} submitted by user {} {why}", submission.owner.user);
+    let (leaf, created_below) = match placement::place(model, &submission) {
+        Ok(Destination::Leaf(leaf)) => (Ok(leaf), None),
+        Ok(new @ Destination::New { parent, .. }) => (Ok(model.reach_queue(new)), Some(parent)),
+        Err(Unplaced::Failed(why)) => (Err(whose(why)), None),
+        Err(Unplaced::Refused(why)) => return refuse(whose(why)),
+    };
+    let created = created_below.zip(leaf.as_ref().ok().copied());
+    let outcome = admit(model, journal, submission, leaf, now);
+    if let Some((parent, leaf)) = created.filter(|_| !model.apps.is_live(id)) {
+        model.unmake_queue(parent, leaf);
+    }
+    outcome
+}
+
+fn admit(
+    model: &mut Model,
+    journal: &Journal,
+    mut submission: Submission,
+    leaf: Result<QueueKey, String>,
+    now: Time,
+) -> Result<(), Refusal> {
+    let (id, avoidance) = (submission.id, submission.avoidance(model.settings.avoidance)?);
     let queue = *leaf.as_ref().unwrap_or(&QueueKey::ROOT);
+    if queue != QueueKey::ROOT {
+        submission.queue = model.queues[queue].settings.path.clone();
+    } else if submission.queue.is_empty() {
+        submission.queue = "default".into();
+    }
     let am = match &mut submission.am_requests {
         Some(requests) => Some(check_am(model, requests, queue, submission.label.as_deref(), now)?),
         None => None,
     };
     let Submission { owner, name, .. } = &submission;
     let user = model.user_key(&owner.user);
+    let own_default = || model.access().priorities_of(owner, queue)?.last()?.default;
+    let priority = (submission.priority.or_else(own_default))
+        .unwrap_or(model.queues[queue].settings.default_app_priority)
+        .min(model.settings.max_priority);
+    // The Fair Scheduler has no priorities.
+    let priority = if model.settings.queues.fair.is_some() { 0 } else { priority };
     let rejection = match leaf {
         Ok(leaf) => {
             require_submitter(model, leaf, owner, id)?;
+            model.access().require_priority(owner, leaf, priority)?;
             queue_objection(model, leaf, user).or_else(|| cluster_objection(model))
         }
-        Err(fault) => Some(format!("Application {id} submitted by user {} to {fault}", owner.user)),
+        Err(fault) => Some(fault),
     };
     let name = text::head(name, 200);
     model.outbox.info(format!("{id} submitted by {} to {}: {name}", owner.user, submission.queue));
@@ -57,12 +88,8 @@ pub fn submit(
     }
 
     let (settings, rules) = (&model.settings, &model.queues[queue].settings);
-    if queue != QueueKey::ROOT {
-        submission.queue = rules.path.clone();
-    }
-    let priority = submission.priority.unwrap_or(rules.default_app_priority);
     let attempts = submission.max_attempts.unwrap_or(settings.default_max_attempts);
-    submission.priority = Some(priority.min(settings.max_priority));
+    submission.priority = Some(priority);
     submission.max_attempts = Some(attempts.min(settings.most_attempts));
     let lifetimes = [submission.lifetime.or(rules.default_lifetime), rules.max_lifetime];
     let mut app = App::new(submission, now, user, queue, am, avoidance);
@@ -110,56 +137,6 @@ fn check_am(
     }
 }
 
-/// The queue that `queue-mappings` gives, or else the one that was asked for.
-fn mapped_queue(Model { settings, queues, .. }: &Model, asked: &str, owner: &Identity) -> String {
-    let QueueTree { mappings, mappings_override, .. } = &settings.queues;
-    let asked = if asked.is_empty() { DEFAULT_QUEUE } else { asked };
-    let mapping = mappings.iter().find(|mapping| match &mapping.who {
-        Who::Anyone => true,
-        Who::User(user) => **user == *owner.user,
-        Who::Group(group) => owner.groups.contains(group),
-    });
-    let Some(mapping) = mapping.filter(|_| asked == DEFAULT_QUEUE || *mappings_override) else {
-        return asked.into();
-    };
-    // A dot would read as a step down the tree.
-    let plain = |name: &str| name.replace('.', "_dot_");
-    let has_queue = |group: &&String| queues.named(&plain(group)).next().is_some();
-    let (primary, secondary) = (owner.groups.first(), owner.groups.iter().skip(1).find(has_queue));
-    let target = (mapping.queue.replace("%user", &plain(&owner.user)))
-        .replace("%primary_group", &plain(primary.map_or("", String::as_str)))
-        .replace("%secondary_group", &plain(secondary.map_or("", String::as_str)));
-    // `parent.leaf` may start with a short name too.
-    let below_parent = || {
-        let (parent, rest) = target.split_once('.')?;
-        queues.find(&format!("{}.{rest}", queues[queues.find(parent)?].settings.path))
-    };
-    match queues.find(&target).or_else(below_parent) {
-        Some(key) if queues[key].is_leaf() => queues[key].settings.path.clone(),
-        _ => DEFAULT_QUEUE.into(),
-    }
-}
-
-/// An error completes "submitted to ...".
-pub(super) fn leaf_named(queues: &Queues, name: &str) -> Result<QueueKey, String> {
-    let some_of = |paths: Vec<&String>| text::some_of(paths.iter(), 10);
-    let leaves_under = |top| {
-        let leaves = queues.subtree(top).filter(|queue| queue.exists && queue.is_leaf());
-        some_of(leaves.map(|leaf| &leaf.settings.path).collect())
-    };
-    match queues.find(name) {
-        Some(key) if queues[key].is_leaf() => Ok(key),
-        Some(key) => Err(format!("non-leaf queue: {name}. Name one of {}.", leaves_under(key))),
-        None if queues.named(name).next().is_some() => {
-            let paths = queues.named(name).map(|key| &queues[key].settings.path).collect();
-            Err(format!("ambiguous queue: {name}. Name one of {}.", some_of(paths)))
-        }
-        None => {
-            Err(format!("unknown queue: {name}. The queues are {}.", leaves_under(QueueKey::ROOT)))
-        }
-    }
-}
-
 pub(super) fn require_submitter(
     model: &Model,
     leaf: QueueKey,
@@ -169,10 +146,11 @@ pub(super) fn require_submitter(
     if model.access().may_submit(who, leaf) {
         return Ok(());
     }
-    let (user, path) = (&who.user, &model.queues[leaf].settings.path);
+    let (user, queue) = (&who.user, &model.queues[leaf].settings);
     Err(RefusalKind::Forbidden.because(format!(
-        "User {user} does not have permission to submit {id} to queue {path}; see \
-         yarn.scheduler.capacity.{path}.acl_submit_applications"
+        "User {user} does not have permission to submit {id} to queue {}; see {}",
+        queue.path,
+        queue.name_of("acl_submit_applications"),
     )))
 }
 
@@ -182,15 +160,22 @@ pub(super) fn queue_objection(model: &Model, leaf: QueueKey, user: UserKey) -> O
     let (path, limits) = (&queue.settings.path, queue.app_limits(model.settings.queues.max_apps));
     let full = |count: usize, whose: &str, keys: &str| {
         Some(format!(
-            "Queue {path} already has {}{whose}, the most that yarn.scheduler.capacity.{path}.{keys} \
-             allows. Submit again later.",
-            text::count(count, "application")
+            "Queue {path} already has {}{whose}, the most that {} allows. Submit again later.",
+            text::count(count, "application"),
+            queue.settings.name_of(keys),
         ))
     };
     if let Some(stopped) = model.queues.lineage(leaf).find(|queue| queue.settings.stopped) {
-        let key = format!("yarn.scheduler.capacity.{}.state", stopped.settings.path);
+        let key = stopped.settings.name_of("state");
         Some(format!("Queue {path} is STOPPED ({key}), and takes no new applications."))
-    } else if queue.apps.values().map(|apps| apps.len()).sum::<usize>() >= limits.total {
+    } else if queue
+        .settings
+        .fair
+        .is_some_and(|fair| !Resource::new(1, 1).fits_in(fair.maximum_in(Resource::UNLIMITED)))
+    {
+        let key = queue.settings.name_of("maximum-capacity");
+        Some(format!("Queue {path} may hold nothing ({key}), and takes no applications."))
+    } else if queue.live >= limits.total {
         full(limits.total, "", "maximum-applications, or its part of maximum-applications,")
     } else if queue.apps.get(&user).map_or(0, |apps| apps.len()) >= limits.per_user {
         let whose = format!(" from user {}", model.users()[user]);

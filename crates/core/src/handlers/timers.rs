@@ -59,6 +59,7 @@ pub fn tick(
     }
     evidence::review(model, now);
     probes::sweep(model, now);
+    model.sweep_queues(now);
     scheduler.sweep(model, now);
 }
 

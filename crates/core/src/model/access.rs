@@ -1,6 +1,6 @@
 //! Who may do what.
 
-use raddle_types::{Access, Identity, QueueKey};
+use raddle_types::{Access, Identity, PriorityAcl, QueueKey};
 
 use super::apps::App;
 use super::queues::Queues;
@@ -30,6 +30,35 @@ impl<'a> AccessRules<'a> {
     pub fn may_submit(self, who: &Identity, queue: QueueKey) -> bool {
         self.may_administer(who, queue)
             || self.queues.lineage(queue).any(|queue| queue.settings.submitters.admits(who))
+    }
+
+    /// The entries of a leaf's `acl_application_max_priority` that admit someone, from the lowest
+    /// priority up. `None` if it restricts nobody.
+    pub fn priorities_of(self, who: &Identity, leaf: QueueKey) -> Option<Vec<&'a PriorityAcl>> {
+        let entries = &self.queues[leaf].settings.priority_acls;
+        (self.settings.acls_enabled && !entries.is_empty())
+            .then(|| entries.iter().filter(|entry| entry.acl.admits(who)).collect())
+    }
+
+    pub fn require_priority(
+        self,
+        who: &Identity,
+        leaf: QueueKey,
+        priority: i32,
+    ) -> Result<(), Refusal> {
+        let Some(entries) = self.priorities_of(who, leaf) else { return Ok(()) };
+        let allowed = match entries.last() {
+            Some(entry) if priority <= entry.most => return Ok(()),
+            Some(entry) => format!("at most {}", entry.most),
+            None => "none".into(),
+        };
+        let (user, queue) = (&who.user, &self.queues[leaf].settings);
+        Err(RefusalKind::Forbidden.because(format!(
+            "User {user} does not have permission to use priority {priority} in queue {}; {} allows \
+             that user {allowed}",
+            queue.path,
+            queue.name_of("acl_application_max_priority"),
+        )))
     }
 
     pub fn may(self, who: &Identity, access: Access, app: &App) -> bool {

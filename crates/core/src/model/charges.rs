@@ -8,6 +8,7 @@ use raddle_types::{
     AppId, AppState, ContainerId, NodeKey, PartitionKey, PlaceKey, QueueKey, RequestKey, Resource,
     Time,
 };
+use raddle_view::Preempted;
 
 use super::Model;
 use super::allocations::{Container, Stage};
@@ -192,6 +193,24 @@ impl Model {
         container
     }
 
+    /// Call before the container is removed.
+    pub fn count_preemption(&mut self, id: ContainerId, now: Time) {
+        let Container { shape, created, is_am, .. } = &self.allocations[id];
+        let (memory_mb, vcores) = (shape.size.memory_mb, u64::from(shape.size.vcores));
+        let seconds = |amount: u64| (amount as f64 * (now - *created).as_secs_f64()) as u64;
+        let lost = Preempted {
+            ams: (*is_am).into(),
+            others: (!is_am).into(),
+            memory_mb,
+            vcores,
+            memory_seconds: seconds(memory_mb),
+            vcore_seconds: seconds(vcores),
+        };
+        let app = self.apps.app_mut(id.app());
+        app.usage.preempted += lost;
+        self.queues.counters_mut(app.queue).preempted += lost;
+    }
+
     /// Notes that its node has first reported a delivered container.
     pub fn mark_running(&mut self, id: ContainerId, now: Time) {
         let container = self.allocations.container_mut(id);
@@ -219,7 +238,7 @@ impl Model {
                 id,
                 size: container.shape.size,
                 user: app.submission.owner.user.clone(),
-                queue: self.queues[app.queue].settings.name().into(),
+                queue: self.queues[app.queue].settings.reported_name().into(),
                 label: self.cluster[self.cluster[container.node].partition].label.clone(),
             }));
         }

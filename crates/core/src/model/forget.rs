@@ -1,4 +1,4 @@
-//! Forgets departed nodes, and the hosts, racks and users that nothing refers to any more.
+//! Forgets departed nodes, and the hosts, racks, users and queues that nothing refers to any more.
 //!
 //! A departed node first leaves the lists. Its key is freed later, in one pass that finds what is
 //! still referred to. Whatever keeps one of these keys must be kept or purged by that pass.
@@ -52,6 +52,7 @@ impl Model {
         self.forget_hosts(&named_hosts);
         self.cluster.forget_empty_racks(&named_racks);
         self.forget_users();
+        self.queues.forget_removed(self.apps.iter().map(|app| app.queue));
         self.last_pass = LastPass { at: now, names: self.names() };
         nodes
     }
@@ -61,9 +62,9 @@ impl Model {
         self.last_pass = LastPass::default();
     }
 
-    /// How many nodes, hosts, racks and users are in memory.
+    /// How many nodes, hosts, racks, users and queues are in memory.
     pub fn names(&self) -> usize {
-        self.cluster.names() + self.users.len()
+        self.cluster.names() + self.users.len() + self.queues.names()
     }
 
     /// A node stays for as long as an application in memory lists a container that ran on it.

@@ -65,6 +65,8 @@ fn check_queues(Model { queues, apps, cluster, allocations, .. }: &Model) {
         let (queue, path) = (&queues[key], &queues[key].settings.path);
         let live = apps.live_ids().iter().map(|&id| &apps[id]);
         let inside: Vec<_> = live.filter(|app| queues[app.queue].lineage.contains(&key)).collect();
+        assert_eq!(inside.len(), queue.live, "{path}");
+        assert!(queue.exists || inside.is_empty(), "{path} is gone, and has applications");
         let activated = inside.iter().filter(|app| app.phase == Phase::Activated);
         assert_eq!(activated.count(), queue.activated, "{path}");
         for (partition, _) in cluster.partitions().iter() {
@@ -88,7 +90,7 @@ fn check_queues(Model { queues, apps, cluster, allocations, .. }: &Model) {
             }
             let usage = queue.usage(partition);
             assert_eq!((usage.used, usage.pending), (used, pending), "{path}");
-            if queue.is_leaf() {
+            if queue.exists && queue.is_leaf() {
                 let users = || usage.users.values();
                 let active = || users().filter(|user| user.requests > 0);
                 let of_active = (active().count(), active().map(|user| user.used).sum());

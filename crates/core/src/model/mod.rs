@@ -36,7 +36,7 @@ pub use self::forget::IDLE_USERS_KEPT;
 pub use self::outbox::Outbox;
 use self::probes::Probes;
 pub use self::probes::RunningProbe;
-use self::queues::{Limits, Queues};
+use self::queues::{Destination, Limits, Queues};
 use crate::api::{HostRules, Settings};
 use crate::collections::Table;
 
@@ -64,8 +64,7 @@ pub struct Model {
 impl Model {
     pub fn new(settings: Settings, host_rules: HostRules, now: Time) -> Self {
         let cluster = Cluster::new(settings.sizes, &settings.labels, host_rules);
-        let mut queues = Queues::default();
-        queues.configure(&settings.queues, &cluster);
+        let queues = Queues::new(&settings.queues, &cluster);
         Self {
             started: now,
             epoch: 0,
@@ -104,8 +103,34 @@ impl Model {
     /// What queues already hold stays, even past their new limits.
     pub fn configure_queues(&mut self, tree: QueueTree) {
         self.queues.configure(&tree, &self.cluster);
+        self.queues.weigh_users(&self.users);
         self.settings.queues = tree;
         self.log.changes.push(Change::Everything);
+    }
+
+    /// Brings the queues' guarantees and maximums up to date.
+    #[inline]
+    pub fn follow_cluster(&mut self) {
+        if self.queues.follow(&self.cluster, false) {
+            self.log.changes.push(Change::Capacities);
+        }
+    }
+
+    pub fn sweep_queues(&mut self, now: Time) {
+        self.queues.expire(now);
+        if self.queues.follow(&self.cluster, true) {
+            self.log.changes.push(Change::Capacities);
+        }
+    }
+
+    /// The leaf, which is created if need be.
+    pub fn reach_queue(&mut self, destination: Destination) -> QueueKey {
+        self.queues.reach(destination, &self.cluster)
+    }
+
+    /// For a leaf that was just created below `parent`, and has had no application.
+    pub fn unmake_queue(&mut self, parent: QueueKey, leaf: QueueKey) {
+        self.queues.unmake(parent, leaf);
     }
 
     pub fn users(&self) -> &Table<UserKey, Arc<str>> {

@@ -99,6 +99,18 @@ pub struct AppRecord {
     /// See `Submission::original`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original: Option<ByteBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempted: Option<PreemptedRecord>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct PreemptedRecord {
+    pub ams: u64,
+    pub others: u64,
+    pub memory_mb: u64,
+    pub vcores: u64,
+    pub memory_seconds: u64,
+    pub vcore_seconds: u64,
 }
 
 impl AppRecord {

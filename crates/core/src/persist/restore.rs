@@ -62,7 +62,7 @@ pub fn restore(
     }
     model.apps.restore_ended(ended);
     launches.keys().for_each(|&id| model.health.forget_app(id));
-    model.queues.follow(&model.cluster);
+    model.follow_cluster();
     // All of this is in the store already.
     model.take_unsaved().for_each(drop);
     model.apps.prune_store(&model.settings);
@@ -140,7 +140,7 @@ fn app(model: &mut Model, id: AppId, record: AppRecord) -> App {
         ResourceRequest { key: RequestKey::AM, place, size, count: 1, relax, label: None }
     };
     let acl = |AclRecord { users, groups }| Acl { users, groups };
-    let submission = Submission {
+    let mut submission = Submission {
         id,
         owner: Identity { user: record.owner.user, groups: record.owner.groups, real_user: None },
         viewers: acl(record.viewers),
@@ -186,7 +186,10 @@ fn app(model: &mut Model, id: AppId, record: AppRecord) -> App {
     };
     let ran_on = record.ran_on.into_iter().map(|node| cluster.remember(node, 0)).collect();
 
-    let queue = model.queues.find_leaf(&submission.queue).filter(|_| !run.attempts.is_empty());
+    let queue = match phase {
+        Phase::Closed => model.queues.find(&submission.queue).filter(|_| !run.attempts.is_empty()),
+        _ => queue_for_live_app(model, &mut submission),
+    };
     let user = model.user_key(&submission.owner.user);
     let avoidance =
         submission.avoidance(model.settings.avoidance).unwrap_or(model.settings.avoidance);
@@ -195,7 +198,11 @@ fn app(model: &mut Model, id: AppId, record: AppRecord) -> App {
         am_places: if phase == Phase::Closed { Vec::new() } else { model.am_places(&submission) },
         phase,
         run,
-        usage: Usage::restored(ResourceMillis { memory_mb, vcores }, record.saved),
+        usage: Usage::restored(
+            ResourceMillis { memory_mb, vcores },
+            preempted(record.preempted.unwrap_or_default()),
+            record.saved,
+        ),
         logs: LogUploads::recalled(record.logs.map(Into::into), ran_on),
         ..App::new(
             submission,
@@ -206,6 +213,22 @@ fn app(model: &mut Model, id: AppId, record: AppRecord) -> App {
             avoidance,
         )
     }
+}
+
+/// A queue that was created is created again. As in Hadoop, the Fair Scheduler has a queue for the
+/// applications whose own has become a parent.
+fn queue_for_live_app(model: &mut Model, submission: &mut Submission) -> Option<QueueKey> {
+    let shelter = model.settings.queues.fair.as_ref().map(|_| "root.recovery");
+    let find = |name| model.queues.destination(name, false).ok();
+    let destination = find(&submission.queue).or_else(|| find(shelter?))?;
+    let leaf = model.reach_queue(destination);
+    submission.queue = model.queues[leaf].settings.path.clone();
+    Some(leaf)
+}
+
+fn preempted(record: PreemptedRecord) -> raddle_view::Preempted {
+    let PreemptedRecord { ams, others, memory_mb, vcores, memory_seconds, vcore_seconds } = record;
+    raddle_view::Preempted { ams, others, memory_mb, vcores, memory_seconds, vcore_seconds }
 }
 
 fn attempt(cluster: &mut Cluster, app: AppId, record: AttemptRecord) -> Attempt {

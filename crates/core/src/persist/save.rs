@@ -207,7 +207,14 @@ fn app(model: &Model, app @ App { submission, run, .. }: &App, now: Time) -> App
         usage: (memory_mb, vcores),
         saved: now,
         original: submission.original.as_deref().map(|bytes| bytes.to_vec().into()),
+        preempted: (app.usage.preempted.containers() > 0).then(|| preempted(app.usage.preempted)),
     }
+}
+
+fn preempted(lost: raddle_view::Preempted) -> PreemptedRecord {
+    let raddle_view::Preempted { ams, others, memory_mb, vcores, memory_seconds, vcore_seconds } =
+        lost;
+    PreemptedRecord { ams, others, memory_mb, vcores, memory_seconds, vcore_seconds }
 }
 
 fn attempt(Model { cluster, .. }: &Model, attempt: &Attempt) -> AttemptRecord {

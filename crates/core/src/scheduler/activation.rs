@@ -22,24 +22,24 @@ pub enum Limit {
 }
 
 /// The first limit that activating an application would pass. A queue's first AM, and a user's
-/// first, may be larger than their share.
+/// first, may be larger than their share, but as in Hadoop not under the Fair Scheduler.
 pub fn limit_in_the_way(model: &Model, app: &App) -> Option<Limit> {
     let (AmNeeds { size, partition }, queues) = (app.am_claim(), &model.queues);
     let (usage, limits) = (queues[app.queue].usage(partition), model.limits(partition));
     let would_pass = |used: Resource, limit: &dyn Fn() -> Resource| {
         app.am.is_some()
-            && used != Resource::ZERO
+            && (used != Resource::ZERO || model.settings.queues.fair.is_some())
             && !model.settings.sizes.fits(used + size, limit())
     };
-    let is_full =
-        |key: &&QueueKey| queues[**key].activated >= queues[**key].settings.max_parallel_apps;
+    let user_am_limit = || limits.user_am_limit(app.queue, queues[app.queue].weight_of(app.user));
+    let is_full = |key: &&QueueKey| queues[**key].runs_its_most();
     if let Some(&queue) = queues[app.queue].lineage.iter().rfind(is_full) {
         Some(Limit::ParallelApps(queue))
     } else if queues.activated_of(app.user) >= user_parallel_apps(model, app) {
         Some(Limit::UserParallelApps)
     } else if would_pass(usage.am_used, &|| limits.am_limit(app.queue)) {
         Some(Limit::AmShare)
-    } else if would_pass(usage.user(app.user).am_used, &|| limits.user_am_limit(app.queue)) {
+    } else if would_pass(usage.user(app.user).am_used, &user_am_limit) {
         Some(Limit::UserAmShare)
     } else {
         None
@@ -105,7 +105,7 @@ impl Activation {
         let leaf = self.due.pop_first()?;
         let limits_in = |partition| {
             let limits = model.limits(partition);
-            [limits.am_limit(leaf), limits.user_am_limit(leaf)]
+            [limits.am_limit(leaf), limits.user_am_limit(leaf, 1.0)]
         };
         let has_not_risen = |&(partition, before): &(PartitionKey, [Resource; 2])| {
             limits_in(partition).into_iter().zip(before).all(|(now, before)| now.fits_in(before))

@@ -37,14 +37,25 @@ pub fn activation_wait(model: &Model, app: &App, detail: Detail, now: Time) -> W
         Some(Limit::ParallelApps(full)) => ActivationLimit::ParallelApps {
             queue: model.queues[full].settings.path.clone(),
             running: model.queues[full].activated,
+            key: model.queues[full].settings.name_of("max-parallel-apps"),
         },
         Some(Limit::UserParallelApps) => ActivationLimit::UserParallelApps {
+            key: match &model.settings.queues.fair {
+                None => format!("yarn.scheduler.capacity.user.{user}.max-parallel-apps"),
+                Some(it) => {
+                    it.user_limit_names.get(&*user).unwrap_or(&it.default_user_limit_name).clone()
+                }
+            },
             user,
             limit: activation::user_parallel_apps(model, app),
         },
         Some(Limit::UserAmShare) => {
-            let ams = ams(limits.user_am_limit(app.queue), usage.user(app.user).am_used);
-            ActivationLimit::UserAmShare { queue, user, ams }
+            let limit = limits.user_am_limit(app.queue, leaf.weight_of(app.user));
+            let (ams, key) = (
+                ams(limit, usage.user(app.user).am_used),
+                leaf.settings.name_of("user-limit-factor"),
+            );
+            ActivationLimit::UserAmShare { queue, user, ams, key }
         }
         Some(Limit::AmShare) => ActivationLimit::AmShare {
             queue,
@@ -52,6 +63,13 @@ pub fn activation_wait(model: &Model, app: &App, detail: Detail, now: Time) -> W
             ams: ams(limits.am_limit(app.queue), usage.am_used),
             holders: Sample::of(usage.ams.iter().copied()),
             share: limits.am_share(app.queue),
+            key: match (leaf.settings.fair, leaf.settings.created) {
+                (None, None) => {
+                    "yarn.scheduler.capacity.maximum-am-resource-percent (or the queue's own)"
+                        .into()
+                }
+                _ => leaf.settings.name_of("maximum-am-resource-percent"),
+            },
         },
         None => ActivationLimit::EarlierApp { queue },
     }))
@@ -122,7 +140,11 @@ fn describe(
     }
     let reserved =
         search.and_then(|search| search.scheduler.reserved_nodes(app.id(), key).first().copied());
+    let preemptor = search.map(|search| &search.scheduler.preemptor);
+    let lacks_room = matches!(cause, Cause::NoRoom | Cause::MaxCapacity { .. });
     Wait::Request(Box::new(RequestWait {
+        debt: preemptor.filter(|_| lacks_room).and_then(|it| it.debt(model, app, key, request)),
+        preempting: preemptor.and_then(|it| it.countdown(model, app, key, filter.now)),
         containers: (!app.awaits_am()).then(|| request.wanted()),
         size: amount(model, request.size),
         cause,
@@ -135,15 +157,22 @@ fn describe(
     }))
 }
 
-fn amount(Model { settings, .. }: &Model, size: Resource) -> Amount {
+pub(super) fn amount(Model { settings, .. }: &Model, size: Resource) -> Amount {
     let extra_resources = settings.extra_resources.clone();
-    Amount { size, count_vcores: settings.sizes.count_vcores, extra_resources }
+    // The Fair Scheduler's `fair` policy shares out no vcores.
+    let has_vcores = size.vcores > 0 || settings.queues.fair.is_none();
+    Amount { size, count_vcores: settings.sizes.count_vcores && has_vcores, extra_resources }
 }
 
 fn max_capacity(model: &Model, request: &PendingRequest, queue: QueueKey) -> Cause {
     let usage = model.queues[queue].usage(request.partition);
     let fits = |room| model.settings.sizes.fits(request.size, room);
+    let setting = match &*model.cluster[request.partition].label {
+        "" => "maximum-capacity".into(),
+        label => format!("accessible-node-labels.{label}.maximum-capacity"),
+    };
     Cause::MaxCapacity {
+        key: model.queues[queue].settings.name_of(&setting),
         queue: model.queues[queue].settings.path.clone(),
         partition: partition_name(&model.cluster, request.partition),
         maximum: amount(model, usage.maximum),
@@ -158,9 +187,17 @@ fn max_capacity(model: &Model, request: &PendingRequest, queue: QueueKey) -> Cau
 
 fn user_limit(model: &Model, app: &App, partition: PartitionKey) -> Cause {
     let (leaf, limits) = (&model.queues[app.queue], model.limits(partition));
-    let (usage, limit) = (leaf.usage(partition), limits.user_limit(app.queue));
-    let is_shared = limits.fraction(limit) < limits.fraction(limits.most_for_one_user(app.queue));
+    let (usage, limit) = (leaf.usage(partition), limits.limit_of(app.queue, app.user));
+    let [each, most] = [limits.user_limit(app.queue), limits.most_for_one_user(app.queue)];
+    let is_shared = limits.fraction(each) < limits.fraction(most);
     Cause::UserLimit {
+        key: leaf.settings.name_of(&match () {
+            () if leaf.weight_of(app.user) < 1.0 => {
+                format!("user-settings.{}.weight", app.submission.owner.user)
+            }
+            () if is_shared => "minimum-user-limit-percent".into(),
+            () => "user-limit-factor".into(),
+        }),
         queue: leaf.settings.path.clone(),
         user: app.submission.owner.user.clone(),
         used: amount(model, usage.user(app.user).used),

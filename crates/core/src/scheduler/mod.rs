@@ -19,6 +19,7 @@ pub mod explain;
 mod filter;
 mod index;
 mod offers;
+mod preemption;
 mod reservations;
 mod reserving;
 mod search;
@@ -36,6 +37,7 @@ use self::filter::Concern;
 pub use self::filter::{Filter, partition_for};
 use self::index::{LeafKey, Position, RequestIndex, RequestOrder};
 use self::offers::{Offers, Step};
+use self::preemption::Preemptor;
 use self::reservations::Reservations;
 use self::search::{Pick, Search};
 use self::survey::Books;
@@ -78,6 +80,8 @@ pub enum Pause {
         container: ContainerId,
         reason: Option<String>,
     },
+    /// The caller must end these containers, each of which makes room for the application beside it.
+    Preempt(Vec<(ContainerId, AppId)>),
 }
 
 #[derive(Default)]
@@ -86,6 +90,7 @@ pub struct Scheduler {
     tree: Tree,
     offers: Offers,
     reservations: Reservations,
+    pub preemptor: Preemptor,
     watchers: Watchers,
     waking: Waking,
     activation: Activation,
@@ -105,12 +110,19 @@ pub struct Scheduler {
 impl Scheduler {
     /// Activates applications and grants containers for as long as it can.
     pub fn run(&mut self, model: &mut Model, budget: &mut Budget, now: Time) -> Pause {
-        model.queues.follow(&model.cluster);
+        model.follow_cluster();
         self.is_behind = false;
         while budget.0 > 0 {
             self.catch_up(model);
             if model.cluster.hold.is_some() {
                 return Pause::Idle;
+            }
+            // First, so that nothing else takes what a kill has freed under a queue's maximum.
+            if let Some(node) = self.preemptor.plans.take_changed() {
+                match self.review_plan(model, node, budget, now) {
+                    Some(pause) => return pause,
+                    None => continue,
+                }
             }
             // Nothing is granted while a request that should be ahead may still be asleep.
             if self.wake_some(model, budget) {
@@ -140,6 +152,7 @@ impl Scheduler {
                 Step::Again => budget.spend(LOOKS_PER_TRY / 2),
                 Step::Done => match self.watchers.next_for_room_left(books) {
                     Some(watchers) => self.wake_each(model, watchers, budget),
+                    None if self.preemptor.step(model, budget, now) => {}
                     None => return Pause::Idle,
                 },
             }
@@ -166,7 +179,8 @@ impl Scheduler {
 
     /// When the next blocked request is due another try, even if nothing changes.
     pub fn next_alarm(&self) -> Option<Time> {
-        self.index.next_alarm().map(|(at, ..)| at)
+        let of_requests = self.index.next_alarm().map(|(at, ..)| at);
+        of_requests.into_iter().chain(self.preemptor.plans.next_alarm()).min()
     }
 
     /// The housekeeping that is due every half second.
@@ -182,12 +196,17 @@ impl Scheduler {
         self.make_up_for_withdrawn_offers(now);
         self.wake_large_apps();
         self.forget_departed(model, now);
+        self.preemptor.sweep(model, &self.index, now);
     }
 
     /// The scheduler keeps nodes' keys too, so the model frees them only through this.
     pub fn forget_departed(&mut self, model: &mut Model, now: Time) {
         let reserved = self.reservations.nodes().ones().map(NodeKey::from);
-        for node in model.forget_departed(reserved, now).iter() {
+        let forgotten = model.forget_departed(reserved.chain(self.preemptor.plans.nodes()), now);
+        if !forgotten.is_empty() {
+            self.preemptor.abandon_round();
+        }
+        for node in forgotten.iter() {
             self.offers.forget(node);
             self.watchers.forget(node);
         }
@@ -306,6 +325,7 @@ impl Scheduler {
         assert_eq!(filed, self.index.len(), "a request is filed and wants nothing");
         assert_eq!(awaiting_locality, self.awaiting_locality);
         self.index.check_invariants();
+        self.preemptor.plans.check_invariants(model);
         self.reservations.check_invariants(model, &self.index);
     }
 }

@@ -45,7 +45,7 @@ impl Books<'_> {
         let limits = self.model.limits(partition);
         let used = self.model.queues[queue].usage(partition).user(user).used;
         let claimed = used + self.reservations.of_user(leaf, user);
-        limits.fraction(claimed) <= limits.fraction(limits.user_limit(queue))
+        limits.fraction(claimed) <= limits.fraction(limits.limit_of(queue, user))
     }
 
     /// The first request of a group whose user may reserve one more node.

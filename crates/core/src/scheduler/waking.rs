@@ -80,7 +80,10 @@ impl Scheduler {
         }
         while let Some(change) = model.take_change() {
             match change {
-                Change::Request(id, key) => self.wake(model, id, key),
+                Change::Request(id, key) => {
+                    self.preemptor.plans.note_request(model, id, key);
+                    self.wake(model, id, key);
+                }
                 Change::App(id) => {
                     self.activation.note_app(model.apps[id].queue, !model.apps.is_live(id));
                     self.note_app(model, id, Which::All);
@@ -91,9 +94,13 @@ impl Scheduler {
                 Change::Usage(id, partition) => self.note_usage(model, id, partition),
                 Change::Room(node) => {
                     self.waking.room_grew = true;
+                    self.preemptor.plans.note_node(node);
                     self.offer(model, node);
                 }
-                Change::Silent(node) => self.revoke(model, node),
+                Change::Silent(node) => {
+                    self.preemptor.plans.note_node(node);
+                    self.revoke(model, node);
+                }
                 Change::Node(node) => self.note_node(model, node),
                 Change::Capacities => self.waking.capacities_changed = true,
                 Change::Everything => self.waking.everything = true,
@@ -108,7 +115,7 @@ impl Scheduler {
         if self.index.leaf(leaf).is_some_and(|leaf| leaf.is_set_aside(app.user)) {
             self.index.set_aside(model, leaf, app.user);
         }
-        if model.queues[app.queue].settings.ordering == Ordering::Fair
+        if matches!(model.queues[app.queue].settings.ordering, Ordering::Fair | Ordering::Drf)
             && self.index.place(id).is_some_and(|place| place.queue == app.queue)
         {
             self.index.move_app(id, place_of(model, app));
@@ -119,6 +126,7 @@ impl Scheduler {
     /// A node has come, gone, or changed its size, its rack or its attributes.
     fn note_node(&mut self, model: &mut Model, key: NodeKey) {
         self.revoke(model, key);
+        self.preemptor.plans.note_node(key);
         let node = &model.cluster[key];
         self.waking.capacities_changed = true;
         self.waking.nodes_changed |= node.state == NodeState::Running;
@@ -156,6 +164,7 @@ impl Scheduler {
     }
 
     pub fn ring_alarms(&mut self, model: &mut Model, now: Time) {
+        self.preemptor.plans.ring_alarms(now);
         for _ in 0..ALARMS_AT_ONCE {
             let Some((_, id, key)) = self.index.next_alarm().filter(|&(at, ..)| at <= now) else {
                 break;
@@ -220,6 +229,7 @@ impl Scheduler {
         if std::mem::take(&mut self.waking.everything) {
             self.waking.capacities_changed = true;
             self.waking.sleepers.clear();
+            self.preemptor.abandon_round();
             for id in model.apps.live_ids().clone() {
                 self.note_app(model, id, Which::All);
                 budget.spend(LOOKS_PER_TRY / 4);
@@ -329,7 +339,11 @@ impl Scheduler {
 #[inline]
 pub(super) fn place_of(model: &Model, app: &App) -> Place {
     let order = match model.queues[app.queue].settings.ordering {
-        Ordering::Fair => AppOrder::fair(app),
+        Ordering::Fair => AppOrder::fair(app, app.usage.held.memory_mb),
+        Ordering::Drf => AppOrder::fair(
+            app,
+            model.limits(PartitionKey::DEFAULT).fraction(app.usage.held).to_bits(),
+        ),
         Ordering::Fifo | Ordering::Priority => AppOrder::fifo(app),
     };
     Place { queue: app.queue, user: app.user, order }

@@ -203,7 +203,7 @@ fn raising_an_applications_priority_moves_it_up_the_line() {
     let [early, late] = [(); 2].map(|()| world.unmanaged());
     world.ask(early, [sized(4, 1)]);
     world.ask(late, [sized(4, 1)]);
-    assert_eq!(world.core.on_set_priority(late, 9), Ok(5));
+    assert_eq!(world.core.on_set_priority(late, 9, &user("ada", &[])), Ok(5));
     world.release(filler, &full);
     assert_eq!((world.poll(early).granted.len(), world.poll(late).granted.len()), (0, 1));
 }

@@ -43,9 +43,10 @@ fn one_user_is_held_to_the_factor_times_the_guarantee_and_one_container() {
     let mut world = World::with(with_queues([limited, queue("b", 75.0)]), 5);
     let [ada, bo] = ["ada", "bo"].map(|user| greedy(&mut world, user, "a"));
     assert_eq!(held(&world, [ada, bo]), [11, 9]);
-    let Cause::UserLimit { queue, user, used, limit, rivals } = world.wait(ada).cause else {
+    let Cause::UserLimit { queue, user, used, limit, rivals, key } = world.wait(ada).cause else {
         panic!()
     };
+    assert_eq!(key, "yarn.scheduler.capacity.root.a.user-limit-factor");
     assert_eq!(
         (&*queue, &*user, in_gb(&used), in_gb(&limit), rivals),
         ("root.a", "ada", 11, 10, None)
@@ -143,7 +144,11 @@ fn parallel_limits_hold_for_a_parent_and_for_a_user_and_for_unmanaged_ams_too() 
     assert_eq!(world.ask(unmanaged, [request(ANYWHERE, 1)]), []);
     assert_eq!(
         world.activation_limit(unmanaged),
-        ActivationLimit::ParallelApps { queue: "root.p".into(), running: 2 }
+        ActivationLimit::ParallelApps {
+            queue: "root.p".into(),
+            running: 2,
+            key: "yarn.scheduler.capacity.root.p.max-parallel-apps".into()
+        }
     );
     world.play(first, |_| false);
     world.play(second, |_| false);

@@ -52,9 +52,9 @@ impl<'a> Oracle<'a> {
         }
         nodes.retain(|(node, _)| node.state == NodeState::Running);
         for (node, free) in &mut nodes {
-            if cluster[cluster.find(&node.id).unwrap()].presence != Presence::Here {
-                *free = 0;
-            }
+            let known = &cluster[cluster.find(&node.id).unwrap()];
+            let is_here = known.presence == Presence::Here;
+            *free = if is_here { free.saturating_sub(known.claimed.memory_mb) } else { 0 };
         }
         Self { world, nodes, containers }
     }
@@ -291,5 +291,31 @@ pub fn assert_no_grant_passes_a_limit(world: &World, before: &BTreeSet<Container
                 );
             }
         }
+    }
+}
+
+/// How things stood before a step, for judging the kills in it.
+pub struct BeforeKills {
+    lines: usize,
+    /// How many containers each live application has ever had.
+    apps: Vec<(AppId, u64)>,
+}
+
+impl BeforeKills {
+    pub fn note(world: &World) -> Self {
+        let apps = world.live_apps().map(|app| (app.id(), app.usage.containers));
+        Self { lines: world.log.len(), apps: apps.collect() }
+    }
+
+    /// Each kill must give a container to the application that it was for. Returns how many
+    /// there were.
+    pub fn assert_each_served(&self, world: &World) -> usize {
+        let kills = world.log[self.lines..].iter().filter(|line| line.contains("is preempted for"));
+        let check = |line: &&String| {
+            let had = self.apps.iter().find(|(id, _)| line.ends_with(&id.to_string()));
+            let &(id, containers) = had.expect("it was live");
+            assert!(world.app(id).usage.containers > containers, "{line}, in vain");
+        };
+        kills.inspect(check).count()
     }
 }

@@ -2,7 +2,11 @@
 
 use proptest::prelude::*;
 
-use super::oracle::{assert_no_grant_passes_a_limit, assert_nothing_waits_needlessly};
+use raddle_types::placement::{Fallback, Placement, Who};
+
+use super::creation::{creating, rule};
+use super::fair_scheduler::{fair, with_fair_queues};
+use super::oracle::{BeforeKills, assert_no_grant_passes_a_limit, assert_nothing_waits_needlessly};
 use super::prelude::*;
 
 const QUEUES: [&str; 3] = ["default", "fair", "capped"];
@@ -148,7 +152,7 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
         Step::Kill(app) => world.core.on_kill(live(world, app)?, String::new(), world.now).unwrap(),
         Step::Finish(app) => world.finish(running(world, app)?),
         Step::Prioritise(app, priority) => {
-            _ = world.core.on_set_priority(live(world, app)?, priority)
+            _ = world.core.on_set_priority(live(world, app)?, priority, &user("ada", &[]))
         }
         Step::Restart(host) => _ = world.join(HOSTS[host], "/r", 4),
         Step::Health(host, bad) => {
@@ -180,8 +184,50 @@ fn apply(world: &mut World, step: Step) -> Option<()> {
     Some(())
 }
 
-fn run(steps: &[Step]) -> World {
-    let queues = [
+/// How the queues are given. Only the declared ones are known to the oracle.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Tree {
+    Declared,
+    Created,
+    Fair,
+}
+
+fn fair_tree() -> Settings {
+    let impatient = FairQueue {
+        min_share_timeout: Some(SECOND),
+        fair_share_timeout: Some(SECOND),
+        threshold: 0.9,
+        ..FairQueue::default()
+    };
+    let capped = FairQueue {
+        maximum: FairMaximum::Absolute(Resource::new(8 * GB, 3)),
+        minimum: Resource::new(2 * GB, 2),
+        ..impatient
+    };
+    let mut settings = with_fair_queues([
+        QueueSettings { am_share: 0.5, ..fair("default", FairQueue { weight: 2.0, ..impatient }) },
+        QueueSettings { max_parallel_apps: 3, ordering: Ordering::Fifo, ..fair("capped", capped) },
+    ]);
+    settings.sizes.count_vcores = true;
+    let root = settings.queues.queues[0].clone();
+    settings.queues.queues[0] = creating(root, CreationKind::Flexible, fair("leaf", impatient));
+    settings
+}
+
+fn created_tree() -> Settings {
+    let mut parent = creating(queue("team", 50.0), CreationKind::Legacy, queue("leaf", 50.0));
+    let creation = std::sync::Arc::make_mut(parent.creation.as_mut().unwrap());
+    // Its maximum is below its guarantee.
+    let leaf = capped(creation.for_any.leaf.clone(), 20.0);
+    creation.for_named.insert("capped".into(), Template { leaf, parent: None });
+    let mut settings = with_queues([queue("default", 50.0), parent]);
+    let rule = |name: &str| rule(Who::Anyone, name, Fallback::NextRule);
+    settings.queues.placement = Placement { rules: vec![rule("team.%specified")], overrides: true };
+    settings
+}
+
+fn declared_tree() -> Settings {
+    with_queues([
         QueueSettings { am_share: 0.3, user_share: 0.25, ..queue("default", 50.0) },
         capped(queue("team", 50.0), 75.0),
         QueueSettings {
@@ -190,30 +236,108 @@ fn run(steps: &[Step]) -> World {
             ..queue("team.fair", 60.0)
         },
         QueueSettings { max_parallel_apps: 3, ..capped(queue("team.capped", 40.0), 50.0) },
-    ];
-    let mut settings = Settings { max_priority: 2, ..with_queues(queues) };
+    ])
+}
+
+fn run(steps: &[Step], tree: Tree, preemption: Option<Preemption>) -> World {
+    let settings = match tree {
+        Tree::Declared => declared_tree(),
+        Tree::Created => created_tree(),
+        Tree::Fair => fair_tree(),
+    };
+    let mut settings = Settings { max_priority: 2, ..settings };
+    settings.queues.preemption = preemption;
     settings.node_removal.max_departed = 0;
     let mut world = World::with(settings, HOSTS.len());
-    world.label("x", &["n5"]);
-    world.label("shared", &["n4"]);
-    for step in steps {
+    let has_labels = tree != Tree::Fair;
+    if has_labels {
+        world.label("x", &["n5"]);
+        world.label("shared", &["n4"]);
+    }
+    for step in steps.iter().filter(|step| has_labels || !matches!(step, Step::Label(..))) {
         let before = world.core.model.allocations.iter().map(|(id, _)| id).collect();
+        let before_kills = BeforeKills::note(&world);
         apply(&mut world, step.clone());
         world.settle();
-        assert_nothing_waits_needlessly(&world);
-        assert_no_grant_passes_a_limit(&world, &before);
+        before_kills.assert_each_served(&world);
+        if tree == Tree::Declared {
+            assert_nothing_waits_needlessly(&world);
+            assert_no_grant_passes_a_limit(&world, &before);
+        }
     }
     world
 }
 
+fn eager() -> Preemption {
+    let within = IntraQueuePreemption { from: 0.0, most_at_once: 1.0, priority_first: true };
+    Preemption { wait: SECOND, dead_zone: 0.0, within_queue: Some(within), ..Preemption::default() }
+}
+
+/// Histories in which queues fill up, and time passes often.
+fn crowded_step() -> impl Strategy<Value = Step> {
+    let ask =
+        |(app, gb)| Step::Ask { app, priority: 0, gb, count: 12, host: None, labelled: false };
+    prop_oneof![6 => step(), 1 => (0..64_usize, 1..3_u64).prop_map(ask), 2 => Just(Step::Wait(1))]
+}
+
+#[test]
+fn every_kill_serves_its_request_and_the_killing_stops() {
+    check_kills(Tree::Declared);
+}
+
+#[test]
+fn so_it_is_among_created_queues() {
+    check_kills(Tree::Created);
+}
+
+#[test]
+fn so_it_is_under_the_fair_scheduler() {
+    check_kills(Tree::Fair);
+}
+
+fn check_kills(tree: Tree) {
+    let kills = std::cell::Cell::new(0);
+    let check = |steps: Vec<Step>| {
+        let tenants = (0..6).flat_map(|number| {
+            let (user, queue, managed) = (number / 2, number % QUEUES.len(), number < 2);
+            [Step::Submit { user, queue, managed, keep: false }, Step::Register(0)]
+        });
+        let mut world = run(&Vec::from_iter(tenants.chain(steps)), tree, Some(eager()));
+        // Each AM wants back all that it loses.
+        let mut play_on = |seconds| {
+            let before = BeforeKills::note(&world);
+            for _ in 0..seconds {
+                world.advance(SECOND);
+                let is_running = |app: &&App| app.attempt_state() == Some(AttemptState::Running);
+                for app in Vec::from_iter(world.live_apps().filter(is_running).map(App::id)) {
+                    if !world.poll(app).completed.is_empty() {
+                        world.ask(app, [request(ANYWHERE, 100)]);
+                    }
+                }
+            }
+            before.assert_each_served(&world)
+        };
+        play_on(30);
+        prop_assert_eq!(play_on(10), 0);
+        kills.set(kills.get() + world.view().queue(QueueKey::ROOT).counters.preempted.containers());
+        Ok(())
+    };
+    let histories = prop::collection::vec(crowded_step(), 20..120);
+    proptest::test_runner::TestRunner::new(seeded(if tree == Tree::Created { 400 } else { 220 }))
+        .run(&histories, check)
+        .unwrap();
+    assert!(kills.get() > 300, "{}", kills.get());
+}
+
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(600))]
 
     #[test]
     fn the_books_balance_nothing_waits_needlessly_and_all_is_freed_in_the_end(
         steps in prop::collection::vec(step(), 20..150),
+        tree in prop::sample::select(vec![Tree::Declared, Tree::Declared, Tree::Created, Tree::Fair]),
     ) {
-        let mut world = run(&steps);
+        let mut world = run(&steps, tree, None);
         for app in world.live_apps().map(App::id).collect::<Vec<_>>() {
             world.core.on_kill(app, String::new(), world.now).unwrap();
         }
@@ -223,7 +347,8 @@ proptest! {
     }
 
     #[test]
-    fn the_same_events_give_the_same_history(steps in prop::collection::vec(step(), 40)) {
-        prop_assert_eq!(run(&steps).log, run(&steps).log);
+    fn the_same_events_give_the_same_history(steps in prop::collection::vec(step(), 40), kind in 0..3_usize) {
+        let tree = [Tree::Declared, Tree::Created, Tree::Fair][kind];
+        prop_assert_eq!(run(&steps, tree, Some(eager())).log, run(&steps, tree, Some(eager())).log);
     }
 }

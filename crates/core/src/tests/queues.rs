@@ -1,5 +1,8 @@
 //! How queues share the cluster, and which queue an application gets.
 
+use raddle_types::placement::{Fallback, Placement, Who};
+
+use super::creation::rule;
 use super::prelude::*;
 
 /// An unmanaged application that wants more 1 GB containers than there is room for.
@@ -100,9 +103,8 @@ fn mappings_go_by_user_and_group_and_yield_to_a_named_queue_unless_told_not_to()
             (Who::Group("ops".into()), "%secondary_group"),
             (Who::Anyone, "home.%user"),
         ];
-        settings.queues.mappings =
-            rules.map(|(who, queue)| Mapping { who, queue: queue.into() }).into();
-        settings.queues.mappings_override = overrides;
+        let rules = rules.map(|(who, queue)| rule(who, queue, Fallback::DefaultQueue)).into();
+        settings.queues.placement = Placement { rules, overrides };
         let mut world = World::with(settings, 1);
         let app = world.submit_with("", |app| (app.owner, app.queue) = (owner, asked.into()));
         world.app(app).submission.queue.clone()

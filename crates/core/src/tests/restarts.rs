@@ -205,7 +205,7 @@ fn what_admins_and_users_set_is_kept() {
     world.core.on_host_rules(rules, Decommission::Gracefully { timeout: 60 }, world.now);
     let app = world.unmanaged();
     world.core.on_move(app, "other", &user("ada", &[])).unwrap();
-    world.core.on_set_priority(app, 4).unwrap();
+    world.core.on_set_priority(app, 4, &user("ada", &[])).unwrap();
     let deadline = world.core.on_set_deadline(app, world.now + 9 * MINUTE, world.now).unwrap();
     world.restart();
 

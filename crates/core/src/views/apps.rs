@@ -126,6 +126,7 @@ impl<'a> View<'a> {
             holdings: if app.is_live() { self.holdings(app, &requests) } else { Vec::new() },
             memory_seconds: seconds(app.usage.total(self.now).memory_mb),
             vcore_seconds: seconds(app.usage.total(self.now).vcores),
+            preempted: app.usage.preempted,
             part_of_queue: if guarantee > 0.0 { part_of_partition / guarantee } else { 0.0 },
             part_of_partition,
             requests: requests
@@ -169,6 +170,7 @@ impl<'a> View<'a> {
             _ => {
                 let mut waits = explain::request_waits(model, scheduler, app, detail, now);
                 waits.extend(app.channel.session.rejection.clone().map(Wait::Rejected));
+                waits.extend(scheduler.preemptor.warning(model, app, now).map(Wait::Warned));
                 waits
             }
         }

@@ -37,7 +37,7 @@ impl<'a> View<'a> {
     pub fn queue(self, key: QueueKey) -> QueueRow {
         let (queues, queue) = (&self.model.queues, &self.model.queues[key]);
         let (mut counters, mut apps) = (QueueCounters::default(), Vec::new());
-        for below in queues.subtree(key) {
+        for below in queues.subtree(key).map(|key| &queues[key]) {
             counters += below.counters;
             apps.extend(below.apps.values().flatten().map(|&id| &self.model.apps[id]));
         }
@@ -85,9 +85,15 @@ impl<'a> View<'a> {
             let (usage, limits) = (queue.usage(partition), model.limits(partition));
             let (label, of_parent) =
                 (model.cluster[partition].label.clone(), parent.usage(partition).absolute);
+            let whole = model.cluster[partition].capacity;
             QueuePartitionRow {
                 guaranteed: usage.guaranteed,
+                steady: usage.steady,
                 maximum: usage.maximum,
+                own_maximum: queue
+                    .settings
+                    .fair
+                    .map_or(usage.maximum, |it| it.maximum_in(whole).min_each(whole)),
                 absolute: usage.absolute,
                 relative: Capacities {
                     guaranteed: ratio(usage.absolute.guaranteed, of_parent.guaranteed),
@@ -95,12 +101,14 @@ impl<'a> View<'a> {
                 },
                 weight: match queue.settings.share(&label).guarantee {
                     Guarantee::Weight(weight) => Some(weight),
-                    Guarantee::Part(_) | Guarantee::Absolute(_) => None,
+                    Guarantee::Part(_) | Guarantee::Absolute(_) => {
+                        queue.settings.fair.map(|it| it.weight)
+                    }
                 },
                 am_share: limits.am_share(key),
                 used: usage.used,
                 used_capacity: ratio(
-                    limits.fraction(usage.used),
+                    limits.fraction(limits.shared(key, usage.used)),
                     limits.fraction(usage.guaranteed),
                 ),
                 absolute_used_capacity: limits.fraction(usage.used),
@@ -110,6 +118,8 @@ impl<'a> View<'a> {
                 pending_containers: usage.pending.containers,
                 reserved: usage.reserved.resource(),
                 reserved_containers: usage.reserved.containers as usize,
+                starved_for: self.now
+                    - self.scheduler.preemptor.starved_since(partition, key).unwrap_or(self.now),
                 label,
             }
         };
@@ -121,7 +131,7 @@ impl<'a> View<'a> {
         let ams = |partition| AmUsage {
             held: queue.usage(partition).am_used,
             limit: model.limits(partition).am_limit(key),
-            user_limit: model.limits(partition).user_am_limit(key),
+            user_limit: model.limits(partition).user_am_limit(key, 1.0),
         };
         let user = |(&user, apps): (&UserKey, &BTreeSet<AppId>)| {
             let usage = Vec::from_iter(
@@ -136,6 +146,7 @@ impl<'a> View<'a> {
                 name: model.users()[user].clone(),
                 activated_apps: apps.len() - waiting_apps,
                 waiting_apps,
+                weight: queue.weight_of(user),
                 has_requests: usage.iter().any(|usage| usage.requests > 0),
                 usage,
             }

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use raddle_config::{Origin, Problem, Reader, RmSettings, Source};
-use raddle_types::{Guarantee, MaxCapacity, Ordering, QueueSettings};
+use raddle_types::{FairMaximum, FairQueue, Guarantee, MaxCapacity, Ordering, QueueSettings};
 use raddle_types::{Resource, text};
 use serde_json::json;
 
@@ -60,13 +60,41 @@ fn read(source: &Source) -> (Vec<QueueSettings>, bool, Vec<Problem>) {
     }
 }
 
-fn cells(queue: &QueueSettings) -> [String; 4] {
-    let percent = |part: f64| format!("{}%", (part * 1e5).round() / 1e3);
-    let amount = |amount: Resource| match (amount.memory_mb, amount.vcores) {
+fn percent(part: f64) -> String {
+    format!("{}%", (part * 1e5).round() / 1e3)
+}
+
+fn amount(amount: Resource) -> String {
+    match (amount.memory_mb, amount.vcores) {
         (u64::MAX, _) => "any memory".into(),
         (memory_mb, 0 | u32::MAX) => text::memory(memory_mb),
         _ => amount.to_string(),
+    }
+}
+
+fn cells(queue: &QueueSettings) -> [String; 4] {
+    queue.fair.map_or_else(|| capacity_cells(queue), |fair| fair_cells(queue, fair))
+}
+
+fn fair_cells(queue: &QueueSettings, fair: FairQueue) -> [String; 4] {
+    let maximum = match fair.maximum {
+        FairMaximum::Absolute(Resource::UNLIMITED) => percent(1.0),
+        FairMaximum::Absolute(most) => amount(most),
+        FairMaximum::Parts([memory, cpu, ..]) if memory == cpu => percent(memory),
+        FairMaximum::Parts([memory, cpu, ..]) => {
+            format!("{} memory, {} cpu", percent(memory), percent(cpu))
+        }
     };
+    let mut notes = vec![queue.ordering.fair_name().to_lowercase()];
+    notes.extend(
+        (fair.minimum != Resource::ZERO).then(|| format!("at least {}", amount(fair.minimum))),
+    );
+    let running = queue.max_parallel_apps;
+    notes.extend((running != usize::MAX).then(|| format!("runs {running} at once")));
+    [queue.path.clone(), format!("weight {}", fair.weight), maximum, notes.join(", ")]
+}
+
+fn capacity_cells(queue: &QueueSettings) -> [String; 4] {
     let guarantee = |label: &str| match queue.share(label).guarantee {
         Guarantee::Part(part) => percent(part),
         Guarantee::Weight(weight) => format!("weight {weight}"),
@@ -78,6 +106,7 @@ fn cells(queue: &QueueSettings) -> [String; 4] {
     };
     let mut notes = Vec::from_iter(queue.stopped.then(|| "STOPPED".to_owned()));
     notes.extend((queue.ordering == Ordering::Fair).then(|| "fair".into()));
+    notes.extend(queue.creation.as_ref().map(|_| "creates queues".into()));
     let labels = queue.shares.keys().filter(|label| !label.is_empty());
     notes.extend(labels.map(|label| format!("{} of {label}", guarantee(label))));
     notes.extend(queue.default_label.iter().map(|label| format!("default label {label}")));

@@ -111,7 +111,16 @@ impl<'a> AppReporter<'a> {
         let size = |size: Resource| {
             Some(if is_live { proto::Resource::write(size, self.extras) } else { unknown.clone() })
         };
+        let [lost_memory, lost_vcores] =
+            [app.preempted.memory_seconds, app.preempted.vcore_seconds]
+                .map(|seconds| i64::try_from(seconds).unwrap_or(i64::MAX));
         proto::ApplicationResourceUsageReport {
+            preempted_memory_seconds: Some(lost_memory),
+            preempted_vcore_seconds: Some(lost_vcores),
+            application_preempted_resource_usage_map: vec![
+                entry("memory-mb", lost_memory),
+                entry("vcores", lost_vcores),
+            ],
             num_used_containers: count(app.containers),
             num_reserved_containers: count(app.reserved_containers),
             used_resources: size(app.held),

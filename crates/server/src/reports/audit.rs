@@ -96,7 +96,7 @@ fn summary(settings: &RmSettings, app: &AppRow) -> String {
     let attempt = app.attempt.as_ref();
     let url = attempt.map(|_| Links::new(settings).tracking(app.id, app.unmanaged, attempt).url);
     let am = attempt.and_then(|attempt| attempt.am.as_ref());
-    let (memory, vcores) = (app.memory_seconds, app.vcore_seconds);
+    let (memory, vcores, lost) = (app.memory_seconds, app.vcore_seconds, app.preempted);
     let fields: [(&str, &dyn Display); 26] = [
         ("appId", &app.id),
         ("name", &app.name),
@@ -112,15 +112,23 @@ fn summary(settings: &RmSettings, app: &AppRow) -> String {
         ("finalStatus", &api::final_status(app.final_status)),
         ("memorySeconds", &memory),
         ("vcoreSeconds", &vcores),
-        // Nothing is ever preempted.
-        ("preemptedMemorySeconds", &0),
-        ("preemptedVcoreSeconds", &0),
-        ("preemptedAMContainers", &0),
-        ("preemptedNonAMContainers", &0),
-        ("preemptedResources", &"<memory:0, vCores:0>"),
+        ("preemptedMemorySeconds", &lost.memory_seconds),
+        ("preemptedVcoreSeconds", &lost.vcore_seconds),
+        ("preemptedAMContainers", &lost.ams),
+        ("preemptedNonAMContainers", &lost.others),
+        (
+            "preemptedResources",
+            &format_args!("<memory:{}, vCores:{}>", lost.memory_mb, lost.vcores),
+        ),
         ("applicationType", &app.kind),
         ("resourceSeconds", &format_args!("{memory} MB-seconds, {vcores} vcore-seconds")),
-        ("preemptedResourceSeconds", &"0 MB-seconds, 0 vcore-seconds"),
+        (
+            "preemptedResourceSeconds",
+            &format_args!(
+                "{} MB-seconds, {} vcore-seconds",
+                lost.memory_seconds, lost.vcore_seconds
+            ),
+        ),
         ("applicationTags", &app.tags.join(",")),
         ("applicationNodeLabel", &app.label.as_deref().unwrap_or_default()),
         ("diagnostics", &app.diagnostics()),

@@ -10,7 +10,7 @@ mod queues;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use raddle_core::Completion;
+use raddle_core::{Completion, PreemptionWarning, Settings};
 use raddle_types::{
     AppState, AttemptState, Attributes, ExitStatus, ExtraResource, FinalStatus, LogStatus, NodeId,
     NodeState, Time,
@@ -46,6 +46,34 @@ pub fn written(time: Time) -> Option<String> {
 
 pub fn http_address(node: &NodeId, port: u16) -> String {
     format!("{}:{port}", node.host)
+}
+
+/// As in Hadoop, the Fair Scheduler names the containers and no more. The Capacity Scheduler also
+/// gives their total, as a count of the smallest containers, anywhere.
+pub fn preemption(
+    PreemptionWarning { containers, total }: &PreemptionWarning,
+    Settings { sizes, extra_resources: extras, queues, .. }: &Settings,
+) -> proto::PreemptionMessage {
+    let victims = containers.iter().map(|&id| proto::PreemptionContainer { id: Some(id.into()) });
+    if queues.fair.is_some() {
+        let strict = proto::StrictPreemptionContract { container: victims.collect() };
+        return proto::PreemptionMessage { strict_contract: Some(strict), contract: None };
+    }
+    let by_memory = total.memory_mb.div_ceil(sizes.minimum.memory_mb);
+    let by_vcores =
+        if sizes.count_vcores { total.vcores.div_ceil(sizes.minimum.vcores) } else { 0 };
+    let request = proto::ResourceRequest {
+        priority: Some((-1).into()),
+        resource_name: Some(raddle_types::ANYWHERE.into()),
+        capability: Some(proto::Resource::write(sizes.minimum, extras)),
+        num_containers: small(by_memory.max(by_vcores.into())),
+        ..Default::default()
+    };
+    let contract = proto::PreemptionContract {
+        resource: vec![proto::PreemptionResourceRequest { resource: Some(request) }],
+        container: victims.collect(),
+    };
+    proto::PreemptionMessage { strict_contract: None, contract: Some(contract) }
 }
 
 pub fn app_state(state: AppState) -> YarnApplicationState {

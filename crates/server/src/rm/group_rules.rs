@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use raddle_config::RmSettings;
 use raddle_core::{Submission, View};
-use raddle_types::{Acl, Identity, Mapping, QueueTree, Who};
+use raddle_types::{Acl, Identity};
 use raddle_wire::RemoteError;
 use tokio::sync::{OwnedRwLockWriteGuard, RwLock, RwLockReadGuard};
 
@@ -19,6 +19,8 @@ pub enum Purpose {
     UseApps,
     /// As `UseApps`, and also whether the caller may submit to a queue.
     UseQueues,
+    /// As `UseApps`, and also which priorities the caller may give.
+    SetPriority,
 }
 
 /// `None` for a call on the client port that no ACL applies to.
@@ -58,6 +60,7 @@ struct Summary {
     mappings: bool,
     queue_admins: bool,
     queue_submitters: bool,
+    priorities: bool,
     /// Stays set for the rest of the term.
     app_acls: bool,
 }
@@ -69,10 +72,12 @@ impl Summary {
         let queues = self.acls_enabled && (self.queue_admins || self.queue_submitters);
         let apps =
             self.acls_enabled && !is_admin_by_name && (admin || self.queue_admins || self.app_acls);
+        let priorities = self.acls_enabled && self.priorities;
         match purpose {
             Purpose::Administer => admin,
-            Purpose::Submit => self.mappings || queues,
+            Purpose::Submit => self.mappings || queues || priorities,
             Purpose::UseApps => apps,
+            Purpose::SetPriority => apps || priorities,
             Purpose::UseQueues => apps || queues,
         }
     }
@@ -95,10 +100,13 @@ impl GroupRules {
 
     /// Call it in the same job that gives the core new queues or admins.
     pub fn follow(&self, view: View<'_>) {
-        let QueueTree { queues, mappings, .. } = &view.settings().queues;
+        let tree = &view.settings().queues;
+        let queues = tree.all_settings();
         let mut summary = self.summary();
         summary.admins = view.settings().admins.clone();
-        summary.mappings = mappings.iter().any(depends_on_groups);
+        summary.mappings = tree.placement.depends_on_groups();
+        summary.priorities =
+            queues.iter().flat_map(|it| &it.priority_acls).any(|it| it.acl.depends_on_groups());
         summary.queue_admins = queues.iter().any(|queue| queue.admins.depends_on_groups());
         summary.queue_submitters = queues.iter().any(|queue| queue.submitters.depends_on_groups());
     }
@@ -147,10 +155,4 @@ impl GroupRules {
         drop(guard);
         Ok((Identity { groups: groups_of(settings, &who.user).await?, ..who.clone() }, None))
     }
-}
-
-fn depends_on_groups(Mapping { who, queue }: &Mapping) -> bool {
-    matches!(who, Who::Group(_))
-        || queue.contains("%primary_group")
-        || queue.contains("%secondary_group")
 }

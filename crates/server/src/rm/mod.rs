@@ -3,6 +3,7 @@
 pub mod access;
 pub mod group_rules;
 pub mod keys;
+mod refresh;
 
 use std::time::Duration;
 

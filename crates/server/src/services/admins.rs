@@ -1,7 +1,7 @@
 //! The protocol behind `yarn rmadmin`.
 
-use raddle_config::{HostFiles, Reader, RmSettings, Topology};
-use raddle_core::{Core, Decommission, Settings};
+use raddle_config::{HostFiles, RmSettings, Topology};
+use raddle_core::{Core, Decommission};
 use raddle_types::{Identity, Label, NodeState};
 use raddle_wire::proto::admin::*;
 use raddle_wire::proto::{NodeIdToLabels, NodesToAttributesMappingRequest};
@@ -68,37 +68,12 @@ impl Admins {
         })
     }
 
-    /// Reads the files again. Any error in them refuses the whole refresh.
-    async fn read_again<T: Send + 'static>(&self, settings: fn(&mut Reader<'_>) -> T) -> Answer<T> {
-        let (settings, warnings) = crate::system::files::read_again(&self.0.source, settings)
-            .await
-            .map_err(|errors| Exception::Yarn.with(format!("nothing was changed: {errors}")))?;
-        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(settings)
-    }
-
     async fn refresh_queues(
         &self,
         caller: &Identity,
         _: RefreshQueuesRequest,
     ) -> Answer<RefreshQueuesResponse> {
-        let Settings { queues, sizes, extra_resources, host_wait, rack_wait, .. } =
-            self.read_again(RmSettings::read).await?.core;
-        let running = &self.0.settings.core;
-        if sizes != running.sizes || extra_resources != running.extra_resources {
-            return Err(Exception::Yarn.with(
-                "nothing was changed: the resource calculator, the resource types or the cluster's \
-                 minimum or maximum allocation differ from those in force, and that takes a restart",
-            ));
-        }
-        let (rm, held) = (self.0.clone(), self.0.group_rules.hold_submissions().await);
-        let refresh = move |core: &mut Core, now| {
-            core.on_queues(queues, host_wait, rack_wait)?;
-            rm.group_rules.follow(core.view(now));
-            drop(held);
-            Ok(())
-        };
-        self.0.engine.call(Inbox::Clients, refresh).await?.committed()?;
+        self.0.refresh_queues().await?;
         tracing::info!("{} refreshed the queues", caller.user);
         Ok(RefreshQueuesResponse {})
     }
@@ -108,7 +83,7 @@ impl Admins {
         caller: &Identity,
         _: RefreshAdminAclsRequest,
     ) -> Answer<RefreshAdminAclsResponse> {
-        let admins = self.read_again(RmSettings::read).await?.core.admins;
+        let admins = self.0.read_again(RmSettings::read).await?.core.admins;
         let rm = self.0.clone();
         let refresh = move |core: &mut Core, now| {
             core.on_admins(admins);
@@ -147,7 +122,7 @@ impl Admins {
             return Ok(RefreshNodesResponse {});
         }
         let (HostFiles { rules, drain_timeout }, topology) =
-            self.read_again(|reader| (HostFiles::read(reader), Topology::read(reader))).await?;
+            self.0.read_again(|reader| (HostFiles::read(reader), Topology::read(reader))).await?;
         let how = match request.decommission_type() {
             DecommissionType::Graceful => Decommission::Gracefully {
                 timeout: request.decommission_timeout.unwrap_or(drain_timeout),

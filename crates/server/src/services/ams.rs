@@ -222,6 +222,10 @@ impl Ams {
                 .iter()
                 .map(|node| node_update(node, self.0.extras()))
                 .collect(),
+            preempt: reply
+                .preemption
+                .as_ref()
+                .map(|warning| reports::preemption(warning, &self.0.settings.core)),
             num_cluster_nodes: reply.cluster_nodes.try_into().ok(),
             am_rm_token: self.0.keys.renewed_token(am),
             application_priority: Some(reply.priority.into()),

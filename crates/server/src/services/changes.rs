@@ -122,7 +122,7 @@ changes! {
             let attempt: Option<AttemptId> = required(request.application_attempt_id).ok();
             Subject { app: attempt.map(|id| id.app), attempt, ..Subject::default() }
         };
-    UpdateApplicationPriorityRequest => set_priority, UseApps,
+    UpdateApplicationPriorityRequest => set_priority, SetPriority,
         ("Update Application Priority", SERVICE),
         |request| Subject::app(Some(request.application_id));
     UpdateApplicationTimeoutsRequest => set_lifetime, UseApps,

@@ -161,8 +161,9 @@ impl Clients {
     ) -> Answer<UpdateApplicationPriorityResponse> {
         let (id, wanted) =
             (request.application_id.try_into()?, request.application_priority.priority());
+        let who = caller.clone();
         let priority =
-            self.change(caller, id, move |core, _| core.on_set_priority(id, wanted)).await?;
+            self.change(caller, id, move |core, _| core.on_set_priority(id, wanted, &who)).await?;
         Ok(UpdateApplicationPriorityResponse { application_priority: Some(priority.into()) })
     }
 

@@ -65,6 +65,9 @@ impl Term {
             tasks
                 .spawn(for_ever(async move { rm.keys.roll(kind, &rm.settings, &rm.engine).await }));
         }
+        if let Some(watch) = rm.settings.watch.clone() {
+            tasks.spawn(for_ever(rm.clone().follow_file(watch)));
+        }
         if let Some(store) = store {
             tasks.spawn(journal::run(store, batches, progress, rm.clone()));
         }

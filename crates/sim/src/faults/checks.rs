@@ -27,6 +27,7 @@ pub struct Ledger {
     ends: BTreeMap<AppId, AppState>,
     /// Those that some run has held as ended, told or not, and so may have pruned.
     ended: BTreeSet<AppId>,
+    preempted: BTreeSet<ContainerId>,
     launches: BTreeMap<AttemptId, ContainerId>,
     starts: BTreeMap<AttemptId, Time>,
     /// Each with the run that granted it, and when it was first sent.
@@ -190,11 +191,22 @@ impl World {
         Ok(())
     }
 
+    /// The log must own up to each victim, or ending it counts as a kill without cause.
+    pub(super) fn note_if_preemption(&mut self, line: &str) -> Checked {
+        let Some((victim, _)) = line.split_once(" is preempted for ") else { return Ok(()) };
+        require!(self.rm.settings.queues.preemption.is_some(), "{line}, but preemption is off");
+        self.ledger
+            .preempted
+            .extend(victim.split(' ').find_map(|word| word.parse::<ContainerId>().ok()));
+        self.count("container preempted", Ok(()))
+    }
+
     /// Whether nothing has happened that could justify ending a container, or losing its exit.
     fn is_wanted(&self, node: usize, id: ContainerId) -> bool {
         let Some(am) = self.ams.get(&id.attempt) else { return false };
         let is_am = self.ledger.launches.get(&id.attempt) == Some(&id);
         (is_am || am.tasks.contains_key(&id))
+            && !self.ledger.preempted.contains(&id)
             && self.view().is_some_and(|view| {
                 view.attempt(id.attempt).is_ok_and(|story| !story.attempt.state.is_over())
             })

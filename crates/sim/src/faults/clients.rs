@@ -79,7 +79,7 @@ impl Job {
             modifiers: Acl::default(),
             name: "job".into(),
             kind: "SIM".into(),
-            queue: "default".into(),
+            queue: super::queues::PATHS[id.number as usize % 2].into(),
             tags: Vec::new(),
             properties: Vec::new(),
             priority: None,

@@ -9,6 +9,7 @@ mod chaos;
 mod checks;
 mod clients;
 mod nodes;
+mod queues;
 mod rm;
 mod transcript;
 

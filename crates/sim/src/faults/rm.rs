@@ -86,17 +86,17 @@ pub struct Rm {
 
 impl Rm {
     pub fn draw(rng: &mut SmallRng) -> Self {
-        let mut settings = Settings {
+        let settings = Settings {
             node_expiry: Duration::from_secs(30),
             am_expiry: Duration::from_secs(45),
             allocation_expiry: Duration::from_secs(120),
             avoidance_wait: Duration::from_secs(20),
             most_attempts: 4,
             labels_enabled: true,
+            queues: super::queues::draw(rng),
             max_finished_apps: if rng.random_bool(0.4) { 2 } else { 1000 },
             ..Settings::default()
         };
-        settings.queues.queues.iter_mut().for_each(|queue| queue.am_share = 0.3);
         let (host_rules, disk) = Default::default();
         Self { settings, host_rules, disk, disk_is_full: false, skew: 0, run: None }
     }
@@ -309,7 +309,9 @@ impl World {
         core.check_invariants();
         let (identifier, changes) = (core.started().0, core.take_writes(now));
         for effect in std::iter::from_fn(|| core.poll_effect()).collect::<Vec<_>>() {
-            self.record(transcript::effect(&effect));
+            let line = transcript::effect(&effect);
+            self.note_if_preemption(&line)?;
+            self.record(line);
             // Stopping an AM directly is best effort. Here its node always has to be told.
             if let Effect::Launch(launch) = effect {
                 self.record_launch(&launch.grant)?;

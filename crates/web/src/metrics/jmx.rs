@@ -82,7 +82,9 @@ impl Found {
         });
         let ages = ages(tables);
         for row in &tables.queues.rows {
-            let levels = row.settings.path.split('.').enumerate();
+            // Any user may name a created queue, and these have a meaning in a bean's name.
+            let path = row.settings.path.replace([',', '=', ':', '*', '?', '"'], "_");
+            let levels = path.split('.').enumerate();
             let levels: String = levels.map(|(depth, name)| format!(",q{depth}={name}")).collect();
             let ages = ages.get(&row.settings.path[..]).copied().unwrap_or_default();
             self.add(&format!("QueueMetrics{levels}"), || queue(row, ages));
@@ -178,35 +180,49 @@ fn queue(row: &QueueRow, ages: [usize; AGES.len()]) -> Value {
         ("ReservedContainers", share.reserved_containers as u64),
         ("AggregateContainersAllocated", row.counters.allocated),
         ("AggregateContainersReleased", row.counters.released),
-        // Nothing is ever preempted.
-        ("AggregateContainersPreempted", 0),
-        ("AggregateMemoryMBPreempted", 0),
-        ("AggregateMemoryMBSecondsPreempted", 0),
-        ("AggregateVcoresPreempted", 0),
-        ("AggregateVcoreSecondsPreempted", 0),
+        ("AggregateContainersPreempted", row.counters.preempted.containers()),
+        ("AggregateMemoryMBPreempted", row.counters.preempted.memory_mb),
+        ("AggregateMemoryMBSecondsPreempted", row.counters.preempted.memory_seconds),
+        ("AggregateVcoresPreempted", row.counters.preempted.vcores),
+        ("AggregateVcoreSecondsPreempted", row.counters.preempted.vcore_seconds),
     ];
-    let sizes = [
+    let mut bean = json!({"tag.Queue": row.settings.path, "tag.Context": "yarn", "tag.Hostname": machine_name()});
+    counts.into_iter().for_each(|(key, count)| bean[key] = count.into());
+    AGES.iter().zip(ages).for_each(|(age, count)| bean[format!("running_{age}")] = count.into());
+    let mut sizes = vec![
         ("Allocated", share.used),
         ("Available", share.available),
         ("Pending", share.pending),
         ("Reserved", share.reserved),
-        ("Guaranteed", share.guaranteed),
-        ("MaxCapacity", share.maximum),
-        ("AMResourceLimit", limit),
-        ("UsedAMResource", held),
     ];
-    let parts = [
-        ("UsedCapacity", share.used_capacity),
-        ("AbsoluteUsedCapacity", share.absolute_used_capacity),
-        ("GuaranteedCapacity", share.relative.guaranteed),
-        ("GuaranteedAbsoluteCapacity", share.absolute.guaranteed),
-        ("MaxCapacity", share.relative.maximum),
-        ("MaxAbsoluteCapacity", share.absolute.maximum),
-    ];
-    let mut bean = json!({"tag.Queue": row.settings.path, "tag.Context": "yarn", "tag.Hostname": machine_name()});
-    counts.into_iter().for_each(|(key, count)| bean[key] = count.into());
-    parts.into_iter().for_each(|(key, part)| bean[key] = part.into());
-    AGES.iter().zip(ages).for_each(|(age, count)| bean[format!("running_{age}")] = count.into());
+    if let Some(fair) = row.settings.fair {
+        bean["tag.SchedulingPolicy"] = row.settings.ordering.fair_name().into();
+        bean["MaxApps"] = row.settings.max_parallel_apps.min(i32::MAX as usize).into();
+        sizes.extend([
+            ("FairShare", share.guaranteed),
+            ("SteadyFairShare", share.steady),
+            ("MinShare", fair.minimum),
+            ("MaxShare", share.own_maximum),
+            ("MaxAMShare", limit),
+            ("AmResourceUsage", held),
+        ]);
+    } else {
+        sizes.extend([
+            ("Guaranteed", share.guaranteed),
+            ("MaxCapacity", share.maximum),
+            ("AMResourceLimit", limit),
+            ("UsedAMResource", held),
+        ]);
+        let parts = [
+            ("UsedCapacity", share.used_capacity),
+            ("AbsoluteUsedCapacity", share.absolute_used_capacity),
+            ("GuaranteedCapacity", share.relative.guaranteed),
+            ("GuaranteedAbsoluteCapacity", share.absolute.guaranteed),
+            ("MaxCapacity", share.relative.maximum),
+            ("MaxAbsoluteCapacity", share.absolute.maximum),
+        ];
+        parts.into_iter().for_each(|(key, part)| bean[key] = part.into());
+    }
     for (name, size) in sizes {
         bean[format!("{name}MB")] = size.memory_mb.into();
         bean[format!("{name}VCores")] = size.vcores.into();

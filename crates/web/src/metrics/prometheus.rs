@@ -148,6 +148,9 @@ fn applications(out: &mut Families, Tables { rm, apps, queues, .. }: &Tables) {
     });
     counters("raddle_containers_allocated", "Containers granted.", |row| row.counters.allocated);
     counters("raddle_containers_released", "Containers that ended.", |row| row.counters.released);
+    counters("raddle_containers_preempted", "Containers that a queue lost to preemption.", |row| {
+        row.counters.preempted.containers()
+    });
     let ended =
         out.counter("raddle_applications_ended", "Applications that ended, by their last state.");
     for QueueRow { settings, counters, .. } in leaves() {
@@ -194,6 +197,8 @@ fn shares(out: &mut Families, Tables { queues, .. }: &Tables) {
     };
     gauge("containers", "Containers that a queue holds.", &|it| it.containers as u64);
     gauge("pending_containers", "Containers that a queue waits for.", &|it| it.pending_containers);
+    let help = "How long a queue has now waited for room that is within its guarantee.";
+    gauge("starved_seconds", help, &|it| it.starved_for.as_secs());
     for (unit, amount) in UNITS {
         gauge(&format!("guaranteed_{unit}"), "What a queue is due.", &|it| amount(it.guaranteed));
         gauge(&format!("maximum_{unit}"), "What a queue may hold.", &|it| amount(it.maximum));

@@ -128,6 +128,12 @@ fn details(visit: &Visit, row: &AppRow) -> Vec<(&'static str, String)> {
             "State in YARN",
             Some(if is_over { format!("{state}, final status {status}") } else { state.into() }),
         ),
+        (
+            "Lost to preemption",
+            Some(row.preempted.containers())
+                .filter(|&lost| lost > 0)
+                .map(|lost| words::count(lost as usize, "container")),
+        ),
         ("Submitted", Some(clock.exact(row.submitted))),
         ("Ended", row.finished.map(|time| clock.exact(time))),
         ("Lifetime ends", row.deadline.filter(|_| !is_over).map(|time| clock.exact(time))),

@@ -18,6 +18,8 @@ const DEEPEST_INDENT: usize = 6;
 #[template(path = "queues.html")]
 struct Queues {
     frame: Frame,
+    /// What the scheduler calls the part that is a queue's own.
+    own_part: &'static str,
     partitions: Vec<Partition>,
 }
 
@@ -72,6 +74,11 @@ pub async fn page(visit: Visit) -> Shown {
             };
             Queues {
                 frame: visit.frame(Section::Queues, "Queues"),
+                own_part: if all.rows.iter().any(|it| it.settings.fair.is_some()) {
+                    "Fair share"
+                } else {
+                    "Guaranteed"
+                },
                 partitions: all.partitions.iter().map(partition).collect(),
             }
         })

@@ -182,26 +182,31 @@ fn write_usage(out: &mut Object<'_>, app: &AppRow, may_view: bool) {
         .put("queueUsagePercentage", percent(of_queue))
         .put("clusterUsagePercentage", percent(of_cluster))
         .object("resourceSecondsMap", |out| {
-            // Jersey repeats the key, and makes strings of the numbers.
-            for (key, value) in [("memory-mb", memory), ("vcores", vcores)] {
-                if app.attempt.is_some() {
-                    out.object("entry", |out| {
-                        out.put("key", key).put("value", format_args!("{value}"));
-                    });
-                }
+            if app.attempt.is_some() {
+                write_seconds(out, memory, vcores);
             }
         });
-    for never_preempted in [
-        "preemptedResourceMB",
-        "preemptedResourceVCores",
-        "numNonAMContainerPreempted",
-        "numAMContainerPreempted",
-        "preemptedMemorySeconds",
-        "preemptedVcoreSeconds",
-    ] {
-        out.put(never_preempted, 0);
+    let lost = app.preempted;
+    out.put("preemptedResourceMB", lost.memory_mb)
+        .put("preemptedResourceVCores", lost.vcores)
+        .put("numNonAMContainerPreempted", lost.others)
+        .put("numAMContainerPreempted", lost.ams)
+        .put("preemptedMemorySeconds", lost.memory_seconds)
+        .put("preemptedVcoreSeconds", lost.vcore_seconds)
+        .object("preemptedResourceSecondsMap", |out| {
+            if lost.containers() > 0 {
+                write_seconds(out, lost.memory_seconds, lost.vcore_seconds);
+            }
+        });
+}
+
+/// Jersey repeats the key, and makes strings of the numbers.
+fn write_seconds<T: std::fmt::Display>(out: &mut Object<'_>, memory: T, vcores: T) {
+    for (key, value) in [("memory-mb", memory), ("vcores", vcores)] {
+        out.object("entry", |out| {
+            out.put("key", key).put("value", format_args!("{value}"));
+        });
     }
-    out.empty("preemptedResourceSecondsMap");
 }
 
 pub fn write_timeouts(out: &mut Object<'_>, app: &AppRow, now: Time) {

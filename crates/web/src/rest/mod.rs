@@ -5,6 +5,7 @@ mod apps;
 mod attempts;
 mod changes;
 mod cluster;
+mod fair_scheduler;
 mod labels;
 mod nodes;
 mod scheduler;
@@ -177,4 +178,9 @@ impl<'a> Sizes<'a> {
 /// No more than a Java `long` holds.
 fn signed(amount: u64) -> u64 {
     amount.min(i64::MAX as u64)
+}
+
+/// No more than a Java `int` holds.
+fn small(count: usize) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
 }

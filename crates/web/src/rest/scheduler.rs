@@ -1,10 +1,10 @@
 //! The queue tree, as Hadoop's Capacity Scheduler describes its own.
 
 use raddle_server::api;
-use raddle_types::{Acl, Guarantee, MaxCapacity, Ordering, Resource};
+use raddle_types::{Acl, CreationKind, Guarantee, MaxCapacity, Ordering, PriorityAcl, Resource};
 use raddle_view::{Capacities, LeafRow, QueuePartitionRow, QueueRow, Queues, UserRow};
 
-use super::{Sizes, percent};
+use super::{Sizes, fair_scheduler, percent, small};
 use crate::error::Answer;
 use crate::json::{Object, reply};
 use crate::viewer::{Caller, Rm};
@@ -14,11 +14,15 @@ pub async fn tree(Rm(rm): Rm, _: Caller) -> Answer {
     let write = move || {
         let raddle_types::Sizes { minimum: smallest, maximum: largest, .. } =
             active.settings().core.sizes;
-        let tree = Tree { queues: &queues, sizes: Sizes::of(&active), smallest, largest };
+        let (queues, sizes) = (&queues, Sizes::of(&active));
         reply(|out| {
             out.object("scheduler", |out| {
-                out.object("schedulerInfo", |out| {
-                    queues.rows.iter().take(1).for_each(|root| tree.root(out, root))
+                out.object("schedulerInfo", |out| match queues.rows.first() {
+                    Some(root) if root.settings.fair.is_some() => {
+                        fair_scheduler::Tree { queues, sizes, largest }.root(out, root);
+                    }
+                    Some(root) => Tree { queues, sizes, smallest, largest }.root(out, root),
+                    None => {}
                 });
             });
         })
@@ -31,11 +35,6 @@ struct Tree<'a> {
     sizes: Sizes<'a>,
     smallest: Resource,
     largest: Resource,
-}
-
-/// No more than a Java `int` holds.
-fn small(count: usize) -> i32 {
-    count.try_into().unwrap_or(i32::MAX)
 }
 
 impl Tree<'_> {
@@ -74,12 +73,17 @@ impl Tree<'_> {
         let ordering = match (settings.ordering, &queue.leaf) {
             (Ordering::Fifo, Some(_)) => "fifo",
             (Ordering::Fifo, None) => "utilization",
-            (Ordering::Fair, _) => "fair",
+            (Ordering::Fair | Ordering::Drf, _) => "fair",
             (Ordering::Priority, _) => "priority-utilization",
+        };
+        let method = match settings.created {
+            None => "static",
+            Some(CreationKind::Legacy) => "dynamicLegacy",
+            Some(CreationKind::Flexible) => "dynamicFlexible",
         };
         let acls = [
             ("ADMINISTER_QUEUE", acl_text(&settings.admins)),
-            ("APPLICATION_MAX_PRIORITY", "*".into()),
+            ("APPLICATION_MAX_PRIORITY", priority_acl_text(&settings.priority_acls)),
             ("SUBMIT_APP", acl_text(&settings.submitters)),
         ];
         out.put("queueName", settings.name())
@@ -101,8 +105,8 @@ impl Tree<'_> {
             .put("orderingPolicyInfo", ordering)
             .put("mode", mode)
             .put("queueType", if queue.leaf.is_some() { "leaf" } else { "parent" })
-            .put("creationMethod", "static")
-            .put("autoCreationEligibility", "off")
+            .put("creationMethod", method)
+            .put("autoCreationEligibility", creates(queue))
             .maybe("defaultNodeLabelExpression", settings.default_label.as_ref())
             .empty("autoQueueTemplateProperties")
             .empty("autoQueueParentTemplateProperties")
@@ -132,7 +136,7 @@ impl Tree<'_> {
             .put("allocatedContainers", share.containers)
             .put("reservedContainers", share.reserved_containers)
             .put("pendingContainers", share.pending_containers)
-            .put("autoCreateChildQueueEnabled", false)
+            .put("autoCreateChildQueueEnabled", creates(queue) == "legacy")
             .empty("leafQueueTemplate")
             .object("resources", |out| {
                 let is_shown = |(_, share): &(usize, &QueuePartitionRow)| {
@@ -190,10 +194,10 @@ impl Tree<'_> {
             .put("userLimit", percent(settings.user_share))
             .put("userLimitFactor", settings.user_limit_factor.unwrap_or(-1.0) as f32)
             .put("configuredMaxAMResourceLimit", settings.am_share as f32)
-            .put("preemptionDisabled", true)
-            .put("intraQueuePreemptionDisabled", true)
+            .put("preemptionDisabled", !settings.preemptable)
+            .put("intraQueuePreemptionDisabled", !settings.preemptable_within)
             .put("defaultPriority", settings.default_app_priority)
-            .put("isAutoCreatedLeafQueue", false)
+            .put("isAutoCreatedLeafQueue", settings.created == Some(CreationKind::Legacy))
             .put("maxApplicationLifetime", seconds(settings.max_lifetime))
             .put("defaultApplicationLifetime", seconds(settings.default_lifetime))
             .object("users", |out| {
@@ -213,7 +217,7 @@ impl Tree<'_> {
         let sizes = [
             ("resourcesUsed", user.usage.iter().map(|held| held.used).sum()),
             ("AMResourceUsed", user.usage.iter().map(|held| held.am_used).sum()),
-            ("userResourceLimit", leaf.user_limit),
+            ("userResourceLimit", leaf.user_limit.scaled(user.weight)),
         ];
         let usages = queue.partitions.iter().zip(&leaf.ams).zip(&user.usage);
         let usages = usages
@@ -221,7 +225,7 @@ impl Tree<'_> {
         self.sizes.put_all(out.put("username", &user.name), &sizes);
         out.put("numPendingApplications", user.waiting_apps)
             .put("numActiveApplications", user.activated_apps)
-            .put("userWeight", 1.0)
+            .put("userWeight", user.weight as f32)
             .put("isActive", user.has_requests)
             .object("resources", |out| {
                 out.list("resourceUsagesByPartition", usages, |out, ((share, ams), held)| {
@@ -311,5 +315,27 @@ fn acl_text(Acl { users, groups }: &Acl) -> String {
     match users.iter().chain(groups).any(|name| name == "*") {
         true => "*".into(),
         false => format!("{} {}", users.join(","), groups.join(",")),
+    }
+}
+
+fn priority_acl_text(entries: &[PriorityAcl]) -> String {
+    let entry = |PriorityAcl { acl, most, default }: &PriorityAcl| {
+        let lists = [("user", &acl.users), ("group", &acl.groups)]
+            .into_iter()
+            .filter(|(_, it)| !it.is_empty());
+        let who: String =
+            lists.map(|(kind, names)| format!("{kind}={} ", names.join(","))).collect();
+        let default = default.map(|it| format!(" default_priority={it}")).unwrap_or_default();
+        format!("[{who}max_priority={most}{default}]")
+    };
+    if entries.is_empty() { "*".into() } else { entries.iter().map(entry).collect() }
+}
+
+/// Which kind of queue it makes.
+fn creates(queue: &QueueRow) -> &'static str {
+    match queue.settings.creation.as_ref().map(|creation| creation.kind) {
+        None => "off",
+        Some(CreationKind::Legacy) => "legacy",
+        Some(CreationKind::Flexible) => "flexible",
     }
 }

@@ -6,8 +6,9 @@ import sys
 import time
 from operator import add
 from pathlib import Path
+from typing import Any
 
-from pyspark import SparkContext
+from pyspark import RDD, SparkContext
 
 
 def await_no_executors(spark: SparkContext) -> None:
@@ -41,6 +42,17 @@ def hold(spark: SparkContext, marker: Path) -> None:
         time.sleep(0.1)
 
 
+def lose_executor(spark: SparkContext, shuffled: "RDD[Any]", marker: Path) -> None:
+    """Spread a shuffle's files over two executors, make the marker, and wait until one is gone."""
+    executors = spark._jsc.sc().getExecutorMemoryStatus
+    while executors().size() < 3:
+        time.sleep(0.1)
+    shuffled.count()
+    marker.touch()
+    while executors().size() > 2:
+        time.sleep(0.1)
+
+
 def main() -> None:
     source, result, *options = sys.argv[1:]
     spark = SparkContext()
@@ -52,7 +64,10 @@ def main() -> None:
     if "hold" in options:
         hold(spark, Path(result + ".holding"))
     words = spark.textFile(source, 2).flatMap(str.split)
-    counts = words.map(lambda word: (word, 1)).reduceByKey(add, 2).collectAsMap()
+    shuffled = words.map(lambda word: (word, 1)).reduceByKey(add, 2)
+    if "lose-executor" in options:
+        lose_executor(spark, shuffled, Path(result + ".holding"))
+    counts = shuffled.collectAsMap()
     if "shrink" in options:
         await_no_executors(spark)
     if "visit" in options:

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use raddle_types::text::some_of;
 
+use crate::rm::fair;
 use crate::{Configuration, Origin, Problem, Reader};
 
 /// Keys that name a file, and what follows when it is missing. An include file is not among them,
@@ -13,7 +14,7 @@ const OPTIONAL: [(&str, &str); 2] = [
     ("net.topology.table.file.name", "every node is in /default-rack"),
 ];
 
-pub(super) fn report(reader: &mut Reader<'_>) {
+pub(super) fn report(reader: &mut Reader<'_>, is_fair: bool) {
     // `refreshNodes` does not come here, so it still fails, and lets no excluded node back in.
     for (key, consequence) in OPTIONAL {
         let Some(path) = reader.string(key) else { continue };
@@ -34,11 +35,14 @@ pub(super) fn report(reader: &mut Reader<'_>) {
         }
     }
 
-    if let Some(path) = configuration.file("fair-scheduler.xml")
+    if let Some(path) = configuration.file(fair::FILE).filter(|_| !is_fair)
         && configuration.keys("yarn.scheduler.capacity.root.").next().is_none()
     {
-        let message = "is not read, since raddle has no Fair Scheduler, so the only queue is \
-                       root.default; convert the file with Hadoop's fs2cs tool";
+        let message = format!(
+            "is not read, in Hadoop either, so the only queue is root.default; set {} to {}",
+            fair::SCHEDULER_KEY,
+            fair::CLASS
+        );
         reader.report(Problem::warning(Origin::file(&path, None), "", message));
     }
 }

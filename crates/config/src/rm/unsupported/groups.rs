@@ -1,8 +1,8 @@
 //! Group mappings written in Java. raddle takes groups from the operating system.
 
 use raddle_core::Settings;
+use raddle_types::Acl;
 use raddle_types::text::in_words;
-use raddle_types::{Acl, Mapping, Who};
 
 use crate::Reader;
 
@@ -36,17 +36,13 @@ pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings) {
 fn decided_by_groups(reader: &Reader<'_>, settings: &Settings) -> Vec<String> {
     let configuration = reader.configuration();
     let names_groups = |acl: &Acl| acl.groups.iter().any(|group| group != "*");
-    let maps_by_group = |mapping: &Mapping| {
-        matches!(mapping.who, Who::Group(_))
-            || ["%primary_group", "%secondary_group"].iter().any(|it| mapping.queue.contains(it))
-    };
     let limits_a_proxy = |(key, groups): (&str, &str)| {
         key.contains(".proxyuser.") && key.ends_with(".groups") && groups.trim() != "*"
     };
     [
         // With ACLs on, an application's own may name groups even if no queue's does.
         (settings.acls_enabled || names_groups(&settings.admins), "ACLs"),
-        (settings.queues.mappings.iter().any(maps_by_group), "queue mappings"),
+        (settings.queues.placement.depends_on_groups(), "queue mappings"),
         (configuration.entries().any(limits_a_proxy), "the rules for proxy users"),
     ]
     .into_iter()

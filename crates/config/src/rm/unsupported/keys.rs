@@ -39,18 +39,14 @@ pub(super) const REFUSALS: &[Refusal] = &[
         key: "yarn.resourcemanager.scheduler.class",
         allowed: &[
             "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler",
+            crate::rm::fair::CLASS,
         ],
-        feature: "other schedulers (Hadoop's fs2cs tool converts Fair Scheduler queues)",
+        feature: "schedulers other than the Capacity Scheduler and the Fair Scheduler",
     },
     Refusal {
         key: "yarn.resourcemanager.application-tag-based-placement.enable",
         allowed: &["false"],
         feature: "placing by tag",
-    },
-    Refusal {
-        key: "yarn.scheduler.capacity.mapping-rule-format",
-        allowed: &["legacy"],
-        feature: "JSON mapping rules",
     },
     Refusal {
         key: "yarn.scheduler.configuration.store.class",
@@ -63,12 +59,6 @@ pub(super) const REFUSALS: &[Refusal] = &[
         // To Hadoop both mean one rule, which reads the mappings of both kinds.
         allowed: &["user-group", "app-name"],
         feature: "other placement rules",
-    },
-    Refusal {
-        key: "yarn.scheduler.queue-placement-rules.app-name",
-        allowed: &[],
-        feature: "mapping by application name, so those applications would run in other queues, \
-                  under other limits",
     },
 ];
 
@@ -92,17 +82,11 @@ pub(super) struct Loss {
     pub(super) message: &'static str,
 }
 
-pub(super) const NO_PREEMPTION: &str = "raddle does not support preemption, so a queue gets its \
-    share back only as containers end; bound the other queues with maximum-capacity";
 pub(super) const NO_KERBEROS: &str = "is for Kerberos, which raddle does not support, and \
     hadoop.security.authentication is not kerberos here, so callers are not authenticated; if this \
     cluster is meant to be secure, keep Hadoop's ResourceManager";
 
 pub(super) const LOSSES: &[Loss] = &[
-    Loss {
-        keys: &[("yarn.resourcemanager.scheduler.monitor.enable", "false")],
-        message: NO_PREEMPTION,
-    },
     Loss {
         keys: &[
             ("yarn.system-metrics-publisher.enabled", "false"),
@@ -236,9 +220,17 @@ pub(super) const LOSSES: &[Loss] = &[
                   priority, or set the queue's default-application-priority",
     },
     Loss {
-        keys: &[(".ordering-policy.fair.enable-size-based-weight", "false")],
+        keys: &[
+            (".ordering-policy.fair.enable-size-based-weight", "false"),
+            ("yarn.scheduler.fair.sizebasedweight", "false"),
+        ],
         message: "applications in a fair queue get equal shares, however much they ask for; give \
                   large ones a queue of their own",
+    },
+    Loss {
+        keys: &[(".auto-create-child-queue.fail-on-exceeding-parent-capacity", "false")],
+        message: "a queue for which its parent has no capacity left is created all the same, with \
+                  no guarantee; limit them with auto-create-child-queue.max-queues",
     },
     Loss {
         keys: &[("yarn.scheduler.capacity.multi-node-placement-enabled", "false")],
@@ -259,13 +251,8 @@ pub(super) const LOSSES: &[Loss] = &[
 
 /// Endings of other keys, with the value under which each asks for nothing.
 pub(super) const NEUTRAL: &[(&str, &str)] = &[
-    (".acl_application_max_priority", "*"),
     (".application.fail-fast", "false"),
-    (".auto-create-child-queue.enabled", "false"),
-    (".auto-queue-creation-v2.enabled", "false"),
-    (".disable_preemption", "true"),
     (".maximum-offswitch-assignments", "1"),
-    (".weight", "1"),
     (".workflow-priority-mappings-override.enable", "false"),
 ];
 
@@ -289,6 +276,15 @@ pub(super) const HARMLESS: &[&str] = &[
     ".poll-interval-secs",
     "monitor.interval-ms",
     // Scheduling on heartbeats.
+    ".fair.assignmultiple",
+    ".fair.continuous-scheduling-",
+    ".fair.dynamic.max.assign",
+    ".fair.max.assign",
+    ".fair.preemptionInterval",
+    ".fair.reservable-nodes",
+    ".fair.update-interval-ms",
+    ".fair.waitTimeBeforeNextStarvationCheck",
+    ".reservation-threshold.",
     ".per-node-heartbeat.",
     ".placement-constraints.",
     ".rack-locality-full-reset",
@@ -314,7 +310,6 @@ pub(super) const HARMLESS: &[&str] = &[
     ".auto-create-child-queue.",
     ".auto-queue-creation-v2.",
     ".leaf-queue-template.",
-    ".mapping-rule-json",
     ".multi-node-sorting.",
     ".nm-container-queuing.",
     ".node-labels.provider",
@@ -344,9 +339,14 @@ pub(super) const OURS: &[&str] = &[
 ];
 
 /// Keys among ours that are other programs' business.
-pub(super) const FOR_OTHERS: &[&str] = &[
-    "raddle.run.restart-wait",
-    "yarn.resourcemanager.connect.",
-    "yarn.resourcemanager.ha.rm-ids",
-    "yarn.scheduler.fair.",
+pub(super) const FOR_OTHERS: &[&str] =
+    &["raddle.run.restart-wait", "yarn.resourcemanager.connect.", "yarn.resourcemanager.ha.rm-ids"];
+
+/// Keys that only the Capacity Scheduler reads.
+pub(super) const FOR_CAPACITY: &[&str] = &[
+    "yarn.resourcemanager.monitor.capacity.",
+    "yarn.resourcemanager.scheduler.monitor.",
+    "yarn.scheduler.capacity.",
+    "yarn.scheduler.configuration.",
+    "yarn.scheduler.queue-placement-rules",
 ];

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use raddle_core::Settings;
 use raddle_types::text::some_of;
 
-use crate::rm::queues;
+use crate::rm::capacity;
 use crate::rm::scheduling::AM_LABEL_KEYS;
 use crate::{Reader, Recovery};
 
@@ -61,7 +61,7 @@ fn default_labels(reader: &mut Reader<'_>, settings: &Settings) -> BTreeMap<Stri
     let for_masters = AM_LABEL_KEYS.into_iter().find(|key| reader.string(key).is_some());
     let for_queues = settings.queues.queues.iter().filter(|queue| queue.default_label.is_some());
     let for_queues =
-        for_queues.map(|queue| queues::key(&queue.path, "default-node-label-expression"));
+        for_queues.map(|queue| capacity::key(&queue.path, "default-node-label-expression"));
     let mut defaults = BTreeMap::<_, Vec<_>>::new();
     for key in for_masters.map(String::from).into_iter().chain(for_queues) {
         if let Some(label) = reader.string(&key) {

@@ -11,7 +11,7 @@ mod unread;
 use raddle_core::Settings;
 use raddle_types::text::head;
 
-use self::keys::{REFUSALS, Refusal};
+use self::keys::{FOR_CAPACITY, REFUSALS, Refusal};
 use crate::reader::split_list;
 use crate::{Reader, Recovery};
 
@@ -19,7 +19,10 @@ const KEEP_STOCK: &str = "remove it, or keep Hadoop's ResourceManager for this c
 
 /// Call it last: it reports the keys that nothing has read.
 pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings, recovery: &Recovery) {
-    for Refusal { key, allowed, feature } in REFUSALS {
+    let is_fair = settings.queues.fair.is_some();
+    let applies =
+        |it: &&Refusal| !(is_fair && FOR_CAPACITY.iter().any(|start| it.key.starts_with(start)));
+    for Refusal { key, allowed, feature } in REFUSALS.iter().filter(applies) {
         let value = reader.string(key).unwrap_or_default();
         let is_allowed = |item: &String| allowed.iter().any(|it| it.eq_ignore_ascii_case(item));
         if !split_list(&value).iter().all(is_allowed) {
@@ -29,7 +32,7 @@ pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings, recovery: &Re
             reader.error(key, message);
         }
     }
-    files::report(reader);
+    files::report(reader, is_fair);
     labels::report(reader, settings, recovery);
     groups::report(reader, settings);
     unread::report(reader, settings);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use raddle_types::QueueSettings;
 
 use super::keys::{OBJECTED_TO, REFUSALS};
-use crate::rm::queues::{FOR_LEAVES, PREFIX};
+use crate::rm::capacity::{FOR_LEAVES, PREFIX};
 
 const SLIPS: usize = 2;
 /// Comparing takes time by the square of the length. No setting's name is this long.

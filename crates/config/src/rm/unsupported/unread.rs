@@ -5,26 +5,22 @@ use std::collections::BTreeMap;
 
 use raddle_core::Settings;
 
-use super::KEEP_STOCK;
 use super::keys::{
-    FOR_OTHERS, HARMLESS, HARMLESS_MESSAGE, LOSSES, NEUTRAL, NO_KERBEROS, NO_PREEMPTION, OURS,
+    FOR_CAPACITY, FOR_OTHERS, HARMLESS, HARMLESS_MESSAGE, LOSSES, NEUTRAL, NO_KERBEROS, OURS,
 };
 use super::spelling::Spelling;
 use crate::defaults::hadoop_default;
-use crate::rm::queues::PREFIX as QUEUES;
+use crate::rm::capacity::PREFIX as QUEUES;
+use crate::rm::fair;
 use crate::{Configuration, Origin, Reader};
 
 enum Finding {
     /// It is another daemon's key, or its value asks for nothing.
     Nothing,
     Harmless,
-    /// It tunes a feature whose switch has this warning.
-    DetailOf(&'static str),
     Loss(&'static str),
     /// Nothing is known of the key, or it is a mistake.
     Unknown(String),
-    /// raddle lacks this feature, and quotas would be weaker without it.
-    Refused(&'static str),
 }
 
 pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings) {
@@ -38,25 +34,18 @@ pub(super) fn report(reader: &mut Reader<'_>, settings: &Settings) {
     };
     let mut losses = BTreeMap::<_, Vec<_>>::new();
     let mut unknown = BTreeMap::<_, Vec<_>>::new();
-    let (mut details, mut harmless) = (Vec::new(), Vec::new());
+    let mut harmless = Vec::new();
     for key in reader.unread("") {
         match judge.finding(key) {
             Finding::Nothing => {}
             Finding::Harmless => harmless.push(key),
-            Finding::DetailOf(message) => details.push((message, key)),
             Finding::Loss(message) => losses.entry(message).or_default().push(key),
             Finding::Unknown(message) => {
                 // One setting that is repeated on many queues is told once.
                 let (_, name) = judge.spelling.split(key);
                 unknown.entry((name, message)).or_default().push(key);
             }
-            Finding::Refused(feature) => {
-                reader.error(key, format!("raddle has no support for {feature}; {KEEP_STOCK}"));
-            }
         }
-    }
-    for (message, key) in details {
-        losses.get_mut(message).unwrap_or(&mut harmless).push(key);
     }
     losses.into_iter().for_each(|(message, keys)| reader.warn_of_all(&keys, message));
     unknown.into_iter().for_each(|((_, message), keys)| reader.warn_of_all(&keys, message));
@@ -79,7 +68,11 @@ impl Judge<'_> {
         let is_neutral = |&(ending, neutral): &(&str, &str)| {
             key.ends_with(ending) && (value.is_empty() || is_same(&value, neutral))
         };
-        if starts(FOR_OTHERS) || NEUTRAL.iter().any(is_neutral) {
+        let for_the_other_scheduler = match self.settings.queues.fair {
+            Some(_) => FOR_CAPACITY,
+            None => &[fair::PREFIX],
+        };
+        if starts(FOR_OTHERS) || starts(for_the_other_scheduler) || NEUTRAL.iter().any(is_neutral) {
             return Finding::Nothing;
         }
         for loss in LOSSES {
@@ -88,9 +81,6 @@ impl Judge<'_> {
             } else if loss.keys.iter().any(|(ending, _)| key.ends_with(ending)) {
                 return Finding::Loss(loss.message);
             }
-        }
-        if let Some(feature) = lost_quota(key, self.settings) {
-            return Finding::Refused(feature);
         }
 
         // A key that has a default is spelt right. A NodeManager's key can be two letters from
@@ -102,9 +92,6 @@ impl Judge<'_> {
         }
         // The words below could be in a queue's name.
         if starts(OURS) && self.undeclared_queue(key).is_none() {
-            if mentions(&["preemption", ".monitor.policies"]) {
-                return Finding::DetailOf(NO_PREEMPTION);
-            }
             if mentions(HARMLESS) || default.is_some_and(|default| is_same(&value, default)) {
                 return Finding::Harmless;
             }
@@ -147,7 +134,9 @@ impl Judge<'_> {
         let (path, name) = key.strip_prefix(QUEUES)?.rsplit_once('.')?;
         let is_known = |key: String| self.known.binary_search(&key).is_ok();
         let is_queue = |path: &str| is_known(format!("{QUEUES}{path}.queues"));
-        let path = path.split(".accessible-node-labels.").next()?;
+        let groups =
+            [".accessible-node-labels.", ".auto-queue-creation-v2", ".leaf-queue-template", ".*"];
+        let path = groups.iter().try_fold(path, |path, group| path.split(group).next())?;
         let is_like_a_path = path.starts_with("root.") || is_queue(&format!("root.{path}"));
         (is_known(format!("{QUEUES}root.{name}")) && is_like_a_path && !is_queue(path))
             .then_some(path)
@@ -161,18 +150,4 @@ fn misspelt(meant: &str) -> Finding {
 fn is_same(value: &str, other: &str) -> bool {
     let number = |text: &str| text.parse::<f64>().ok();
     value.eq_ignore_ascii_case(other) || number(value).is_some_and(|it| Some(it) == number(other))
-}
-
-fn lost_quota(key: &str, settings: &Settings) -> Option<&'static str> {
-    let name = key.strip_prefix(QUEUES)?;
-    if name.ends_with(".auto-create-child-queue.enabled")
-        || name.ends_with(".auto-queue-creation-v2.enabled")
-    {
-        Some("queues that create themselves")
-    } else if name.contains(".user-settings.") {
-        Some("weights for users")
-    } else {
-        (name.ends_with(".acl_application_max_priority") && settings.acls_enabled)
-            .then_some("ACLs on priorities")
-    }
 }

@@ -19,6 +19,8 @@ pub struct AmChannel {
     pub completions: Vec<(Option<NodeKey>, Completion)>,
     /// The completions in the last response. The AM's next call proves that it arrived.
     pub unacknowledged: SentCompletions,
+    /// Victims of preemption, for the next response.
+    pub to_warn_of: SparseSet<ContainerId>,
     /// Containers from before the last restart that are over, whatever their nodes may yet say.
     pub settled: FxHashSet<ContainerId>,
     /// The number of the last node update that the AM was told of.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use raddle_types::{Resource, Time};
+use raddle_view::Preempted;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ResourceMillis {
@@ -24,6 +25,7 @@ pub struct Usage {
     pub held: Resource,
     /// How many containers it has had since the ResourceManager started.
     pub containers: u64,
+    pub preempted: Preempted,
     /// When the total was last stored.
     pub saved: Time,
     /// When `held` last changed. `total` counts up to then.
@@ -32,8 +34,8 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn restored(total: ResourceMillis, saved: Time) -> Self {
-        Self { saved, changed: saved, total, ..Self::default() }
+    pub fn restored(total: ResourceMillis, preempted: Preempted, saved: Time) -> Self {
+        Self { preempted, saved, changed: saved, total, ..Self::default() }
     }
 
     /// Counts the time for which a recovered container ran since the total was stored.

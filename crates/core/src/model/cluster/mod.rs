@@ -283,6 +283,7 @@ impl Cluster {
             capacity: Resource::ZERO,
             used: Resource::ZERO,
             held_by_ams: Resource::ZERO,
+            claimed: Resource::ZERO,
             containers: BTreeMap::new(),
             running: 0,
             link: NodeLink::default(),
@@ -331,7 +332,7 @@ impl Cluster {
         if container.is_am {
             node.held_by_ams += size;
         }
-        self.set_used(key, self[key].used + size);
+        self.change_room(key, |node| node.used += size);
     }
 
     pub(super) fn vacate(&mut self, id: ContainerId, container: &Container) {
@@ -342,7 +343,7 @@ impl Cluster {
         if container.is_am {
             node.held_by_ams -= size;
         }
-        self.set_used(key, self[key].used - size);
+        self.change_room(key, |node| node.used -= size);
         self.log.changes.push(Change::Room(key));
     }
 
@@ -351,10 +352,19 @@ impl Cluster {
         self.nodes[key].running += 1;
     }
 
-    fn set_used(&mut self, key: NodeKey, used: Resource) {
+    pub fn set_claimed(&mut self, key: NodeKey, claimed: Resource) {
+        let before = self[key].free();
+        self.change_room(key, |node| node.claimed = claimed);
+        if !self[key].free().fits_in(before) {
+            self.log.changes.push(Change::Room(key));
+        }
+    }
+
+    #[inline]
+    fn change_room(&mut self, key: NodeKey, change: impl FnOnce(&mut Node)) {
         let node = &mut self.nodes[key];
         let before = node.free();
-        node.used = used;
+        change(node);
         if node.state == NodeState::Running {
             self.room.update(key, Some(before), Some(node.free()));
             let partition = &mut self.partitions[node.partition];

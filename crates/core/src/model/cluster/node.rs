@@ -30,6 +30,8 @@ pub struct Node {
     pub used: Resource,
     /// The part of `used` that AMs hold.
     pub held_by_ams: Resource,
+    /// The room that preemption is making here. Nothing else may have it as it frees up.
+    pub claimed: Resource,
     /// Each with whether the node has reported it as running.
     pub containers: BTreeMap<ContainerId, bool>,
     /// How many it has.
@@ -89,7 +91,11 @@ impl Node {
     /// Nothing is free while it is silent, or until it has said all that it holds.
     #[inline]
     pub fn free(&self) -> Resource {
-        if self.presence == Presence::Here { self.capacity - self.used } else { Resource::ZERO }
+        match self.presence {
+            Presence::Here if self.claimed.memory_mb == 0 => self.capacity - self.used,
+            Presence::Here => self.capacity - self.used - self.claimed,
+            _ => Resource::ZERO,
+        }
     }
 
     /// Whether it should be sending heartbeats, and has sent none for longer than `limit`.

@@ -39,7 +39,7 @@ pub struct RoomIndex {
 }
 
 impl RoomIndex {
-    pub fn new(Sizes { minimum, maximum, count_vcores }: Sizes) -> Self {
+    pub fn new(Sizes { minimum, maximum, count_vcores, .. }: Sizes) -> Self {
         Self {
             memory: Ladder::new(minimum.memory_mb, maximum.memory_mb),
             vcores: count_vcores.then(|| Ladder::new(minimum.vcores.into(), maximum.vcores.into())),
@@ -120,7 +120,7 @@ mod tests {
             start in 0..300_usize,
         ) {
             let (minimum, maximum) = (Resource::new(minimum_mb, 1), Resource::new(8192, 8));
-            let mut index = RoomIndex::new(Sizes { minimum, maximum, count_vcores: true });
+            let mut index = RoomIndex::new(Sizes { minimum, maximum, increment: None, count_vcores: true });
             let mut free = [None; 200];
             for (node, to) in changes {
                 let to = to.map(|(memory, vcores)| Resource::new(memory, vcores));

@@ -1,9 +1,11 @@
-//! The Capacity Scheduler's arithmetic within one partition: which queue is next, and how much
+//! The arithmetic within one partition: which queue is next, and how much
 //! each queue and user may hold.
 
 use std::cmp::Reverse;
 
-use raddle_types::{Ordering, PartitionKey, QueueKey, QueueSettings, Resource, Sizes, UserKey};
+use raddle_types::{
+    FairQueue, Ordering, PartitionKey, QueueKey, QueueSettings, Resource, Sizes, UserKey,
+};
 
 use super::{Queues, Usage};
 use crate::model::cluster::{Cluster, Partition};
@@ -12,7 +14,8 @@ use crate::model::cluster::{Cluster, Partition};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     has_no_guarantee: bool,
-    /// This and the next count only under a parent that orders by priority.
+    /// This and the next count only under a parent that orders by priority. To the Fair Scheduler,
+    /// the guarantee is the minimum until a queue has that, and then the weight.
     is_over_guarantee: bool,
     priority: Reverse<i32>,
     /// What it holds, as a fraction of its guarantee.
@@ -60,6 +63,25 @@ impl<'a> Limits<'a> {
         }
     }
 
+    /// The part of an amount that counts against a queue's guarantee.
+    #[inline]
+    pub fn shared(&self, queue: QueueKey, amount: Resource) -> Resource {
+        if self.queues[queue].shares_only_memory {
+            Resource::new(amount.memory_mb, 0)
+        } else {
+            amount
+        }
+    }
+
+    /// Whether `held` is no more than some share of a queue, in the resources that count for that.
+    pub fn is_within(&self, queue: QueueKey, held: Resource, share: Resource) -> bool {
+        self.fits(self.shared(queue, held), share)
+    }
+
+    pub fn is_within_guarantee(&self, queue: QueueKey, held: Resource) -> bool {
+        self.is_within(queue, held, self.queue(queue).1.guaranteed)
+    }
+
     /// Whether one leaf is needier than another, by what they hold. That is decided where their
     /// paths part.
     pub fn is_ahead(&self, one: QueueKey, other: QueueKey) -> bool {
@@ -79,6 +101,9 @@ impl<'a> Limits<'a> {
     fn rank_holding(&self, parent: QueueKey, key: QueueKey, held: Resource) -> Rank {
         let by_priority = self.queues[parent].settings.ordering == Ordering::Priority;
         let (settings, usage) = self.queue(key);
+        if let Some(fair) = &settings.fair {
+            return self.fair_rank(key, fair, self.shared(key, held));
+        }
         let (used, guarantee) = (self.fraction(held), self.fraction(usage.guaranteed));
         let used_capacity = if guarantee > 0.0 { used / guarantee } else { used };
         Rank {
@@ -87,6 +112,28 @@ impl<'a> Limits<'a> {
             priority: Reverse(if by_priority { settings.priority } else { 0 }),
             used_capacity: used_capacity.to_bits(),
             guarantee: Reverse(guarantee.to_bits()),
+            key,
+        }
+    }
+
+    fn fair_rank(&self, key: QueueKey, fair: &FairQueue, held: Resource) -> Rank {
+        let (amounts, whole) = (held.amounts(), self.partition.capacity.amounts());
+        let part = |at: &usize| amounts[*at] as f64 / whole[*at].max(1) as f64;
+        // Memory wins a tie.
+        let dominant =
+            (0..amounts.len()).rev().max_by(|a, b| part(a).total_cmp(&part(b))).unwrap_or(0);
+        let (amount, minimum) = (amounts[dominant], fair.minimum.amounts()[dominant]);
+        let used_capacity = match () {
+            () if amount < minimum => amount as f64 / minimum as f64,
+            () if fair.weight > 0.0 => part(&dominant) / fair.weight,
+            () => part(&dominant),
+        };
+        Rank {
+            has_no_guarantee: amount >= minimum && fair.weight == 0.0,
+            is_over_guarantee: amount >= minimum,
+            priority: Reverse(0),
+            used_capacity: used_capacity.to_bits(),
+            guarantee: Reverse(fair.weight.to_bits()),
             key,
         }
     }
@@ -131,33 +178,61 @@ impl<'a> Limits<'a> {
     pub fn is_short(&self, leaf: QueueKey) -> bool {
         let (_, usage) = self.queue(leaf);
         let in_use = self.fraction(self.queue(QueueKey::ROOT).1.used).min(1.0);
-        self.fraction(usage.used + usage.reserved.resource())
+        self.fraction(self.shared(leaf, usage.used + usage.reserved.resource()))
             < self.fraction(usage.guaranteed) * in_use
     }
 
     /// Whether a leaf would reach its whole guarantee with one reservation of this size less.
     pub fn has_reserved_too_much(&self, leaf: QueueKey, size: Resource) -> bool {
         let (_, usage) = self.queue(leaf);
-        self.fraction(usage.used + usage.reserved.resource() - size)
+        self.fraction(self.shared(leaf, usage.used + usage.reserved.resource() - size))
             >= self.fraction(usage.guaranteed)
     }
 
     /// As Hadoop's `UsersManager` has it: an equal part of what the active users hold, but at
-    /// least the queue's minimum for a user, and at most its factor times the guarantee.
+    /// least the queue's minimum for a user, and at most its factor times the guarantee. This is
+    /// for a user whose weight is 1.
     pub fn user_limit(&self, leaf: QueueKey) -> Resource {
         let ((settings, usage), step) = (self.queue(leaf), self.sizes.minimum);
+        if settings.fair.is_some() {
+            return self.partition.capacity;
+        }
         let is_less = |a, b| self.fraction(a) < self.fraction(b);
         let larger = |a, b| if is_less(a, b) { b } else { a };
 
         let guaranteed = larger(usage.guaranteed, step);
         let current = if is_less(usage.used, guaranteed) { guaranteed } else { usage.used + step };
         let mut limit = current.scaled(settings.user_share);
-        if settings.user_share < 1.0 {
-            let (held, users) = (usage.used_by_active, usage.active_users.max(1));
-            limit = larger(limit, (held + step).scaled(1.0 / users as f64));
+        let weights = &self.queues[leaf].user_weights;
+        if settings.user_share < 1.0 || !weights.is_empty() {
+            let active = weights.iter().filter(|&(&user, _)| usage.user(user).requests > 0);
+            let users = usage.active_users as f64 + active.map(|(_, it)| it - 1.0).sum::<f64>();
+            let part = if users > 0.0 { 1.0 / users } else { 1.0 };
+            limit = larger(limit, (usage.used_by_active + step).scaled(part));
         }
         let most = self.most_for_one_user(leaf);
         self.sizes.round_up(if is_less(most, limit) { most } else { limit })
+    }
+
+    pub fn limit_of(&self, leaf: QueueKey, user: UserKey) -> Resource {
+        self.weighted(leaf, user, self.user_limit(leaf))
+    }
+
+    #[inline]
+    pub fn weighted(&self, leaf: QueueKey, user: UserKey, limit: Resource) -> Resource {
+        self.queues[leaf].user_weights.get(&user).map_or(limit, |&weight| limit.scaled(weight))
+    }
+
+    /// The same if the users who want nothing more counted too. Preemption evens users out to this.
+    pub fn limit_among_all_users(&self, leaf: QueueKey) -> Resource {
+        let (settings, usage) = self.queue(leaf);
+        let users: f64 = match self.queues[leaf].user_weights.is_empty() {
+            true => usage.users.len() as f64,
+            false => usage.users.keys().map(|&user| self.queues[leaf].weight_of(user)).sum(),
+        };
+        let part = settings.user_share.max(1.0 / users.max(1.0));
+        let limit = usage.guaranteed.max_each(usage.used).scaled(part);
+        self.sizes.round_up(limit.min_each(self.most_for_one_user(leaf)))
     }
 
     /// What `user-limit-factor` allows, however few users there are.
@@ -176,10 +251,11 @@ impl<'a> Limits<'a> {
         let (settings, usage) = self.queue(leaf);
         let used = usage.user(user).used;
         // A user who may have the whole queue is held only by the factor.
-        if settings.user_share >= 1.0 && used.fits_in(self.most_for_one_user(leaf)) {
+        let is_unshared = settings.user_share >= 1.0 && self.queues[leaf].user_weights.is_empty();
+        if is_unshared && used.fits_in(self.most_for_one_user(leaf)) {
             return false;
         }
-        let limit = self.fraction(self.user_limit(leaf));
+        let limit = self.fraction(self.limit_of(leaf, user));
         // Containers on draining nodes count as use, and those nodes do not count as capacity.
         limit < 1.0 && self.fraction(used) > limit
     }
@@ -187,7 +263,16 @@ impl<'a> Limits<'a> {
     /// What a user could take now, in whole containers.
     pub fn user_room(&self, leaf: QueueKey, user: UserKey) -> Resource {
         let (room, step) = (self.queue_room(leaf), self.sizes.minimum.memory_mb);
-        let allowed = self.user_limit(leaf) - self.queue(leaf).1.user(user).used;
+        let (settings, usage) = self.queue(leaf);
+        // The Fair Scheduler tells of no more than the rest of the fair share.
+        if settings.fair.is_some() {
+            let left = usage.guaranteed - usage.used;
+            return match settings.ordering {
+                Ordering::Drf => room.min_each(left),
+                _ => Resource { memory_mb: room.memory_mb.min(left.memory_mb), ..room },
+            };
+        }
+        let allowed = self.limit_of(leaf, user) - usage.user(user).used;
         let memory_mb = room.memory_mb.min(allowed.memory_mb) / step * step;
         let vcores =
             if self.sizes.count_vcores { room.vcores.min(allowed.vcores) } else { room.vcores };
@@ -202,17 +287,45 @@ impl<'a> Limits<'a> {
 
     /// The AMs' share of the guarantee, or of all that the queue could have now if that is more.
     pub fn am_limit(&self, leaf: QueueKey) -> Resource {
-        let (_, usage) = self.queue(leaf);
+        let (settings, usage) = self.queue(leaf);
+        if settings.fair.is_some() {
+            return self.fair_am_limit(leaf);
+        }
         let usable = usage.guaranteed.max_each(usage.used + self.queue_room(leaf));
         self.sizes.round_up(usable.scaled(self.am_share(leaf)))
     }
 
-    pub fn user_am_limit(&self, leaf: QueueKey) -> Resource {
+    /// A share of the fair share or, if the queue has none, of the room that is free. Its first AM may
+    /// go by the larger of the two, or many waiting queues would keep each other off an idle cluster.
+    fn fair_am_limit(&self, leaf: QueueKey) -> Resource {
+        let (settings, usage) = self.queue(leaf);
+        if settings.am_share < 0.0 {
+            return Resource::UNLIMITED;
+        }
+        let is_first = usage.am_used == Resource::ZERO;
+        let awaits_share = self.queues.are_shares_stale
+            && usage.guaranteed == Resource::ZERO
+            && settings.fair.is_some_and(|it| it.weight > 0.0);
+        if awaits_share && !is_first {
+            return Resource::ZERO;
+        }
+        let memory_mb = usage.maximum.memory_mb.min(self.partition.free.memory_mb);
+        let otherwise = Resource { memory_mb, ..usage.maximum };
+        usage.guaranteed.zip(otherwise, |share, otherwise| {
+            let whole = if share > 0 && !is_first { share } else { share.max(otherwise) };
+            (whole as f64 * settings.am_share - 1e-6).ceil() as u64
+        })
+    }
+
+    /// For a user of that weight.
+    pub fn user_am_limit(&self, leaf: QueueKey, weight: f64) -> Resource {
         let (settings, usage) = self.queue(leaf);
         let part = match settings.user_limit_factor {
-            Some(_) => settings.user_share.max(1.0 / usage.active_users.max(1) as f64),
+            _ if settings.fair.is_some() => return Resource::UNLIMITED,
+            Some(_) => settings.user_share.max(1.0 / usage.active_users.max(1) as f64) * weight,
             None => 1.0,
         };
-        self.sizes.round_up(self.most_for_one_user(leaf).scaled(part * self.am_share(leaf)))
+        let part = part.min(1.0) * self.am_share(leaf);
+        self.sizes.round_up(self.most_for_one_user(leaf).scaled(part))
     }
 }

@@ -1,27 +1,33 @@
-//! The Capacity Scheduler's queue tree, with running totals of what each queue holds and wants.
+//! The queue tree, with running totals of what each queue holds and wants.
 
 mod capacities;
+mod fair_shares;
 mod limits;
+mod tree;
 mod usage;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
+use std::sync::Arc;
 
-use raddle_types::{AppId, PartitionKey, QueueKey, QueueSettings, QueueTree, Resource, UserKey};
+use raddle_types::{
+    AppId, CreationKind, PartitionKey, QueueKey, QueueSettings, Resource, Time, UserKey,
+};
 use raddle_view::{AppLimits, QueueCounters};
+use rustc_hash::FxHashMap;
 
 pub use self::limits::{Limits, Rank};
+pub use self::tree::{DeadEnd, Destination, LONGEST_NAME};
 pub use self::usage::{PendingContainers, Total, Usage};
 use super::apps::{AmNeeds, App, Phase};
-use super::cluster::Cluster;
 use crate::collections::Table;
 
 /// An application's place in its queue. The least is served first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AppOrder {
     priority: Reverse<i32>,
-    held_mb: u64,
+    held: u64,
     pub app: AppId,
 }
 
@@ -29,12 +35,12 @@ impl AppOrder {
     /// Higher priority first, then first come, first served.
     #[inline]
     pub fn fifo(app: &App) -> Self {
-        Self { priority: Reverse(app.priority), held_mb: 0, app: app.id() }
+        Self { priority: Reverse(app.priority), held: 0, app: app.id() }
     }
 
-    /// The application that holds the least memory first.
-    pub fn fair(app: &App) -> Self {
-        Self { priority: Reverse(0), held_mb: app.usage.held.memory_mb, app: app.id() }
+    /// The application that holds the least first.
+    pub fn fair(app: &App, held: u64) -> Self {
+        Self { priority: Reverse(0), held, app: app.id() }
     }
 }
 
@@ -43,7 +49,7 @@ pub struct Queue {
     /// From the root down to itself.
     pub lineage: Vec<QueueKey>,
     pub children: Vec<QueueKey>,
-    /// False once a refresh has removed it. Ended applications still name it.
+    /// False once it has been removed. Ended applications still name it.
     pub exists: bool,
     /// A leaf's live applications, by user.
     pub apps: BTreeMap<UserKey, BTreeSet<AppId>>,
@@ -52,15 +58,53 @@ pub struct Queue {
     pub pending_apps: BTreeMap<(UserKey, Option<PartitionKey>), BTreeSet<AppOrder>>,
     /// How many applications are activated, here and in the queues below.
     pub activated: usize,
-    /// For a leaf only.
+    /// How many live applications there are, here and in the queues below.
+    pub live: usize,
+    /// A leaf's users whose weight is not 1.
+    pub user_weights: BTreeMap<UserKey, f64>,
+    /// Whether its parent has the Fair Scheduler's `fair` policy, which divides only memory.
+    shares_only_memory: bool,
+    idle_since: Option<Time>,
+    /// A parent's are those of the queues that have been removed from below it.
     pub counters: QueueCounters,
     /// By partition. It grows when a partition is first used.
     usage: Vec<Usage>,
 }
 
 impl Queue {
+    fn new(settings: QueueSettings) -> Self {
+        Self {
+            settings,
+            lineage: Vec::new(),
+            children: Vec::new(),
+            exists: true,
+            apps: BTreeMap::new(),
+            pending_apps: BTreeMap::new(),
+            activated: 0,
+            live: 0,
+            user_weights: BTreeMap::new(),
+            shares_only_memory: false,
+            idle_since: None,
+            counters: QueueCounters::default(),
+            usage: Vec::new(),
+        }
+    }
+
+    pub fn runs_its_most(&self) -> bool {
+        self.activated >= self.settings.max_parallel_apps
+    }
+
     pub fn is_leaf(&self) -> bool {
-        self.children.is_empty()
+        self.children.is_empty() && self.settings.creation.is_none()
+    }
+
+    pub fn oldest_app(&self) -> Option<AppId> {
+        self.apps.values().filter_map(|apps| apps.first().copied()).min()
+    }
+
+    #[inline]
+    pub fn weight_of(&self, user: UserKey) -> f64 {
+        self.user_weights.get(&user).copied().unwrap_or(1.0)
     }
 
     #[inline]
@@ -100,12 +144,17 @@ impl Queue {
 #[derive(Default)]
 pub struct Queues {
     table: Table<QueueKey, Queue>,
+    /// The queues that exist, by their last name.
+    by_name: FxHashMap<String, BTreeSet<QueueKey>>,
+    /// The keys that a new queue may take. Until one does, each still finds its removed queue.
+    vacant: BTreeSet<QueueKey>,
     /// How many activated applications each user has, over all queues.
     activated: BTreeMap<UserKey, usize>,
     /// The leaves that have an application which waits for activation.
     with_pending_apps: BTreeSet<QueueKey>,
     /// The revision of the cluster that the capacities were computed for.
     computed_for: u64,
+    are_shares_stale: bool,
 }
 
 impl Index<QueueKey> for Queues {
@@ -118,38 +167,6 @@ impl Index<QueueKey> for Queues {
 }
 
 impl Queues {
-    /// Parents come before their children.
-    pub fn keys(&self) -> impl Iterator<Item = QueueKey> + use<> {
-        (0..self.table.len()).map(QueueKey::from)
-    }
-
-    /// By full path, or by last name if only one queue has it.
-    pub fn find(&self, name: &str) -> Option<QueueKey> {
-        self.table.find(name).filter(|&key| self[key].exists).or_else(|| {
-            let mut named = self.named(name);
-            named.next().filter(|_| named.next().is_none())
-        })
-    }
-
-    pub fn find_leaf(&self, name: &str) -> Option<QueueKey> {
-        self.find(name).filter(|&key| self[key].is_leaf())
-    }
-
-    /// All the queues that have this last name.
-    pub fn named(&self, name: &str) -> impl Iterator<Item = QueueKey> {
-        self.keys().filter(move |&key| self[key].exists && self[key].settings.name() == name)
-    }
-
-    /// From the root down to the queue itself.
-    pub fn lineage(&self, key: QueueKey) -> impl DoubleEndedIterator<Item = &Queue> {
-        self[key].lineage.iter().map(|&key| &self[key])
-    }
-
-    /// The queue itself and all below it, including any that a refresh has removed.
-    pub fn subtree(&self, top: QueueKey) -> impl Iterator<Item = &Queue> {
-        self.table.iter().map(|(_, queue)| queue).filter(move |queue| queue.lineage.contains(&top))
-    }
-
     pub fn activated_of(&self, user: UserKey) -> usize {
         self.activated.get(&user).copied().unwrap_or(0)
     }
@@ -172,32 +189,13 @@ impl Queues {
         });
     }
 
-    /// Adds, changes and removes queues. Keys, and what each queue holds, stay.
-    pub(super) fn configure(&mut self, tree: &QueueTree, cluster: &Cluster) {
+    /// Call once the queues have their new settings.
+    pub(super) fn weigh_users(&mut self, names: &Table<UserKey, Arc<str>>) {
         for key in self.keys() {
-            (self.table[key].exists, self.table[key].children) = (false, Vec::new());
+            let Queue { settings, apps, user_weights, .. } = &mut self.table[key];
+            let weigh = |&user: &UserKey| Some((user, *settings.user_weights.get(&*names[user])?));
+            *user_weights = apps.keys().filter_map(weigh).collect();
         }
-        for settings in &tree.queues {
-            let key = self.table.find_or_add(&settings.path, |_| Queue {
-                settings: settings.clone(),
-                lineage: Vec::new(),
-                children: Vec::new(),
-                exists: true,
-                apps: BTreeMap::new(),
-                pending_apps: BTreeMap::new(),
-                activated: 0,
-                counters: QueueCounters::default(),
-                usage: Vec::new(),
-            });
-            let mut lineage = vec![key];
-            if let Some(parent) = settings.parent_path().and_then(|path| self.table.find(path)) {
-                self.table[parent].children.push(key);
-                lineage.splice(0..0, self[parent].lineage.clone());
-            }
-            let queue = &mut self.table[key];
-            (queue.settings, queue.lineage, queue.exists) = (settings.clone(), lineage, true);
-        }
-        self.recompute(cluster);
     }
 
     pub(super) fn counters_mut(&mut self, leaf: QueueKey) -> &mut QueueCounters {
@@ -207,8 +205,13 @@ impl Queues {
     /// Lists a live application in its queue, as pending or as activated.
     pub(super) fn enter(&mut self, app: &App) {
         let AmNeeds { size, partition } = app.am_claim();
+        self.note_if_idle(app.queue);
+        self.each_from(app.queue, |queue| queue.live += 1);
         let leaf = &mut self.table[app.queue];
         leaf.apps.entry(app.user).or_default().insert(app.id());
+        let weight = leaf.settings.user_weights.get(&*app.submission.owner.user);
+        leaf.user_weights.extend(weight.map(|&weight| (app.user, weight)));
+        leaf.idle_since = None;
         if app.phase == Phase::Pending {
             leaf.pending_apps.entry(pending_key(app)).or_default().insert(AppOrder::fifo(app));
             self.with_pending_apps.insert(app.queue);
@@ -222,13 +225,19 @@ impl Queues {
         usage.change_user(app.user, |user| user.am_used += size);
         *self.activated.entry(app.user).or_default() += 1;
         self.each_from(app.queue, |queue| queue.activated += 1);
+        self.note_if_full(app.queue);
     }
 
     /// Undoes [`Self::enter`], for an application that has not changed since.
     pub(super) fn leave(&mut self, app: &App) {
         let AmNeeds { size, partition } = app.am_claim();
+        self.each_from(app.queue, |queue| queue.live -= 1);
+        self.note_if_idle(app.queue);
         let leaf = &mut self.table[app.queue];
         remove_from(&mut leaf.apps, app.user, &app.id());
+        if !leaf.apps.contains_key(&app.user) {
+            leaf.user_weights.remove(&app.user);
+        }
         if app.phase == Phase::Pending {
             remove_from(&mut leaf.pending_apps, pending_key(app), &AppOrder::fifo(app));
             if leaf.pending_apps.is_empty() {
@@ -245,7 +254,21 @@ impl Queues {
             1 => self.activated.remove(&app.user),
             count => self.activated.insert(app.user, count - 1),
         };
+        self.note_if_full(app.queue);
         self.each_from(app.queue, |queue| queue.activated -= 1);
+    }
+
+    /// Fair shares leave out the queues that a parent's limit on running applications holds back.
+    fn note_if_full(&mut self, leaf: QueueKey) {
+        self.are_shares_stale |= self[leaf].settings.fair.is_some()
+            && self.lineage(leaf).rev().skip(1).any(Queue::runs_its_most);
+    }
+
+    /// Some shares depend on which leaves have applications.
+    fn note_if_idle(&mut self, leaf: QueueKey) {
+        let Queue { live, settings, .. } = &self.table[leaf];
+        self.are_shares_stale |= *live == 0
+            && (settings.fair.is_some() || settings.created == Some(CreationKind::Legacy));
     }
 
     pub(super) fn charge(

@@ -9,9 +9,12 @@ use crate::model::apps::PendingRequest;
 
 /// A parent's totals include those of the queues below it.
 pub struct Usage {
+    /// Under the Fair Scheduler, the fair share.
     pub guaranteed: Resource,
+    /// The fair share that it would have if every queue had applications.
+    pub steady: Resource,
     pub maximum: Resource,
-    /// The same two as fractions of the partition. For percentages they hold with no nodes too.
+    /// The guarantee and the maximum as fractions of the partition. For percentages they hold with no nodes too.
     pub absolute: Capacities,
     pub used: Resource,
     pub containers: usize,
@@ -30,6 +33,7 @@ pub struct Usage {
 impl Usage {
     pub(super) const NONE: Self = Self {
         guaranteed: Resource::ZERO,
+        steady: Resource::ZERO,
         maximum: Resource::ZERO,
         absolute: Capacities { guaranteed: 0.0, maximum: 0.0 },
         used: Resource::ZERO,

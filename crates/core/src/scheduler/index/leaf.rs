@@ -12,8 +12,8 @@ use crate::model::queues::Limits;
 pub struct Leaf {
     pub ready: Line,
     pub groups: BTreeMap<Group, Lines>,
-    /// The users who were found over their limit, by how much they hold. All users have the same
-    /// limit, so the first is the next to come under it.
+    /// The users who were found over their limit, by how much they hold for their weight. All have
+    /// the same limit for that, so the first is the next to come under it.
     over_limit: BTreeSet<(u64, UserKey)>,
     held_by: BTreeMap<UserKey, u64>,
 }
@@ -69,6 +69,14 @@ impl Leaf {
         {
             self.set_aside(user, None);
         }
+    }
+
+    /// The sizes that are wanted by users within their limit, and that no node has room for.
+    pub fn sizes_without_room(&self) -> impl Iterator<Item = Resource> {
+        let groups = self.groups.iter();
+        let waiting =
+            groups.filter(|(group, lines)| group.blocker.heeds_limits() && lines.first().is_some());
+        waiting.map(|(group, _)| group.size.into())
     }
 
     /// The first large request, which later ones must leave room for under the queue's maximum.

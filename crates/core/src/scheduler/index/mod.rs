@@ -189,7 +189,8 @@ impl RequestIndex {
     /// Call when a user is found over the limit, and whenever what such a user holds has changed.
     pub fn set_aside(&mut self, model: &Model, key @ (partition, queue): LeafKey, user: UserKey) {
         let limits = model.limits(partition);
-        let held = limits.fraction(model.queues[queue].usage(partition).user(user).used);
+        let held = limits.fraction(model.queues[queue].usage(partition).user(user).used)
+            / model.queues[queue].weight_of(user);
         let is_over = limits.is_over_user_limit(queue, user);
         let leaf = self.leaves.get_mut(&key).expect(MISFILED);
         leaf.set_aside(user, is_over.then_some(held.to_bits()));

@@ -15,6 +15,7 @@ counter process_cpu_seconds_total
 counter raddle_applications_ended_total queue state
 counter raddle_applications_submitted_total queue
 counter raddle_containers_allocated_total queue
+counter raddle_containers_preempted_total queue
 counter raddle_containers_released_total queue
 counter raddle_log_dropped_lines_total log
 gauge process_max_fds
@@ -41,6 +42,7 @@ gauge raddle_queue_maximum_vcores queue partition
 gauge raddle_queue_pending_containers queue partition
 gauge raddle_queue_pending_memory_bytes queue partition
 gauge raddle_queue_pending_vcores queue partition
+gauge raddle_queue_starved_seconds queue partition
 gauge raddle_queue_used_memory_bytes queue partition
 gauge raddle_queue_used_vcores queue partition
 gauge raddle_store_failing

@@ -12,8 +12,8 @@ import java.util.stream.Stream;
 /** Lays a reply out as one entry for each value, so that two can be compared field by field, types included. */
 public final class Json {
     /** Lists are in no agreed order, so an item goes by the first of these that it has. */
-    private static final List<String> NAMES = List.of("queuePath", "partitionName", "nodeHostName", "HostName",
-            "username", "accessType", "resourceName", "name", "state", "key");
+    private static final List<String> NAMES = List.of("queuePath", "queueName", "partitionName", "nodeHostName",
+            "HostName", "username", "accessType", "resourceName", "name", "state", "key");
 
     private Json() {}
 

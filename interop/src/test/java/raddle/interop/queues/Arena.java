@@ -14,12 +14,15 @@ import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.api.records.Priority;
+import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.api.records.Token;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import org.apache.hadoop.yarn.client.ClientRMProxy;
 import org.apache.hadoop.yarn.client.api.AMRMClient;
 import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
 import org.apache.hadoop.yarn.client.api.NMTokenCache;
+import org.apache.hadoop.yarn.exceptions.YarnException;
 import org.apache.hadoop.yarn.util.ConverterUtils;
 import raddle.interop.driver.Driver;
 import raddle.interop.driver.FakeNode;
@@ -46,6 +49,10 @@ final class Arena implements AutoCloseable {
 
     static String host(int index) {
         return "127.0.0." + (2 + index);
+    }
+
+    static ContainerRequest container(String label) {
+        return new ContainerRequest(Resource.newInstance(GB, 1), null, null, Priority.newInstance(1), true, label);
     }
 
     /** Registers nodes on the next hosts. */
@@ -92,6 +99,19 @@ final class Arena implements AutoCloseable {
     ApplicationReport verdict(String user, ApplicationId app) throws Exception {
         return Await.value("the queue's answer", () -> report(user, app),
                 report -> report.getYarnApplicationState().compareTo(YarnApplicationState.SUBMITTED) > 0);
+    }
+
+    /** The queue and the priority that an unmanaged application gets, or how it is turned away. */
+    String landing(String user, String queue, Consumer<ApplicationSubmissionContext> changes) throws Exception {
+        ApplicationId app;
+        try {
+            app = submit(user, queue, changes.andThen(context -> context.setUnmanagedAM(true)));
+        } catch (YarnException refusal) {
+            return "refused";
+        }
+        ApplicationReport report = verdict(user, app);
+        return report.getYarnApplicationState() == YarnApplicationState.FAILED ? "failed"
+                : report.getQueue() + " at " + report.getPriority();
     }
 
     /** A registered stock AM client for an unmanaged application. */

@@ -1,7 +1,6 @@
 package raddle.interop.queues;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
-import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import java.nio.file.Files;
@@ -36,11 +35,11 @@ import raddle.interop.driver.Cli;
 import raddle.interop.driver.Web;
 import raddle.interop.harness.Await;
 import raddle.interop.harness.Cluster;
-import raddle.interop.harness.RmKind;
 import raddle.interop.harness.Site;
 import raddle.interop.queues.Churn.Style;
 import raddle.interop.queues.Churn.Tally;
 import raddle.interop.queues.Rivals.Results;
+import raddle.interop.queues.Rivals.Want;
 
 /** Queues, limits and exact asks, on the Java RM and on raddle under the same demand. */
 @TestMethodOrder(MethodOrderer.OrderAnnotation.class)
@@ -87,21 +86,12 @@ class QueueTest {
             queue-mappings=u:bo:prod,g:devs:shared
             maximum-am-resource-percent=1
             """;
-    /** The Java RM has settled when this many rounds of heartbeats place nothing more. */
-    private static final int QUIET_ROUNDS = 15;
 
     /** Where docs/rest.md says that the scheduler's reply differs, only types are compared. */
     private static final String OWN_FIGURES = "health|isActive|amLimit|amUsed|userAmLimit|AMResourceLimit"
             + "|AMResourceUsed|usedAMResource|userAMResourceLimit|queue\\[root.held]/maxApplications.*";
 
     private static Rivals rivals;
-
-    /** One application's user, queue and label. It wants more than there is. */
-    private record Want(String user, String queue, String label) {
-        static Want of(String user, String queue) {
-            return new Want(user, queue, null);
-        }
-    }
 
     @BeforeAll
     static void start() throws Exception {
@@ -129,51 +119,51 @@ class QueueTest {
 
     @Test
     void busyQueuesShareByTheirGuarantees() throws Exception {
-        assertSameShares(10, Want.of("ada", "default"), Want.of("ada", "prod"), Want.of("ada", "fair"),
+        rivals.assertSameShares(10, Want.of("ada", "default"), Want.of("ada", "prod"), Want.of("ada", "fair"),
                 Want.of("ada", "shared"), Want.of("ada", "one"), Want.of("ada", "three"));
     }
 
     @Test
     void ceilingsHoldForLeavesAndParents() throws Exception {
-        assertSameShares(10, Want.of("ada", "prod"));
-        assertSameShares(10, Want.of("ada", "fair"), Want.of("ada", "shared"));
+        rivals.assertSameShares(10, Want.of("ada", "prod"));
+        rivals.assertSameShares(10, Want.of("ada", "fair"), Want.of("ada", "shared"));
     }
 
     @Test
     void weightsDivideWhatIdleQueuesLeave() throws Exception {
-        assertSameShares(10, Want.of("ada", "one"), Want.of("ada", "three"));
+        rivals.assertSameShares(10, Want.of("ada", "one"), Want.of("ada", "three"));
     }
 
     @Test
     void userLimitFactorHoldsEachUser() throws Exception {
-        assertSameShares(10, Want.of("ada", "single"), Want.of("cy", "single"));
+        rivals.assertSameShares(10, Want.of("ada", "single"), Want.of("cy", "single"));
     }
 
     @Test
     void busyUsersSplitAQueue() throws Exception {
-        assertSameShares(10, Want.of("ada", "shared"), Want.of("cy", "shared"), Want.of("dee", "shared"));
+        rivals.assertSameShares(10, Want.of("ada", "shared"), Want.of("cy", "shared"), Want.of("dee", "shared"));
     }
 
     @Test
     void fifoServesTheOldestAndFairServesAll() throws Exception {
-        assertSameShares(10, Want.of("ada", "prod"), Want.of("ada", "prod"), Want.of("ada", "fair"),
+        rivals.assertSameShares(10, Want.of("ada", "prod"), Want.of("ada", "prod"), Want.of("ada", "fair"),
                 Want.of("ada", "fair"));
     }
 
     @Test
     void partitionsHaveTheirOwnSharesAndASharedOneIsBorrowed() throws Exception {
-        assertSameShares(13, new Want("ada", "prod", "gpu"), new Want("ada", "fair", "gpu"),
+        rivals.assertSameShares(13, new Want("ada", "prod", "gpu"), new Want("ada", "fair", "gpu"),
                 Want.of("ada", "default"));
     }
 
     @Test
     void headroomIsTheSame() throws Exception {
-        assertSame((arena, cluster) -> {
+        rivals.assertSame((arena, cluster) -> {
             arena.addNodes(10, 4);
             List<Object> seen = new ArrayList<>();
             for (String queue : List.of("prod", "single", "shared")) {
                 AMRMClient<ContainerRequest> master = arena.master("ada", arena.submit("ada", queue));
-                obtain(arena, master, List.of(container(null)));
+                obtain(arena, master, List.of(Arena.container(null)));
                 seen.add(master.allocate(0).getAvailableResources().getMemorySize());
             }
             return seen;
@@ -182,17 +172,17 @@ class QueueTest {
 
     @Test
     void headroomCoversTheLabelThatWasAskedFor() throws Exception {
-        assertSame((arena, cluster) -> {
+        rivals.assertSame((arena, cluster) -> {
             arena.addNodes(12, 4);
             AMRMClient<ContainerRequest> master = arena.master("ada", arena.submit("ada", "prod"));
-            obtain(arena, master, List.of(container("gpu"), container("gpu")));
+            obtain(arena, master, List.of(Arena.container("gpu"), Arena.container("gpu")));
             return List.of(master.allocate(0).getAvailableResources().getMemorySize());
         });
     }
 
     @Test
     void reportsShowAReservation() throws Exception {
-        assertSame((arena, cluster) -> {
+        rivals.assertSame((arena, cluster) -> {
             arena.addNodes(1, 4);
             ApplicationId app = arena.submit("ada", "default");
             AMRMClient<ContainerRequest> master = arena.master("ada", app);
@@ -235,7 +225,7 @@ class QueueTest {
 
     @Test
     void submissionsAreMappedTakenOrTurnedAway() throws Exception {
-        assertSame((arena, cluster) -> {
+        rivals.assertSame((arena, cluster) -> {
             arena.addNodes(1, 4);
             List<Object> seen = new ArrayList<>();
             for (String want : List.of("bo default", "cy default", "cy prod", "eve default", "eve fair", "ada held",
@@ -253,7 +243,7 @@ class QueueTest {
 
     @Test
     void aclsDecideWhoSeesMovesAndKills() throws Exception {
-        assertSame((arena, cluster) -> {
+        rivals.assertSame((arena, cluster) -> {
             arena.addNodes(1, 4);
             ApplicationId app = arena.submit("ada", "prod");
             arena.master("ada", app);
@@ -287,7 +277,7 @@ class QueueTest {
             arena.addNodes(13, 4);
             ApplicationId app = arena.submit("ada", "prod");
             AMRMClient<ContainerRequest> master = arena.master("ada", app);
-            master.addContainerRequest(container(null));
+            master.addContainerRequest(Arena.container(null));
             awaitGrants(arena, master, 1);
             Map<String, String> fields = new TreeMap<>();
             for (String path : List.of("scheduler", "get-node-labels", "get-rm-node-labels", "get-node-to-labels",
@@ -314,7 +304,7 @@ class QueueTest {
 
     @Test
     void queueReportsAndRefreshesAgree() throws Exception {
-        assertSame((arena, cluster) -> {
+        rivals.assertSame((arena, cluster) -> {
             arena.addNodes(10, 4);
             List<Object> seen = new ArrayList<>();
             for (String queue : List.of("root", "default", "team", "root.team.fair", "three", "held")) {
@@ -355,10 +345,6 @@ class QueueTest {
         }
     }
 
-    private static ContainerRequest container(String label) {
-        return request(1).nodeLabelsExpression(label).build();
-    }
-
     private static ContainerRequest.ContainerRequestBuilder request(int priority) {
         return ContainerRequest.newBuilder().capability(Resource.newInstance(Arena.GB, 1))
                 .priority(Priority.newInstance(priority));
@@ -393,48 +379,6 @@ class QueueTest {
             return call.call();
         } catch (Exception refusal) {
             return Stage.classOf(refusal);
-        }
-    }
-
-    private static void assertSame(Rivals.Experiment<List<Object>> experiment) throws Exception {
-        Results<List<Object>> seen = rivals.run(experiment);
-        assertEquals(seen.java().toString(), seen.raddle().toString());
-    }
-
-    /**
-     * Nothing is placed until all the demand is in. The Java RM waits for the first heartbeat, and does not count users
-     * who asked while it had no nodes. raddle does not wait, so its 4 GB nodes join afterwards.
-     */
-    private static void assertSameShares(int nodes, Want... wants) throws Exception {
-        Results<int[]> held = rivals.run((arena, cluster) -> {
-            int early = cluster.kind() == RmKind.JAVA ? nodes : 0;
-            arena.addNodes(early, 4);
-            List<AMRMClient<ContainerRequest>> masters = new ArrayList<>();
-            for (Want want : wants) {
-                ApplicationId app = arena.submit(want.user(), want.queue());
-                AMRMClient<ContainerRequest> master = arena.master(want.user(), app);
-                for (int count = 0; count < 100; count++) {
-                    master.addContainerRequest(container(want.label()));
-                }
-                master.allocate(0);
-                masters.add(master);
-            }
-            arena.addNodes(nodes - early, 4);
-            int[] counts = new int[wants.length];
-            for (int quiet = 0; quiet < QUIET_ROUNDS; quiet++) {
-                arena.beat();
-                for (int index = 0; index < counts.length; index++) {
-                    int granted = masters.get(index).allocate(0).getAllocatedContainers().size();
-                    counts[index] += granted;
-                    quiet = granted > 0 ? 0 : quiet;
-                }
-            }
-            return counts;
-        });
-        for (int index = 0; index < wants.length; index++) {
-            Map<String, Integer> both = Map.of("Java RM", held.java()[index], "raddle", held.raddle()[index]);
-            System.out.println("Share of " + wants[index] + ": " + both);
-            assertTrue(Math.abs(held.java()[index] - held.raddle()[index]) <= 1, wants[index] + " holds " + both);
         }
     }
 }

@@ -6,28 +6,32 @@ use std::mem::discriminant;
 use raddle_types::{ExtraResource, Resource, convert_units, text};
 use raddle_types::{Guarantee, MaxCapacity, QueueSettings, Share};
 
-use super::queues::{am_share, key};
+use super::keys::{Keys, key};
+use super::queue::am_share;
 use crate::Reader;
 
 /// How far from 100% Hadoop lets a sum be.
 const TOLERANCE: f64 = 0.0005 + 1e-9;
 
-fn label_key(path: &str, label: &str, name: &str) -> String {
+pub(super) fn for_label(label: &str, name: &str) -> String {
     match label {
-        "" => key(path, name),
-        _ => key(path, &format!("accessible-node-labels.{label}.{name}")),
+        "" => name.into(),
+        _ => format!("accessible-node-labels.{label}.{name}"),
     }
 }
 
-pub(super) fn read(reader: &mut Reader<'_>, queue: &mut QueueSettings, extras: &[ExtraResource]) {
-    let prefix = key(&queue.path, "accessible-node-labels.");
-    let keys = reader.configuration().keys(&prefix);
-    let labels: BTreeSet<_> =
-        keys.filter_map(|key| Some(key[prefix.len()..].split_once('.')?.0)).collect();
+pub(super) fn read(
+    reader: &mut Reader<'_>,
+    keys: &Keys<'_>,
+    queue: &mut QueueSettings,
+    extras: &[ExtraResource],
+) {
+    let rests = keys.after("accessible-node-labels.").into_iter();
+    let labels: BTreeSet<_> = rests.filter_map(|rest| Some(rest.split_once('.')?.0)).collect();
     for label in labels.into_iter().chain([""]) {
         let [capacity, maximum, am_percent] =
             ["capacity", "maximum-capacity", "maximum-am-resource-percent"]
-                .map(|name| label_key(&queue.path, label, name));
+                .map(|name| keys.of(&for_label(label, name)));
         let (guarantee, max_capacity) =
             (guarantee(reader, &capacity, extras), max_capacity(reader, &maximum, extras));
         let default = Share::default();
@@ -58,7 +62,7 @@ pub(super) fn read(reader: &mut Reader<'_>, queue: &mut QueueSettings, extras: &
                 continue;
             }
             _ if !queue.may_use(label) && guarantee.is_some_and(|it| it != default.guarantee) => {
-                let access = key(&queue.path, "accessible-node-labels");
+                let access = keys.of("accessible-node-labels");
                 reader.warn(
                     &capacity,
                     format!("is of no use to a queue that may not use {label}; add it to {access}"),
@@ -85,9 +89,14 @@ pub(super) fn read(reader: &mut Reader<'_>, queue: &mut QueueSettings, extras: &
 }
 
 /// An only child needs no capacity.
-pub(super) fn give_all_if_unset(reader: &mut Reader<'_>, queue: &mut QueueSettings) {
+pub(super) fn give_all_if_unset(
+    reader: &mut Reader<'_>,
+    queue: &mut QueueSettings,
+    as_weight: bool,
+) {
     if reader.string(&key(&queue.path, "capacity")).is_none() {
-        queue.shares.entry(String::new()).or_default().guarantee = Guarantee::Part(1.0);
+        queue.shares.entry(String::new()).or_default().guarantee =
+            if as_weight { Guarantee::Weight(1.0) } else { Guarantee::Part(1.0) };
     }
 }
 
@@ -189,7 +198,7 @@ pub(super) fn check_sums(
             continue;
         }
         let keys: Vec<_> =
-            children.iter().map(|child| label_key(&child.path, label, "capacity")).collect();
+            children.iter().map(|child| key(&child.path, &for_label(label, "capacity"))).collect();
         // A bad value has been reported, and the sum would only repeat it.
         if keys.iter().any(|key| reader.has_error_at(key)) {
             continue;
