@@ -249,6 +249,9 @@ class BusyCluster(Case):
         def enter() -> None:
             with page.expect_navigation():
                 page.keyboard.press("Enter")
+            # The browser focuses a fragment's target some time after the page has loaded.
+            if "#" in page.url:
+                expect(page.locator(":target")).to_be_focused()
 
         tab_to("nav a[href='/cluster/apps']")
         enter()
