@@ -96,10 +96,7 @@ impl<'a> Reader<'a> {
 
     /// A finite number, which may carry Java's `f` or `d` suffix.
     pub fn float(&mut self, key: &str) -> Option<f64> {
-        self.parsed(key, "a number such as 0.5", |text| {
-            let digits = text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text);
-            digits.parse().ok().filter(|number: &f64| number.is_finite())
-        })
+        self.parsed(key, "a number such as 0.5", parse_float)
     }
 
     /// Anything but `true` or `false` means the default, as in Hadoop, but earns a warning.
@@ -225,6 +222,11 @@ impl<'a> Reader<'a> {
 
 pub(crate) fn split_list(text: &str) -> Vec<String> {
     text.split([',', '\n']).map(trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+pub(crate) fn parse_float(text: &str) -> Option<f64> {
+    let digits = text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text);
+    digits.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
 fn parse_int(text: &str) -> Option<i64> {

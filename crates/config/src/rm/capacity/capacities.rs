@@ -9,6 +9,7 @@ use raddle_types::{Guarantee, MaxCapacity, QueueSettings, Share};
 use super::keys::{Keys, key};
 use super::queue::am_share;
 use crate::Reader;
+use crate::reader::parse_float;
 
 /// How far from 100% Hadoop lets a sum be.
 const TOLERANCE: f64 = 0.0005 + 1e-9;
@@ -100,16 +101,10 @@ pub(super) fn give_all_if_unset(
     }
 }
 
-fn number(text: &str) -> Option<f64> {
-    text.strip_suffix(['f', 'F', 'd', 'D'])
-        .unwrap_or(text)
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
-}
-
 fn percentage(text: &str) -> Option<f64> {
-    number(text).filter(|percent| (0.0..=100.0).contains(percent)).map(|percent| percent / 100.0)
+    parse_float(text)
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .map(|percent| percent / 100.0)
 }
 
 fn guarantee(reader: &mut Reader<'_>, key: &str, extras: &[ExtraResource]) -> Option<Guarantee> {
@@ -119,9 +114,9 @@ fn guarantee(reader: &mut Reader<'_>, key: &str, extras: &[ExtraResource]) -> Op
     }
     let wanted = "a percentage from 0 to 100 with no % sign, a weight such as 2w, or [memory=10240,vcores=8]";
     reader.parsed(key, wanted, |text| match text.strip_suffix('w') {
-        Some(weight) => {
-            number(weight).filter(|weight| (0.0..=10_000.0).contains(weight)).map(Guarantee::Weight)
-        }
+        Some(weight) => parse_float(weight)
+            .filter(|weight| (0.0..=10_000.0).contains(weight))
+            .map(Guarantee::Weight),
         None => percentage(text).map(Guarantee::Part),
     })
 }
@@ -138,11 +133,9 @@ fn max_capacity(
     let wanted =
         "a percentage from 0 to 100 with no % sign, -1 for no limit, or [memory=10240,vcores=8]";
     reader
-        .parsed(
-            key,
-            wanted,
-            |text| if number(text) == Some(-1.0) { Some(1.0) } else { percentage(text) },
-        )
+        .parsed(key, wanted, |text| {
+            if parse_float(text) == Some(-1.0) { Some(1.0) } else { percentage(text) }
+        })
         .map(MaxCapacity::Part)
 }
 

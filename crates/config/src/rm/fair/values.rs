@@ -4,16 +4,13 @@ use std::time::Duration;
 
 use raddle_types::{ExtraResource, FairMaximum, MAX_EXTRA_RESOURCES, Ordering, Resource};
 
+use crate::reader::parse_float;
+
 const RESOURCES: usize = 2 + MAX_EXTRA_RESOURCES;
 const AMOUNTS: &str = "both amounts, as in `4096 mb, 2 vcores` or `memory-mb=4096, vcores=2`";
 
 pub(super) fn number(text: &str) -> Result<f64, String> {
-    let digits = text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text);
-    digits
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
-        .ok_or("a number such as 0.5".into())
+    parse_float(text).ok_or("a number such as 0.5".into())
 }
 
 pub(super) fn count(text: &str) -> Result<usize, String> {
