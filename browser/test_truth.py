@@ -32,7 +32,7 @@ class Truth(Case):
 
     def test_failures_and_their_logs_outlast_a_restart(self) -> None:
         cluster = self.start({})
-        script = r"printf '\033[31mit broke\033[0m\n' >&2; exit 3"
+        script = r"printf '\033[31mit broke\033(B\033[0m\n' >&2; exit 3"
         app = cluster.run("-n3", "--retries=0", "--memory=128", "--", "sh", "-c", script)
         wait_for("its end", lambda: cluster.processes[-1].poll() is not None)
         cluster.restart()

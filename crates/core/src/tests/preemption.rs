@@ -350,6 +350,25 @@ fn within_a_queue_a_higher_priority_wins_and_users_are_evened_out() {
 }
 
 #[test]
+fn nothing_is_killed_if_the_user_limit_would_then_fall_below_what_the_claimant_holds() {
+    let within =
+        IntraQueuePreemption { priority_first: true, most_at_once: 9.0, ..Default::default() };
+    let rules = Preemption { within_queue: Some(within), ..Preemption::default() };
+    let shared = QueueSettings { user_share: 0.5, ..queue("a", 10.0) };
+    let mut world = cluster(preempting([shared, queue("b", 90.0)], rules), 1);
+    let ada = app_in(&mut world, "a");
+    let grants = world.ask(ada, [sized(5, 1)]);
+    world.start_all(&grants);
+    let bo = world.unmanaged_with("bo", |app| (app.queue, app.priority) = ("a".into(), Some(2)));
+    let grants = world.ask(bo, [sized(5, 2)]);
+    world.start_all(&grants);
+    world.ask(ada, [sized(5, 1)]);
+    assert_eq!(held(&world, [ada, bo]), [5, 5]);
+    play_out(&mut world);
+    assert_eq!([lost(&world, ada), lost(&world, bo)], [0, 0]);
+}
+
+#[test]
 fn a_queue_at_its_own_maximum_kills_nothing_and_is_not_starved() {
     let queues = [queue("a", 50.0), capped(queue("b", 50.0), 20.0)];
     let mut world = cluster(preempting(queues, Preemption::default()), 1);

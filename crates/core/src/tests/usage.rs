@@ -112,6 +112,8 @@ fn space_is_bounded_in_time_and_in_names_and_retention_0_empties_the_store() {
         |world: &World, start| world.disk.keys().filter(|key| key.starts_with(start)).count();
     assert_eq!(stored(&world, "usage/day-"), 11);
     assert!((10..=11).contains(&totals(&world, By::User, 99 * DAY)[0].1.ended));
+    let long_ago = world.now.earlier_by(25 * DAY)..world.now.earlier_by(20 * DAY);
+    assert!(world.view().usage(long_ago).unwrap().into_rows(By::User).totals().is_empty());
 
     run_for(&mut world, "large", 1);
     for number in 0..1100 {

@@ -14,9 +14,9 @@ use crate::sandbox::{FREE_PORTS, Process, RADDLE, Sandbox, assert_has, deaf_port
 
 const STORE: &str = "state/raddle/state/raddle.store";
 
-#[test]
-fn a_run_and_its_tasks_go_on_through_kill_9_of_the_rm() {
-    let sandbox = Sandbox::new();
+/// An RM whose ports outlast it, and a node of 2 GB. Each test passes an address of its own, so that
+/// no other takes a port while the RM is down.
+fn rm_and_node(sandbox: &Sandbox, rm_host: &str, node_host: &str) -> [Process; 2] {
     let keys = [
         "address",
         "scheduler.address",
@@ -24,23 +24,29 @@ fn a_run_and_its_tasks_go_on_through_kill_9_of_the_rm() {
         "admin.address",
         "webapp.address",
     ];
-    // An address of its own, so that no other test takes a port while the RM is down.
-    let properties = keys.map(|key| (key, deaf_port("127.0.6.1"))).map(|(key, (_, address))| {
+    let properties = keys.map(|key| (key, deaf_port(rm_host))).map(|(key, (_, address))| {
         format!("<property name='yarn.resourcemanager.{key}' value='{address}'/>")
     });
     sandbox.write(
         "conf/yarn-site.xml",
         &format!("<configuration>{}</configuration>", properties.concat()),
     );
-    let serve = || {
-        let never = "-Dyarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms=600000";
-        let mut serve = sandbox.start(&["serve", "--conf=conf", "--state=rm", never]);
-        serve.wait_to_say("raddle is serving");
-        serve
-    };
-    let mut first = serve();
     let size = "-Dyarn.nodemanager.resource.memory-mb=2048";
-    let _node = sandbox.start(&["node", "--conf=conf", "--host=127.0.6.2", "--dir=node", size]);
+    let node = ["node", "--conf=conf", "--host", node_host, "--dir=node", size];
+    [serve(sandbox), sandbox.start(&node)]
+}
+
+fn serve(sandbox: &Sandbox) -> Process {
+    let never = "-Dyarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms=600000";
+    let mut serve = sandbox.start(&["serve", "--conf=conf", "--state=rm", never]);
+    serve.wait_to_say("raddle is serving");
+    serve
+}
+
+#[test]
+fn a_run_and_its_tasks_go_on_through_kill_9_of_the_rm() {
+    let sandbox = Sandbox::new();
+    let [mut first, _node] = rm_and_node(&sandbox, "127.0.6.1", "127.0.6.2");
     let script = format!(
         "echo started $CONTAINER_ID; until [ -e {0}/all -o -e {0}/$RADDLE_TASK_INDEX ]; do sleep 0.05; done; echo ended",
         sandbox.name("tmp")
@@ -52,12 +58,40 @@ fn a_run_and_its_tasks_go_on_through_kill_9_of_the_rm() {
     first.wait();
     sandbox.write("tmp/0", "");
     run.wait_to_say("waiting for the ResourceManager");
-    let _second = serve();
+    let _second = serve(&sandbox);
     run.wait_to_say("started container_e01_");
     assert_eq!(sandbox.json(&["nodes", "--conf=conf"])[0]["containers"], 2);
     sandbox.write("tmp/all", "");
     let output = run.wait().success();
     assert_eq!(["started", "ended"].map(|word| output.matches(word).count()), [3, 3], "{output}");
+}
+
+#[test]
+fn waiting_for_a_drain_outlasts_the_rm_and_ends_only_when_the_host_is_empty() {
+    let (sandbox, host) = (Sandbox::new(), "127.0.6.4");
+    let [mut first, _node] = rm_and_node(&sandbox, "127.0.6.3", host);
+    let (go, ended) = (sandbox.name("tmp/go"), sandbox.path("tmp/ended"));
+    let script =
+        format!("echo started; until [ -e {go} ]; do sleep 0.05; done; touch {}", ended.display());
+    let mut run = sandbox.start(&["run", "--conf=conf", "--retries=0", "sh", "-c", &script]);
+    run.wait_to_say("started");
+    let mut drain = sandbox.start(&["host", "drain", host, "--conf=conf", "--wait"]);
+    let why = || sandbox.raddle(&["why", host, "--conf=conf"]).success();
+    wait_for("the drain", || why().contains("is draining").then_some(()));
+
+    first.signal(Signal::KILL);
+    first.wait();
+    run.wait_to_say("waiting for the ResourceManager");
+    let _second = serve(&sandbox);
+    wait_for("the node to report its container", || {
+        let told = why();
+        assert_has(&told, &["is draining"]);
+        told.contains("1 container").then_some(())
+    });
+    sandbox.write("tmp/go", "");
+    assert_has(&drain.wait().success(), &["is drained"]);
+    assert!(ended.exists());
+    run.wait().success();
 }
 
 #[test]

@@ -285,4 +285,9 @@ fn every_route_asks_for_a_ticket_unless_it_is_meant_to_be_open() {
     assert_has(&fetch("/ws/v1/cluster/userinfo"), &[r#""requestedUser":"ada""#]);
     assert_has(&fetch("/jmx"), &["ForbiddenException", "ada is not in yarn.admin.acl"]);
     assert!(!rm.process.said().contains("requires.admin"));
+
+    // What `/conf` keeps from her, the client port keeps from her too.
+    let address = format!("-Dyarn.resourcemanager.address={}", rm.ports.client);
+    realm.start("check", &["--live", &address]).wait().fails_with(1, &["ada is not in"]);
+    realm.start("usage", &[&address]).wait().success();
 }

@@ -39,8 +39,8 @@ fn a_submitted_command_runs_and_its_secrets_show_nowhere() {
         "resource": {"memory": "128", "vCores": 1},
         "am-black-listing-requests": {"am-black-listing-enabled": false},
         "am-container-spec": {
-            "commands": {"command": format!("echo $KEY >{}; sleep 600", up.name("out"))},
-            "environment": {"entry": {"key": "KEY", "value": "hunter2"}},
+            "commands": {"command": format!("echo $KEY${{EMPTY-unset}} >{}; sleep 600", up.name("out"))},
+            "environment": {"entry": [{"key": "KEY", "value": "hunter2"}, {"key": "EMPTY"}]},
         },
     });
     let submit = |job: &Value| web.send("POST", "apps", &[JSON], &job.to_string());

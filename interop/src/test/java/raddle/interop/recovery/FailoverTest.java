@@ -148,6 +148,7 @@ class FailoverTest {
     @Order(3)
     void standbyTakesOverAfterKill() throws Exception {
         App latest = work.driver().submitUnchecked(context -> context.setUnmanagedAM(true));
+        raddle("host", "drain", Cluster.HOST_B, "--reason=new disk");
         active.kill();
         // Starts while no RM is active.
         Child apps = cluster.raddle("apps");
@@ -155,6 +156,9 @@ class FailoverTest {
         roles.await(standby, ACTIVE);
         apps.awaitSuccess();
         assertTrue(apps.output().contains(latest.id().toString()), apps.output());
+        String host = raddle("why", Cluster.HOST_B);
+        assertTrue(host.contains("is draining") && host.contains("new disk"), host);
+        raddle("host", "resume", Cluster.HOST_B);
         latest.kill();
         work.checkNothingWasLost();
         roles.await(active.start(), STANDBY);
@@ -225,9 +229,23 @@ class FailoverTest {
     @Test
     @Order(7)
     void orderlyStopHandsOverAndSparkFinishesOnItsFirstAttempt() throws Exception {
+        int ended = endedInUsage();
+        assertTrue(ended > 0);
         active.process().terminate();
         assertFalse(zookeeper.visit(this::lockHolder).endsWith(active.id()), "The lock waits for the session to end");
+        assertEquals(ended, endedInUsage());
         work.finish();
+    }
+
+    private static String raddle(String name, Object... words) throws Exception {
+        Child command = cluster.raddle(name, words);
+        command.awaitSuccess();
+        return command.output();
+    }
+
+    private static int endedInUsage() throws Exception {
+        return raddle("usage", "--by=queue", "--csv").lines().filter(line -> line.startsWith("root."))
+                .mapToInt(line -> Integer.parseInt(line.split(",")[4])).sum();
     }
 
     private String lockHolder(ZooKeeper client) throws Exception {
