@@ -16,6 +16,13 @@ const MORE_KEYS: [&str; 2] = [
 /// Java options and database addresses have passwords inside them.
 const SENSITIVE_VALUES: &str =
     r"(?i)(passw(or)?d|secret|token|[._]key)\w*\s*=|\bsig=|\bdigest:|://[^/\s]*:[^/\s]*@";
+/// Where Hadoop's default would misstate what raddle does.
+const OWN_DEFAULTS: [(&str, &str); 4] = [
+    ("hadoop.security.groups.cache.background.reload.threads", "8"),
+    ("hadoop.security.groups.shell.command.timeout", "10s"),
+    ("yarn.client.nodemanager-connect.max-wait-ms", "30000"),
+    ("yarn.webapp.enable-rest-app-submissions", "false"),
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Property {
@@ -79,7 +86,8 @@ impl Configuration {
             written(key).filter(is_public).map(String::from)
         };
         let property = |key: &str| {
-            let value = written(key).unwrap_or_default();
+            let own = OWN_DEFAULTS.into_iter().find(|own| own.0 == key).map(|own| own.1);
+            let value = self.unexpanded(key).or(own).or(written(key)).unwrap_or_default();
             let expanded = match value.contains("${env.") {
                 true => None,
                 false => crate::variables::expand(value, lookup).ok(),

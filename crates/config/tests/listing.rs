@@ -1,6 +1,6 @@
 //! What `/conf` may show.
 
-use raddle_config::Configuration;
+use raddle_config::{Configuration, Reader, RmSettings};
 
 #[test]
 fn no_secret_shows_by_its_key_in_its_value_or_through_a_variable() {
@@ -31,4 +31,20 @@ fn no_secret_shows_by_its_key_in_its_value_or_through_a_variable() {
         ["borrowed", "path", "through", "yarn.resourcemanager.address"].map(value),
         ["${site.word}", "${env.PATH}", "${path}", "rm1:8032"]
     );
+}
+
+#[test]
+fn the_defaults_that_are_shown_are_those_in_force() {
+    let settings = |configuration: &Configuration| {
+        let mut settings = RmSettings::read(&mut Reader::new(configuration));
+        settings.configuration = Default::default();
+        // Unset, this follows the number of applications kept in memory.
+        settings.core.max_stored_apps = 0;
+        settings.web.has_default_port = true;
+        format!("{settings:#?}")
+    };
+    let unset = Configuration::default();
+    let shown = unset.listing(true).into_iter().filter_map(|it| Some((it.key, it.value?)));
+    let written_out = settings(&Configuration::default().with_overrides(shown));
+    settings(&unset).lines().zip(written_out.lines()).for_each(|(a, b)| assert_eq!(a, b));
 }

@@ -199,7 +199,9 @@ impl HostRow {
     pub fn next(&self, now: Time) -> String {
         let name = &self.name;
         match (self.latest_node().map(|node| node.report.state), &self.orders) {
-            (Some(NodeState::Lost | NodeState::Shutdown), orders) if orders.drain.is_some() => {
+            (None | Some(NodeState::Lost | NodeState::Shutdown), orders)
+                if orders.drain.is_some() =>
+            {
                 format!(
                     "To bring it back into service, start its NodeManager and run `raddle host resume {name}`."
                 )

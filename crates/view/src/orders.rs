@@ -75,7 +75,7 @@ impl HostDrain {
             Remaining { is_unknown: true, .. } => format!(
                 "Since the ResourceManager restarted, it has yet to say what runs there.{deadline}"
             ),
-            Remaining { containers: 0, apps: 0, .. } => "Nothing runs there any more.".into(),
+            _ if self.is_done(left, now) => "Nothing runs there any more.".into(),
             Remaining { containers: 0, apps, .. } => format!(
                 "No container is left, but {} that ran there may still need its data.{deadline}",
                 text::count(apps, "application")

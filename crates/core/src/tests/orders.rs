@@ -64,6 +64,9 @@ fn at_the_deadline_an_am_moves_at_no_cost_to_it_or_to_the_host() {
     assert_eq!(world.view().container_history(app, 9).unwrap().listed[0].stop, Some(Stop::Drained));
     assert_eq!(world.health(&host).witnesses, []);
     assert!(headline(&world, &host).contains("is drained"));
+    let row = world.host(&host).unwrap();
+    let progress = row.orders.drain.as_ref().unwrap().describe(row.remaining(), world.now);
+    assert!(progress.ends_with("Nothing runs there any more."), "{progress}");
 }
 
 #[test]
@@ -82,6 +85,7 @@ fn a_drain_outlasts_restarts_of_the_node_and_of_the_rm_and_can_expire() {
 
     world.core.on_node_unregister(&id("n1"), world.now);
     world.restart();
+    assert!(world.host("n1").unwrap().next(world.now).contains("start its NodeManager"));
     world.core.model.make_pass_due();
     world.advance(1000 * SECOND);
     world.join("n1", "/r", 4).unwrap();

@@ -7,7 +7,8 @@ use crate::print;
 /// With raddle stopped, write its running applications where the Java ResourceManager recovers them
 #[derive(clap::Args)]
 #[command(after_help = "\
-Run it as the user of `raddle serve`, and with the same --conf and --state. It is safe to run again.
+Run it as the user of `raddle serve`, and with the same --conf, --state and -D. Under the systemd
+unit, add -D raddle.fallback-state-dir=/var/lib/raddle. It is safe to run again.
 
 Examples:
   raddle hand-back --conf /etc/hadoop/conf")]

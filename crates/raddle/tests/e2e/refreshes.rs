@@ -47,6 +47,8 @@ fn check_foretells_a_refresh_and_names_a_misspelt_key() {
         ("yarn.scheduler.maximum-allocation-mb", "16384"),
         ("yarn.cluster.max-application-priority", "9"),
         ("yarn.resourcemanager.am.max-attempts", "4"),
+        // The default, so no change.
+        ("yarn.nm.liveness-monitor.expiry-interval-ms", "600000"),
     ];
     write(&sandbox, "conf", &changed);
     assert_has(

@@ -42,7 +42,7 @@ impl Refresher {
             {
                 Self::Queues
             }
-            _ if starts(&["net.topology."])
+            _ if starts(&["net.topology.", "raddle.topology."])
                 || rm.starts_with("nodes.")
                 || rm == "nodemanager-graceful-decommission-timeout-secs" =>
             {
@@ -79,6 +79,9 @@ pub struct InForce {
     keys: BTreeMap<String, Option<String>>,
     /// The keys that were set on the command line, which no file can change.
     overridden: BTreeSet<String>,
+    /// The values of the keys that nothing has set.
+    #[serde(default)]
+    defaults: BTreeMap<String, Option<String>>,
 }
 
 impl InForce {
@@ -99,6 +102,7 @@ impl InForce {
                 .collect(),
             keys: BTreeMap::new(),
             overridden: BTreeSet::new(),
+            defaults: BTreeMap::new(),
         }
     }
 
@@ -109,6 +113,11 @@ impl InForce {
                 Origin::Default | Origin::Override => _ = self.overridden.insert(property.key),
             }
         }
+        let unset = configuration
+            .listing(true)
+            .into_iter()
+            .filter(|it| it.value.is_some() && !self.keys.contains_key(&it.key));
+        self.defaults = unset.map(|it| (it.key, it.value)).collect();
         self
     }
 }
@@ -188,7 +197,7 @@ fn changed_keys(
             text::shortened(value.as_deref().map_or("a secret", str::trim), 200).into_owned()
         };
         let [from, to] = [&running.keys, &after].map(|keys| keys.get(key));
-        let is_same = from.map(|it| it.as_deref().map(str::trim))
+        let is_same = from.or(running.defaults.get(key)).map(|it| it.as_deref().map(str::trim))
             == to.map(|it| it.as_deref().map(str::trim));
         let refresher = Refresher::of(key);
         let matters = refresher.map_or(is_read(key), |refresher| refresher != Refresher::Queues);

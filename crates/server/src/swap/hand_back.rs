@@ -111,7 +111,7 @@ impl Swap<'_> {
             _ => "",
         };
         SwapError::Refused(format!(
-            "raddle has stored nothing in {place}; use the user, the --conf and the --state that \
+            "raddle has stored nothing in {place}; use the user, --conf, --state and -D that \
              `raddle serve` had{way_out}"
         ))
     }
