@@ -62,8 +62,8 @@ class AdminCallTest {
                 seen.add(arena.as("ada").getNewApplication(GetNewApplicationRequest.newInstance())
                         .getMaximumResourceCapability().getMemorySize());
             }
-            assertEquals(List.of(true, 4096L, false), seen.subList(0, 3));
-            return seen.subList(0, 3);
+            assertEquals(List.of(true, 4096L, false, 4096L), seen, cluster.kind().toString());
+            return seen;
         });
     }
 
