@@ -55,8 +55,8 @@ pub struct NodeRow {
     pub orders: Option<Arc<Orders>>,
     /// Whether the drain of its host is done with it.
     pub is_drained: bool,
-    /// How many live applications have run here.
-    pub live_apps: usize,
+    /// What a drain would wait for here.
+    pub remaining: Remaining,
     /// `None` while it is in the cluster.
     pub departure: Option<Arc<Departure>>,
     /// The users whose own failures keep their AMs off the host, whatever its standing.
@@ -67,8 +67,6 @@ pub struct NodeRow {
     pub faults: Vec<Fault>,
     /// The NodeManager's version.
     pub version: Arc<str>,
-    /// It is known from before a restart, and has yet to say what it holds.
-    pub is_awaited: bool,
     /// The size of the whole machine, as the node reported it.
     pub machine: Option<Resource>,
     /// How many of its containers carry each allocation tag.
@@ -78,14 +76,6 @@ pub struct NodeRow {
 impl NodeRow {
     pub fn drain(&self) -> Option<&HostDrain> {
         self.orders.as_ref()?.drain.as_ref()
-    }
-
-    pub fn remaining(&self) -> Remaining {
-        Remaining {
-            containers: self.report.containers,
-            apps: self.live_apps,
-            is_unknown: self.is_awaited,
-        }
     }
 }
 
@@ -117,9 +107,9 @@ impl HostRow {
     pub fn remaining(&self) -> Remaining {
         let sum = |count: fn(&NodeRow) -> usize| self.nodes.iter().map(count).sum();
         Remaining {
-            containers: sum(|it| it.report.containers),
-            apps: sum(|it| it.live_apps),
-            is_unknown: self.nodes.iter().any(|it| it.is_awaited),
+            containers: sum(|it| it.remaining.containers),
+            apps: sum(|it| it.remaining.apps),
+            is_unknown: self.nodes.iter().any(|it| it.remaining.is_unknown),
         }
     }
 

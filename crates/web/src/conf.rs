@@ -8,12 +8,11 @@ use raddle_types::text;
 use serde_json::{Value, json};
 
 use crate::error::{Answer, Error};
-use crate::params::Params;
+use crate::params::{Params, accepts};
 use crate::{Web, json};
 
 pub async fn show(State(web): State<Web>, params: Params, headers: HeaderMap) -> Answer {
-    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-    let as_json = accept.is_some_and(|kinds| kinds.contains("json"));
+    let as_json = accepts(&headers, "json");
     let rm = web.handle.active();
     let configuration =
         rm.as_ref().map_or(web.site.settings.configuration.clone(), |rm| rm.configuration());

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use crate::error::{Answer, Error};
 use crate::listen::Link;
 use crate::login::{self, Login};
-use crate::params::Params;
+use crate::params::{Params, accepts};
 use crate::{Site, Web, body, log_level, pages, rest};
 
 /// In the `Via` header of all that the proxy sends.
@@ -70,8 +70,7 @@ pub async fn guard(State(web): State<Web>, request: Request, next: Next) -> Resp
 
 /// Whether a person has gone to this address. Java's HTTP client accepts HTML too, but is no browser.
 pub fn wants_page(headers: &HeaderMap) -> bool {
-    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-    is_from_browser(headers) && accept.is_some_and(|kinds| kinds.contains("text/html"))
+    is_from_browser(headers) && accepts(headers, "text/html")
 }
 
 /// Returns the headers that the login adds to the reply.
@@ -80,8 +79,7 @@ async fn admit(web: &Web, request: &mut Parts, is_proxied: bool) -> Result<Heade
         *request.extensions.get().ok_or(StatusCode::INTERNAL_SERVER_ERROR.into_response())?;
     check(&web.site, request, is_proxied).map_err(Error::into_response)?;
     let Login { caller, headers } = login::log_in(web, request, link).await?;
-    let hides_metrics =
-        web.site.settings.security.spnego.as_ref().is_some_and(|it| it.metrics_are_for_admins);
+    let hides_metrics = web.site.settings.security.hides_metrics();
     let need = match changes(request) {
         true if request.uri.path().starts_with(rest::TOKEN_PATH) => Need::Ticket,
         true => Need::Change,

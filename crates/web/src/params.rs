@@ -1,10 +1,16 @@
-//! The query string, read as Hadoop reads it.
+//! What a request asks for: its query string, read as Hadoop reads it, and the format of the reply.
 
 use std::convert::Infallible;
 
 use axum::extract::FromRequestParts;
-use axum::http::Uri;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, Uri, header};
+
+/// Whether the `Accept` header has this word anywhere.
+pub fn accepts(headers: &HeaderMap, kind: &str) -> bool {
+    let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+    accept.is_some_and(|kinds| kinds.contains(kind))
+}
 
 pub struct Params(Vec<(String, String)>);
 

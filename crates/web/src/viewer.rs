@@ -43,14 +43,17 @@ impl FromRequestParts<Web> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, web: &Web) -> Result<Self, Response> {
         Rm::from_request_parts(parts, web).await?;
-        let (login, Link { peer, .. }) = login_of(parts).map_err(StatusCode::into_response)?;
-        require_name(&login, web).map_err(Error::into_response)?;
+        let (login, Link { peer, .. }) = named_login(parts, web).map_err(Error::into_response)?;
         // Hadoop's `RMWebAppUtil` drops the proxy user here, so `~name` in an ACL admits no one.
         Ok(Self { identity: Identity::named(&login.identity.user), login, peer })
     }
 }
 
-fn require_name(login: &raddle_auth::Caller, web: &Web) -> Answer<()> {
+fn named_login(parts: &Parts, web: &Web) -> Answer<(Arc<raddle_auth::Caller>, Link)> {
+    let login = parts.extensions.get::<Arc<raddle_auth::Caller>>().cloned();
+    let (login, &link) = login
+        .zip(parts.extensions.get())
+        .ok_or_else(|| Error::new(StatusCode::INTERNAL_SERVER_ERROR, "the request has no login"))?;
     if login.proof == Proof::Anonymous && web.site.settings.web.anonymous_user.is_none() {
         let fix = match web.handle.guard.authority.has_logins() {
             true => "a name counts only with a Kerberos login, which this address does not ask for"
@@ -60,12 +63,7 @@ fn require_name(login: &raddle_auth::Caller, web: &Web) -> Answer<()> {
         let message = format!("this cluster serves only named users; {fix}");
         return Err(Error::new(StatusCode::UNAUTHORIZED, message));
     }
-    Ok(())
-}
-
-fn login_of(parts: &Parts) -> Result<(Arc<raddle_auth::Caller>, Link), StatusCode> {
-    let login = parts.extensions.get().cloned().zip(parts.extensions.get().copied());
-    login.ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+    Ok((login, link))
 }
 
 /// A caller who is in `yarn.admin.acl`. A standby knows that too.
@@ -84,8 +82,7 @@ impl FromRequestParts<Web> for Admin {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, web: &Web) -> Result<Self, Response> {
-        let (login, link) = login_of(parts).map_err(StatusCode::into_response)?;
-        require_name(&login, web).map_err(Error::into_response)?;
+        let (login, link) = named_login(parts, web).map_err(Error::into_response)?;
         let name = format!("{} {}", parts.method, parts.uri.path());
         let verdict =
             web.handle.guard.authorize(&login, link, Action::Web(Need::Admin, &name)).await;

@@ -5,12 +5,14 @@ use std::fmt::{self, Write};
 
 use axum::body::Body;
 use axum::extract::FromRequestParts;
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use raddle_config::{is_too_deep, xml_text};
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
+
+use crate::params::accepts;
 
 pub const PROLOG: &str = r#"<?xml version="1.0" encoding="UTF-8" standalone="yes"?>"#;
 /// In JSON the field `type`, these name a subclass, which XML gives in an attribute.
@@ -28,20 +30,13 @@ pub enum Format {
     Xml,
 }
 
-impl Format {
-    /// A browser names XML among much else, and gets JSON.
-    pub fn asked_for(headers: &HeaderMap) -> Self {
-        let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
-        let names = |kind| accept.is_some_and(|kinds| kinds.contains(kind));
-        if names("xml") && !names("json") && !names("html") { Self::Xml } else { Self::Json }
-    }
-}
-
 impl<S: Sync> FromRequestParts<S> for Format {
     type Rejection = Infallible;
 
+    /// A browser names XML among much else, and gets JSON.
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
-        Ok(Self::asked_for(&parts.headers))
+        let names = |kind| accepts(&parts.headers, kind);
+        Ok(if names("xml") && !names("json") && !names("html") { Self::Xml } else { Self::Json })
     }
 }
 

@@ -170,6 +170,11 @@ pub struct Security {
 }
 
 impl Security {
+    /// Whether only admins may read the metrics and the configuration.
+    pub fn hides_metrics(&self) -> bool {
+        self.spnego.as_ref().is_some_and(|it| it.metrics_are_for_admins)
+    }
+
     pub(crate) fn read(reader: &mut Reader<'_>, web: WebSecurity) -> Self {
         let kerberos = uses_kerberos(reader).then(|| Kerberos::read(reader));
         let has_principals = kerberos.is_some() || web.spnego.is_some();

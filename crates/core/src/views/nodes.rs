@@ -58,8 +58,7 @@ impl<'a> View<'a> {
             score: health.score,
             orders: model.cluster.all_orders().get(&node.host).cloned(),
             is_drained: model.cluster.drain_of(node.host).is_some_and(|it| it.is_done(left, now)),
-            live_apps: left.apps,
-            is_awaited: left.is_unknown,
+            remaining: left,
             departure: node.link.departure.clone(),
             avoided_by: avoiding()
                 .filter_map(|own| Some(model.users()[own.scope.user()?].clone()))

@@ -9,6 +9,8 @@ use serde::Serialize;
 use crate::configure::ConfArgs;
 use crate::print;
 
+const STATES: [&str; 6] = ["accepted", "running", "finished", "succeeded", "failed", "killed"];
+
 /// List applications, oldest first
 #[derive(clap::Args)]
 #[command(
@@ -22,8 +24,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
     /// Only those with this state or result; may be repeated, or have commas
-    #[arg(long, value_delimiter = ',', ignore_case = true)]
-    state: Vec<State>,
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = STATES)]
+    state: Vec<String>,
     /// Only this type, such as SPARK
     #[arg(long)]
     r#type: Option<String>,
@@ -35,29 +37,6 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum State {
-    Accepted,
-    Running,
-    Finished,
-    Succeeded,
-    Failed,
-    Killed,
-}
-
-impl State {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Accepted => "ACCEPTED",
-            Self::Running => "RUNNING",
-            Self::Finished => "FINISHED",
-            Self::Succeeded => "SUCCEEDED",
-            Self::Failed => "FAILED",
-            Self::Killed => "KILLED",
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -122,7 +101,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (has_any, start) =
         (!rows.is_empty(), since.map(|span| Time::from(SystemTime::now()).earlier_by(span)));
     rows.retain(|row| {
-        let is_in = |state: &State| [row.state, row.final_status].contains(&state.name());
+        let is_in = |state: &String| {
+            [row.state, row.final_status].iter().any(|it| it.eq_ignore_ascii_case(state))
+        };
         user.as_ref().is_none_or(|user| *user == row.user)
             && queue.as_ref().is_none_or(|name| is_in_queue(&row.queue, name))
             && r#type.as_ref().is_none_or(|name| name.eq_ignore_ascii_case(&row.r#type))

@@ -5,7 +5,7 @@ pub mod describe;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use raddle_config::{Configuration, Origin, RmSettings};
+use raddle_config::{Configuration, Origin, Property, RmSettings};
 use raddle_core::{Core, QueuesInForce, check_refresh};
 use raddle_types::{QueueKey, Resource, Time, text};
 use serde::{Deserialize, Serialize};
@@ -107,17 +107,14 @@ impl InForce {
     }
 
     pub(crate) fn with_keys(mut self, configuration: &Configuration) -> Self {
-        for property in configuration.listing(false) {
-            match property.origin {
-                Origin::File { .. } => _ = self.keys.insert(property.key, property.value),
-                Origin::Default | Origin::Override => _ = self.overridden.insert(property.key),
+        let set = BTreeSet::from_iter(configuration.keys(""));
+        for Property { key, value, origin, .. } in configuration.listing(true) {
+            match origin {
+                Origin::File { .. } => _ = self.keys.insert(key, value),
+                _ if set.contains(&key[..]) => _ = self.overridden.insert(key),
+                _ => self.defaults.extend(value.map(|value| (key, Some(value)))),
             }
         }
-        let unset = configuration
-            .listing(true)
-            .into_iter()
-            .filter(|it| it.value.is_some() && !self.keys.contains_key(&it.key));
-        self.defaults = unset.map(|it| (it.key, it.value)).collect();
         self
     }
 }

@@ -334,7 +334,7 @@ fn node(row: &NodeRow, now: Time) -> Node {
         vcores: node.capacity.vcores,
         health_report: node.health.report.clone(),
         observe_only: !row.is_enforced,
-        orders: row.orders.as_ref().map(|it| orders(it, row.remaining(), now)).unwrap_or_default(),
+        orders: row.orders.as_ref().map(|it| orders(it, row.remaining, now)).unwrap_or_default(),
     }
 }
 

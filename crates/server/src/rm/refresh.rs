@@ -14,7 +14,6 @@ use crate::preview::Refresher;
 const LOOKS_PER_TRY: u64 = 30;
 
 /// What refreshes have made of the files that the term began with.
-#[derive(Clone)]
 pub struct Refreshed {
     /// Each key as it is in force.
     pub configuration: Arc<Configuration>,

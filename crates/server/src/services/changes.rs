@@ -4,11 +4,12 @@ use std::net::IpAddr;
 
 use futures_util::future::BoxFuture;
 use raddle_core::{RefusalKind, View};
-use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity};
+use raddle_types::{Access, AppId, AttemptId, ContainerId, Identity, text};
 use raddle_wire::proto::operator::*;
 use raddle_wire::proto::*;
 use raddle_wire::{RemoteError, Request, required};
 
+use super::operators::LONGEST_REASON;
 use super::{Answer, Clients};
 use crate::reports::audit::{Event, UNAUTHORIZED};
 use crate::rm::Rm;
@@ -141,7 +142,7 @@ changes! {
     };
     OverrideHostRequest => override_host, Administer, ("overrideHost", "AdminService"), |request| {
         let action = request.action().as_str_name().to_lowercase();
-        let reason = request.reason.as_deref().map(|reason| raddle_types::text::head(reason, 500).into());
+        let reason = request.reason.as_deref().map(|reason| text::head(reason, LONGEST_REASON).into());
         Subject { host: Some(format!("{} {action}", request.host())), reason, ..Subject::default() }
     };
 }

@@ -20,7 +20,7 @@ use crate::reports::usage::{Usage, UsageQuery};
 
 /// How many running containers `raddle logs` is told of. It bounds the core's time on one call.
 const MAX_RUNNING: usize = 5000;
-const LONGEST_REASON: usize = 500;
+pub(super) const LONGEST_REASON: usize = 500;
 
 pub(super) fn why_app(
     view: View<'_>,
@@ -100,8 +100,7 @@ impl Clients {
         caller: &Identity,
         _: GetSettingsRequest,
     ) -> Answer<JsonResponse> {
-        // The rule for `/conf`, which shows the same.
-        if self.0.settings.security.spnego.as_ref().is_some_and(|it| it.metrics_are_for_admins) {
+        if self.0.settings.security.hides_metrics() {
             self.require_admin(caller, "getSettings").await?;
         }
         let in_force =
